@@ -1,0 +1,13 @@
+find_package(nlohmann_json 3.9 REQUIRED)
+
+add_library(quixicore_checkpoint STATIC
+  checkpoint.cpp checks.cpp gguf.cpp gguf_reader.cpp header.cpp json_walk.cpp locate.cpp mapped_file.cpp
+  safetensors.cpp shard_index.cpp source.cpp tensor.cpp)
+target_include_directories(quixicore_checkpoint PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
+target_link_libraries(quixicore_checkpoint PRIVATE nlohmann_json::nlohmann_json)
+target_compile_options(quixicore_checkpoint PRIVATE -O2)
+
+# As one translation unit this compiles in half the time. -DCMAKE_UNITY_BUILD=OFF gives a command per file.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(quixicore_checkpoint PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()

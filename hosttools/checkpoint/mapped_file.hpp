@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "checkpoint/source.hpp"
+
+namespace qc::checkpoint {
+
+// A regular file, mapped for reading. It holds no descriptor, and its bytes stay put when it is moved.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::string& path);
+
+  [[nodiscard]] const Source& source() const { return source_; }
+  [[nodiscard]] const std::string& path() const { return source_.name; }
+  [[nodiscard]] Bytes bytes() const { return source_.bytes; }
+
+  // Stops the pages read so far from counting as this process's memory. They can still be read.
+  void release_pages() const;
+
+ private:
+  Source source_;
+  std::shared_ptr<void> mapping_;
+};
+
+}  // namespace qc::checkpoint
