@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <stdexcept>
 #include <string>
 
@@ -39,6 +40,10 @@ std::vector<double> reference_product(std::span<const float> x, std::span<const 
   return y;
 }
 
+double gelu_tanh(double x) {
+  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
 double root_mean_square(std::span<const double> values) {
   double sum = 0;
   for (const double value : values) sum += value * value;
@@ -51,17 +56,20 @@ RowError row_error(std::span<const float> actual, std::span<const double> expect
     throw std::invalid_argument("cannot compare " + std::to_string(actual.size()) + " values with " +
                                 std::to_string(expected.size()));
   }
-  double least_power = 0;
-  if (cols < short_row_columns) {
-    if (typical == 0) typical = root_mean_square(expected);
-    least_power = typical * typical * static_cast<double>(cols);
-  }
   RowError worst;
-  const int64_t rows = cols > 0 ? std::ssize(expected) / cols : 0;
-  for (int64_t row = 0; row < rows; ++row) {
+  if (expected.empty()) return worst;
+  if (cols >= short_row_columns) {
+    typical = 0;
+  } else if (typical == 0) {
+    typical = root_mean_square(expected);
+  }
+  const int64_t pooled_rows = (short_row_columns + cols - 1) / cols;
+  for (int64_t row = 0; row * cols < std::ssize(expected); row += pooled_rows) {
+    const int64_t end = std::min((row + pooled_rows) * cols, std::ssize(expected));
+    const double least_power = typical * typical * static_cast<double>(end - row * cols);
     double error = 0;
     double power = 0;
-    for (int64_t i = row * cols; i < (row + 1) * cols; ++i) {
+    for (int64_t i = row * cols; i < end; ++i) {
       const double difference = actual[i] - expected[i];
       error += difference * difference;
       power += expected[i] * expected[i];

@@ -21,10 +21,12 @@ struct RowError {
 // A row with fewer columns than this can cancel to nearly zero, where a relative error means nothing.
 inline constexpr int64_t short_row_columns = 32;
 
-// A short row is judged against its own size or that of a typical row, whichever is larger. `typical` is
-// the root mean square of such outputs; 0 takes it from `expected`.
+// Short rows are pooled with their neighbours, and judged against their own size or a typical one, whichever
+// is larger. `typical` is the root mean square of such outputs; 0 takes it from `expected`.
 RowError row_error(std::span<const float> actual, std::span<const double> expected, int64_t cols,
                    double typical = 0);
+
+double gelu_tanh(double x);
 
 double root_mean_square(std::span<const double> values);
 

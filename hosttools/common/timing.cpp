@@ -10,8 +10,9 @@ constexpr uint64_t cold_bytes = uint64_t{400} << 20U;
 constexpr uint64_t most_copies = 16384;
 constexpr uint64_t copy_alignment = 4096;
 constexpr uint64_t plane_alignment = 256;
-// A graph's own start is shared among at least this many launches.
-constexpr int64_t least_gpu_launches = 8;
+// A graph's own start is shared among several launches, unless they are so long that it does not show.
+constexpr int64_t least_brief_launches = 8;
+constexpr double long_launch_ms = 5;
 
 uint64_t round_up(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
 
@@ -85,18 +86,21 @@ ColdWeights::ColdWeights(const Registry& registry, const OwnedWeights& weights)
 
 Timing time_launches(const Stream& stream, int64_t copies, const std::function<void(int64_t)>& enqueue,
                      Sampling sampling) {
-  const bool on_gpu = stream.device().type != QC_CPU;
-  const int64_t launches = on_gpu ? std::max(copies, least_gpu_launches) : copies;
+  Event start(stream);
+  Event end(stream);
   enqueue(0);  // A library may set itself up in its first call, which cannot be captured.
-  stream.synchronize();
+  start.record();
+  enqueue(0);
+  end.record();
+  const bool brief = end.milliseconds_since(start) < long_launch_ms && stream.device().type != QC_CPU;
+  const int64_t launches = brief ? std::max(copies, least_brief_launches) : copies;
   const Graph graph(stream, [&] {
     for (int64_t launch = 0; launch < launches; ++launch) enqueue(launch % copies);
   });
-  Event start(stream);
-  Event end(stream);
   std::vector<double> samples;
   for (int sample = -sampling.warmup; sample < sampling.iters; ++sample) {
-    if (on_gpu) graph.launch();  // Keeps the GPU busy while the timed launch is submitted.
+    if (stream.device().type != QC_CPU)
+      graph.launch();  // Keeps the GPU busy while the timed launch is submitted.
     start.record();
     graph.launch();
     end.record();

@@ -1,0 +1,96 @@
+#include "common/samples.hpp"
+
+#include "common/stream.hpp"
+
+#include <numeric>
+#include <set>
+
+namespace qc::host {
+namespace {
+
+// A prime number of rows never falls into step with a kernel's tiles.
+constexpr int64_t prime_rows = 61;
+constexpr float weight_sigma = 0.02F;
+constexpr uint64_t weight_seed = 1;
+constexpr uint64_t activation_seed = 2;
+
+DenseSample sample_dense(const Registry& registry, WeightShape shape, int64_t pattern_rows, qc_dtype dtype,
+                         Device device, uint64_t seed, float sigma) {
+  const int64_t count = std::min(shape.rows, pattern_rows) * shape.cols;
+  const Bytes bytes = encode(normal_values(count, seed, sigma), dtype);
+  const OwnedTensor tensor(registry, dtype, {shape.rows, shape.cols}, device);
+  tensor.buffer().write(bytes.data(), bytes.size());
+  const auto stream = Stream::default_of(registry, device);
+  stream.repeat(tensor.buffer().data(), bytes.size(), tensor.buffer().bytes());
+  stream.synchronize();
+  return {tensor, {decode(bytes, dtype), shape.cols}};
+}
+
+}  // namespace
+
+DenseSample sample_activations(const Registry& registry, int64_t tokens, int64_t cols, qc_dtype dtype,
+                               Device device) {
+  return sample_dense(registry, {tokens, cols}, prime_rows, dtype, device, activation_seed, 1);
+}
+
+DenseSample sample_dense_weights(const Registry& registry, WeightShape shape, qc_dtype dtype, Device device) {
+  return sample_dense(registry, shape, weight_pattern_rows, dtype, device, weight_seed, weight_sigma);
+}
+
+OwnedWeights seed_weights(const Registry& registry, const std::string& format, uint64_t seed, float sigma) {
+  const FormatInfo info = format_info(registry, format);
+  const WeightShape shape{prime_rows * info.block_rows, std::lcm(info.block_length, 1024)};
+  return quantize(registry, format, normal_values(shape.rows * shape.cols, seed, sigma), shape);
+}
+
+PackedSample sample_packed_weights(const Registry& registry, const std::string& format, WeightShape shape,
+                                   Device device) {
+  const OwnedWeights seed = seed_weights(registry, format, weight_seed, weight_sigma);
+  const OwnedWeights pattern =
+      tile_weights(registry, seed, {std::min(shape.rows, weight_pattern_rows), shape.cols}, cpu);
+  const OwnedTensor decoded = dequantize(registry, pattern.view());
+  const auto* values = static_cast<const float*>(decoded.view().data);
+  return {tile_weights(registry, pattern, shape, device),
+          pattern,
+          {{values, values + decoded.view().elements()}, shape.cols}};
+}
+
+RowError product_error(const OwnedTensor& y, const Pattern& x, const Pattern& w,
+                       const std::function<double(double)>& activation) {
+  const int64_t tokens = y.view().shape[0];
+  const int64_t cols = y.view().shape[1];
+  const std::set<int64_t> distinct{0, tokens / 3, 2 * tokens / 3, tokens - 1};
+  const std::vector<int64_t> sampled(distinct.begin(), distinct.end());
+
+  const uint64_t row_bytes = static_cast<uint64_t>(cols) * qc_dtype_bytes(y.view().dtype);
+  Bytes actual(sampled.size() * row_bytes);
+  std::vector<float> inputs;
+  for (size_t i = 0; i < sampled.size(); ++i) {
+    y.buffer().read(&actual[i * row_bytes], row_bytes, static_cast<uint64_t>(sampled[i]) * row_bytes);
+    inputs.insert(inputs.end(), x.row(sampled[i]).begin(), x.row(sampled[i]).end());
+  }
+  std::vector<double> products = reference_product(inputs, w.values, w.cols);
+  if (activation) std::transform(products.begin(), products.end(), products.begin(), activation);
+
+  std::vector<double> expected;
+  for (int64_t i = 0; i < std::ssize(sampled); ++i) {
+    for (int64_t n = 0; n < cols; ++n) expected.push_back(products[i * w.rows() + n % w.rows()]);
+  }
+  RowError error = row_error(decode(actual, y.view().dtype), expected, cols);
+  error.row = sampled[error.row];
+  return error;
+}
+
+bool repeats(const Buffer& memory, std::span<const uint8_t> pattern) {
+  Bytes window(std::min<uint64_t>(pattern.size(), memory.bytes()));
+  for (const uint64_t offset : {uint64_t{0}, memory.bytes() - window.size()}) {
+    memory.read(window.data(), window.size(), offset);
+    // A window that starts within the pattern wraps round to its start.
+    const auto phase = static_cast<ptrdiff_t>(offset % pattern.size());
+    std::rotate(window.begin(), window.end() - phase, window.end());
+    if (!std::equal(window.begin(), window.end(), pattern.begin())) return false;
+  }
+  return true;
+}
+
+}  // namespace qc::host
