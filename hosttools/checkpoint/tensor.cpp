@@ -30,8 +30,8 @@ struct ScaleFields {
   size_t offset;
   size_t count;
 };
-constexpr ScaleFields kScaleFields[] = {
-    {"Q4_0", 0, 1}, {"Q8_0", 0, 1}, {"Q4_K", 0, 2}, {"Q6_K", 208, 1}, {"MXFP4", 0, 0}};
+constexpr ScaleFields kScaleFields[] = {{"Q4_0", 0, 1},   {"Q8_0", 0, 1},  {"Q4_K", 0, 2},
+                                        {"Q6_K", 208, 1}, {"MXFP4", 0, 0}, {"NVFP4", 0, 0}};
 
 }  // namespace
 

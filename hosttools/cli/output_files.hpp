@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qc::cli {
+
+// Files that appear whole or not at all. Each is written beside its place, and all are renamed once all
+// are complete. An error or a fatal signal before that removes what was written.
+class OutputFiles {
+ public:
+  // Refuses, before any work is done, an output that is an input, is named twice or cannot be created.
+  OutputFiles(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs);
+  ~OutputFiles();
+  OutputFiles(const OutputFiles&) = delete;
+  OutputFiles& operator=(const OutputFiles&) = delete;
+
+  void append(size_t index, std::string_view bytes);
+  void commit();
+
+ private:
+  struct File {
+    std::string name;
+    std::string target;     // With links resolved, so that a link is written through, not replaced.
+    std::string temporary;  // Empty for a device or a pipe, which is written directly.
+    int descriptor = -1;
+  };
+
+  void create(File& file);
+  void discard();
+
+  std::vector<File> files_;
+};
+
+}  // namespace qc::cli
