@@ -1,0 +1,171 @@
+// quixi-bench, which `quixi bench` starts. It is a program of its own because it links CUDA and cuBLAS.
+#include "cases.hpp"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <array>
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+
+namespace qc::bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Small, so that the GPU keeps up with the host.
+constexpr host::WeightShape overhead_shape{256, 1024};
+
+std::string utc(std::time_t time, const char* pattern) {
+  std::tm fields{};
+  gmtime_r(&time, &fields);
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), pattern, &fields)};
+}
+
+Device choose_device(const Registry& registry, const Options& options) {
+  if (options.device == "cpu") return cpu;
+  const Device device = registry.default_device();
+  if (device.type == QC_CUDA) return device;
+  const std::string reason = qc_last_error();
+  if (options.device == "cuda") throw std::runtime_error("there is no GPU to use: " + reason);
+  std::cerr << "quixi bench: no GPU (" << reason << "); timing the CPU kernels\n";
+  return device;
+}
+
+std::string cpu_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return "CPU " + line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+void describe_device(const Registry& registry, Device device, Run& run) {
+  run.on_gpu = device.type == QC_CUDA;
+  if (!run.on_gpu) {
+    utsname system{};
+    run.device = cpu_name();
+    run.arch = uname(&system) == 0 ? system.machine : "unknown";
+    return;
+  }
+  qc_gpu_info info{};
+  info.struct_size = QC_GPU_INFO_SIZE;
+  check(registry.runtime().describe_gpu(device.ordinal, &info));
+  check(registry.runtime().versions(&run.driver_version, &run.runtime_version));
+  run.device = info.name;
+  run.arch = "sm" + std::to_string(info.arch);
+}
+
+std::vector<std::string> chosen_formats(const Registry& registry, const Options& options) {
+  if (options.formats.empty()) return registry.list(QC_FORMAT);
+  std::vector<std::string> formats;
+  try {
+    for (const std::string& name : options.formats) formats.push_back(host::format_info(registry, name).name);
+  } catch (const Error& error) {
+    throw UsageError(std::string("--format: ") + error.what());
+  }
+  return formats;
+}
+
+void run_format(Context& context, const std::string& format) {
+  static const std::map<std::string, void (*)(Context&, Subject&)> by_shape{{"qgemm", bench_qgemm},
+                                                                            {"dequantize", bench_dequantize},
+                                                                            {"quantize", bench_quantize},
+                                                                            {"prepare", bench_prepare},
+                                                                            {"unprepare", bench_unprepare}};
+  const Options& options = context.options;
+  for (const host::WeightShape shape :
+       context.device.type == QC_CPU ? options.cpu_shapes : options.gpu_shapes) {
+    Subject subject(context, format, shape);
+    for (const std::string& operation : options.operations) {
+      if (by_shape.contains(operation)) by_shape.at(operation)(context, subject);
+    }
+  }
+  if (std::find(options.operations.begin(), options.operations.end(), "overhead") !=
+      options.operations.end()) {
+    Subject subject(context, format, overhead_shape);
+    bench_overhead(context, subject);
+  }
+}
+
+void write_whole(const fs::path& path, const std::string& content) {
+  const fs::path partial = path.string() + ".partial";
+  std::ofstream file(partial, std::ios::binary);
+  file << content;
+  file.close();
+  if (!file) {
+    std::error_code ignored;
+    fs::remove(partial, ignored);
+    throw std::runtime_error("cannot write " + path.string());
+  }
+  fs::rename(partial, path);
+}
+
+int run_benchmark(const Options& options) {
+  const auto start = std::chrono::steady_clock::now();
+  const std::time_t now = std::time(nullptr);
+  const Registry registry;
+  const std::vector<std::string> formats = chosen_formats(registry, options);
+  const Device device = choose_device(registry, options);
+
+  // Made first, so that a folder that cannot be written is found before the work and not after it.
+  const std::string run_id = utc(now, "%Y-%m-%d/%H%M%S-") + std::to_string(getpid());
+  const fs::path folder = options.out.empty() ? "bench/results/" + run_id : options.out;
+  fs::create_directories(folder);
+
+  Run run;
+  run.timestamp = utc(now, "%Y-%m-%dT%H:%M:%SZ");
+  run.preset = options.preset;
+  run.sampling = options.sampling;
+  describe_device(registry, device, run);
+
+  const bool show_progress = isatty(STDERR_FILENO) != 0;
+  const char* clear_line = show_progress ? "\r\033[K" : "";
+  const auto report = [&](Row row) {
+    if (show_progress) {
+      std::cerr << clear_line << run.rows.size() + 1 << " cases; " << row.kernel << ' ' << row.format;
+    }
+    run.rows.push_back(std::move(row));
+  };
+  Context context{registry, device, options, Baselines(registry, device, options.sampling), report};
+  for (const std::string& format : formats) run_format(context, format);
+  std::cerr << clear_line;
+  run.wall_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+
+  std::cout << (options.json ? combined_json(run) : summary(run)) << std::flush;
+  write_whole(folder / "run.json", run_json(run));
+  write_whole(folder / "results.jsonl", results_jsonl(run));
+  write_whole(folder / "summary.md", summary(run));
+  std::cerr << "Wrote " << folder.string() << '\n';
+
+  const auto count = [&](Status status) {
+    return std::count_if(run.rows.begin(), run.rows.end(),
+                         [&](const Row& row) { return row.status == status; });
+  };
+  if (count(Status::fail) > 0) {
+    throw std::runtime_error(std::to_string(count(Status::fail)) + " of " + std::to_string(run.rows.size()) +
+                             " cases failed");
+  }
+  if (count(Status::ok) == 0) throw std::runtime_error("no case could be timed");
+  return 0;
+}
+
+}  // namespace
+}  // namespace qc::bench
+
+int main(int argc, char** argv) {
+  try {
+    const auto options = qc::bench::parse_options(argc, argv);
+    return options ? qc::bench::run_benchmark(*options) : 0;
+  } catch (const qc::bench::UsageError& error) {
+    std::cerr << "quixi bench: " << error.what() << "\nTry `quixi bench --help`.\n";
+    return 2;
+  } catch (const std::exception& error) {
+    std::cerr << "quixi bench: " << error.what() << '\n';
+    return 1;
+  }
+}

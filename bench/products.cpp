@@ -1,0 +1,141 @@
+// qgemm on prepared weights: its time on the device, and the host's time to enqueue it.
+#include "cases.hpp"
+
+#include <cmath>
+#include <sstream>
+
+namespace qc::bench {
+namespace {
+
+std::function<double(double)> activation(const Settings& settings) {
+  for (const auto& [name, value] : settings) {
+    if (name == "activation" && value == "gelu_tanh") return host::gelu_tanh;
+  }
+  return {};
+}
+
+// One product, with its operands.
+class Product {
+ public:
+  Product(const Context& context, const Subject& subject, const Plan& plan, qc_dtype dtype, int64_t tokens)
+      : x_(host::sample_activations(context.registry, tokens, subject.shape().cols, dtype, context.device)),
+        y_(context.registry, dtype, {tokens, subject.shape().rows}, context.device),
+        workspace_(context.registry.allocate(context.device, plan.workspace_bytes())),
+        stream_(context.registry, context.device) {}
+
+  [[nodiscard]] const Tensor& x() const { return x_.tensor.view(); }
+  [[nodiscard]] const Tensor& y() const { return y_.view(); }
+  [[nodiscard]] const Buffer& workspace() const { return workspace_; }
+  [[nodiscard]] uint64_t activation_bytes() const { return x_.tensor.buffer().bytes() + y_.buffer().bytes(); }
+
+  void run_once(const Plan& plan, const Weights& weights) const {
+    stream_.fill(y_.buffer().data(), 0xFF, y_.buffer().bytes());
+    plan.run({{"x", x()}, {"y", y()}, {"w", weights}}, stream_.launch(workspace_, QC_RUN_CONSTANT_WEIGHTS));
+    stream_.synchronize();
+  }
+
+  void check(Subject& subject, const Settings& settings, const char* when, Row& row) const {
+    const host::RowError error =
+        host::product_error(y_, x_.pattern, subject.sample().pattern, activation(settings));
+    row.error = error;
+    const double tolerance = host::product_tolerance(y().dtype, subject.weights(Layout::prepared).view());
+    if (error.relative <= tolerance) return;
+    std::ostringstream message;
+    message << when << ", row " << error.row << " of y has a relative error of " << error.relative
+            << "; the limit is " << tolerance;
+    throw std::runtime_error(message.str());
+  }
+
+ private:
+  host::DenseSample x_;
+  host::OwnedTensor y_;
+  Buffer workspace_;
+  host::Stream stream_;
+};
+
+Plan plan_qgemm(const Context& context, const Subject& subject, qc_dtype dtype, int64_t tokens,
+                const Settings& settings) {
+  const Weights weights = subject.descriptor(Layout::prepared);
+  std::vector<Arg> args{{"w", weights}, {"M", tokens}, {"dtype", qc_dtype_name(dtype)}};
+  append_arguments(settings, args);
+  return context.registry.plan("qgemm", context.device, args);
+}
+
+void time_qgemm(Context& context, Subject& subject, qc_dtype dtype, int64_t tokens,
+                const Settings& settings) {
+  Row blank = subject.row("qgemm", qc_dtype_name(dtype), spell(settings));
+  blank.tokens = tokens;
+  const auto measure = [&](const Plan& plan, Row& row) {
+    const host::ColdWeights& copies = subject.copies(Layout::prepared);
+    const Product product(context, subject, plan, dtype, tokens);
+    product.run_once(plan, copies[copies.count() - 1]);
+    product.check(subject, settings, "before timing", row);
+    row.timing = host::time_plan(context.registry, plan, "w", copies,
+                                 {{"x", product.x()}, {"y", product.y()}}, context.options.sampling);
+    // Launches overlap only in the graph, so a race between them would show only now.
+    product.check(subject, settings, "after timing", row);
+
+    const host::WeightShape shape = subject.shape();
+    const uint64_t weight_bytes = host::total_bytes(subject.weights(Layout::canonical));
+    row.weight_bytes = static_cast<double>(weight_bytes);
+    row.bytes = static_cast<double>(weight_bytes + product.activation_bytes());
+    row.flops = 2 * static_cast<double>(tokens) * static_cast<double>(shape.rows * shape.cols);
+    row.baselines["read_floor"] = context.baselines.read_floor(weight_bytes);
+    if (const auto cublas = context.baselines.cublas_f16(tokens, shape))
+      row.baselines["cublas_f16"] = *cublas;
+  };
+  run_case(
+      context, std::move(blank), [&] { return plan_qgemm(context, subject, dtype, tokens, settings); },
+      measure);
+}
+
+void time_enqueue(Context& context, Subject& subject, int64_t tokens, const Settings& settings) {
+  const qc_dtype dtype = context.options.dtypes.front();
+  Row blank = subject.row("qgemm_enqueue", qc_dtype_name(dtype), spell(settings));
+  blank.tokens = tokens;
+  const auto measure = [&](const Plan& plan, Row& row) {
+    const Weights& weights = subject.weights(Layout::prepared).view();
+    const Product product(context, subject, plan, dtype, 1);
+    product.run_once(plan, weights);
+    product.check(subject, settings, "before timing", row);
+
+    Tensor x = product.x();
+    Tensor y = product.y();
+    x.shape[0] = y.shape[0] = tokens;
+    const std::vector<Arg> args{{"x", x}, {"y", y}, {"w", weights}};
+    row.timing = context.baselines.host_time([&](const host::Stream& stream) {
+      plan.run(args, stream.launch(product.workspace(), QC_RUN_CONSTANT_WEIGHTS));
+    });
+    if (tokens == 0) {
+      row.notes = "host time; nothing is launched, so this is the cost of checking the arguments";
+    } else if (const auto empty = context.baselines.empty_launch()) {
+      row.baselines["empty_launch"] = *empty;
+      const auto nanoseconds = [](double ms) { return std::to_string(std::lround(ms * 1e6)) + " ns"; };
+      row.notes = "host time; " + nanoseconds(row.timing.median_ms - empty->median_ms) + " more than the " +
+                  nanoseconds(empty->median_ms) + " of an empty kernel's launch";
+    }
+  };
+  run_case(
+      context, std::move(blank), [&] { return plan_qgemm(context, subject, dtype, 1, settings); }, measure);
+}
+
+}  // namespace
+
+void bench_qgemm(Context& context, Subject& subject) {
+  for (const Settings& settings : context.options.settings) {
+    for (const qc_dtype dtype : context.options.dtypes) {
+      for (const int64_t tokens : context.options.tokens)
+        time_qgemm(context, subject, dtype, tokens, settings);
+    }
+  }
+}
+
+void bench_overhead(Context& context, Subject& subject) {
+  for (const Settings& settings : context.options.settings) {
+    time_enqueue(context, subject, 0, settings);
+    // On the CPU, enqueuing is doing the work.
+    if (context.device.type == QC_CUDA) time_enqueue(context, subject, 1, settings);
+  }
+}
+
+}  // namespace qc::bench

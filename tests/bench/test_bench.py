@@ -1,0 +1,189 @@
+"""The benchmark's files, table and refusals on the CPU kernels. Takes the path of quixi-bench."""
+
+import json
+import math
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+BENCH = Path(sys.argv.pop(1)).resolve()
+BASELINE = Path(__file__).resolve().parents[2] / "bench" / "baseline.py"
+
+Record = dict[str, Any]
+
+
+def read_rows(folder: Path) -> list[Record]:
+    return [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
+
+
+class InScratchFolder(unittest.TestCase):
+    def setUp(self) -> None:
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+
+    def execute(self, command: list[str], status: int) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
+        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
+        return done
+
+    def bench(self, options: str, status: int = 0) -> subprocess.CompletedProcess[str]:
+        return self.execute([str(BENCH), "--device", "cpu", *options.split()], status)
+
+    def rows(self, options: str, status: int = 0) -> list[Record]:
+        results: list[Record] = json.loads(self.bench(f"--json --iters 2 {options}", status).stdout)[
+            "results"
+        ]
+        return results
+
+
+class Benchmark(InScratchFolder):
+    def test_writes_the_contracts_files(self) -> None:
+        printed = self.bench("--preset quick").stdout
+        (folder,) = self.folder.glob("bench/results/????-??-??/*")
+        self.assertEqual(
+            {path.name for path in folder.iterdir()}, {"run.json", "results.jsonl", "summary.md"}
+        )
+        self.assertEqual((folder / "summary.md").read_text(), printed)
+        self.assertIn("CPU kernels", printed)
+
+        run = json.loads((folder / "run.json").read_text())
+        fixed = {"schema": 1, "backend": "cuda", "repo": "quixicore-cuda/quixicore-cuda", "contract": "v0.1"}
+        self.assertEqual({key: run[key] for key in fixed}, fixed)
+        self.assertRegex(run["git"], r"^([0-9a-f]{7,}(-dirty)?|unknown)$")
+        self.assertEqual(
+            str(datetime.strptime(run["timestamp"], "%Y-%m-%dT%H:%M:%SZ").date()), folder.parent.name
+        )
+        for key in ("warmup", "iters", "os", "arch", "device"):
+            self.assertTrue(run[key], key)
+
+        rows = read_rows(folder)
+        self.assertEqual([row["format"] for row in rows], run["formats"])
+        for row in rows:
+            self.assertEqual((row["schema"], row["kernel"], row["status"]), (1, "qgemm", "ok"))
+            self.assertEqual((row["shape"], row["dtype"]), ({"M": 1, "N": 512, "K": 512}, "f16"))
+            self.assertTrue(row["variant"] and row["check_passed"])
+            self.assertTrue(0 < row["max_rel_err"] <= 2e-3)
+            self.assertTrue(0 < row["target_p20_ms"] <= row["target_ms"] <= row["target_p80_ms"])
+            self.assertGreaterEqual(row["target_cv"], 0)
+            self.assertAlmostEqual(row["gflops"] * row["target_ms"], 2 * 512 * 512 / 1e6)
+            floor = row["baselines"]["read_floor"]
+            self.assertAlmostEqual(floor["speedup"], floor["ms"] / row["target_ms"])
+
+    def test_the_table_holds_the_times_and_their_geometric_means(self) -> None:
+        table = self.bench("--format Q4_0 -m 70 --dtype bf16 --shape 400x256,33x544 --out here").stdout
+        (line,) = [line for line in table.splitlines() if line.startswith("| q4_0")]
+        cells = [cell.strip() for cell in line.strip("|").split("|")]
+        self.assertEqual(cells[:3], ["q4_0", "bf16", "70"])
+        rows = read_rows(self.folder / "here")
+        times = [1e3 * row["target_ms"] for row in rows]
+        for cell, time in zip(cells[3:6], [*times, math.sqrt(math.prod(times))], strict=True):
+            self.assertAlmostEqual(float(cell), time, delta=0.06)
+        ratio = math.sqrt(math.prod(row["baselines"]["read_floor"]["speedup"] for row in rows))
+        self.assertAlmostEqual(float(cells[6]), ratio, delta=0.0006)
+
+    def test_times_each_value_of_an_attribute(self) -> None:
+        rows = self.rows("--preset quick --format q8_0 --set activation=none --set activation=gelu_tanh")
+        self.assertEqual([row["status"] for row in rows], ["ok", "ok"])
+        self.assertEqual(
+            [row["variant"].split()[-1] for row in rows], ["activation=none", "activation=gelu_tanh"]
+        )
+
+    def test_times_conversions_beside_a_copy(self) -> None:
+        rows = self.rows(
+            "--op dequantize,quantize,prepare,unprepare --format q4_0,q6_K --dtype f16 --shape 401x256"
+        )
+        kernels = ["dequantize", "dequantize", "quantize", "prepare", "unprepare"]
+        self.assertEqual([row["kernel"] for row in rows], 2 * kernels)
+        self.assertNotEqual(rows[0]["variant"], rows[1]["variant"])
+        for row in rows:
+            self.assertTrue(
+                row["check_passed"] and row["gbps"] > 0 and row["baselines"]["copy"]["ms"] > 0, row
+            )
+
+    def test_times_the_checks_of_a_run(self) -> None:
+        (row,) = self.rows("--op overhead --format q4_0")
+        self.assertEqual((row["kernel"], row["shape"]["M"], row["status"]), ("qgemm_enqueue", 0, "ok"))
+
+    def test_a_case_that_cannot_be_planned_is_skipped_with_the_reason(self) -> None:
+        timed, skipped = self.rows("--preset quick --format q4_0,q4_K --shape 64x544")
+        self.assertEqual((timed["status"], skipped["status"]), ("ok", "skip"))
+        self.assertIn("block length 256", skipped["skip_reason"])
+        self.assertNotIn("target_ms", skipped)
+
+    def test_fails_when_nothing_can_be_timed(self) -> None:
+        (row,) = self.rows("--preset quick --format q4_0 --set colour=red", status=1)
+        self.assertIn("colour", row["skip_reason"])
+
+    def test_fails_at_once_when_it_cannot_write(self) -> None:
+        (self.folder / "file").touch()
+        done = self.bench("--out file/below", status=1)
+        self.assertIn("file/below", done.stderr)
+        self.assertEqual(done.stdout, "")
+
+    def test_bad_usage_is_named(self) -> None:
+        for options, named in {
+            "--format q4_9": "q4_9",
+            "--shape 4096": "4096",
+            "--shape 0x256": "0x256",
+            "-m 1,,2": "-m",
+            "-m 99999999999999999999": "99999999999999999999",
+            "--dtype i8": "i8",
+            "--op sort": "sort",
+            "--preset huge": "huge",
+            "--set variant": "NAME=VALUE",
+            "--iters 0": "--iters",
+            "--fast": "--fast",
+            "stray": "positional",
+        }.items():
+            with self.subTest(options):
+                self.assertIn(named, self.bench(options, status=2).stderr)
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+    def test_help_shows_examples(self) -> None:
+        self.assertTrue(re.search(r"^  quixi bench --", self.bench("--help").stdout, re.MULTILINE))
+
+
+class Baselines(InScratchFolder):
+    def save(self, commit: str, rows: list[Record], status: int = 0) -> Path:
+        run = {"backend": "cuda", "device": "NVIDIA H100 (80GB) HBM3", "arch": "sm90", "git": commit}
+        good = {
+            "kernel": "qgemm",
+            "variant": "v",
+            "shape": {},
+            "status": "ok",
+            "check_passed": True,
+            "target_cv": 0,
+        }
+        (self.folder / "run.json").write_text(json.dumps(run))
+        (self.folder / "results.jsonl").write_text("".join(json.dumps(good | row) + "\n" for row in rows))
+        self.execute([sys.executable, str(BASELINE), "--into", "kept", "."], status)
+        return self.folder / "kept" / "cuda-nvidia-h100-80gb-hbm3-sm90"
+
+    def test_keeps_only_checked_quiet_rows(self) -> None:
+        rows: list[Record] = [
+            {"format": "quiet"},
+            {"format": "noisy", "target_cv": 0.3},
+            {"format": "unchecked", "check_passed": False},
+            {"format": "skipped", "status": "skip"},
+        ]
+        self.assertEqual([row["format"] for row in read_rows(self.save("aaa", rows))], ["quiet"])
+
+    def test_a_later_run_replaces_its_rows_and_dates_the_others(self) -> None:
+        self.save("aaa", [{"format": "old", "target_ms": 1}, {"format": "both", "target_ms": 2}])
+        folder = self.save("bbb", [{"format": "both", "target_ms": 3}])
+        found = [(row["format"], row["target_ms"], row.get("notes")) for row in read_rows(folder)]
+        self.assertEqual(found, [("old", 1, "measured at aaa"), ("both", 3, None)])
+        self.assertEqual(json.loads((folder / "run.json").read_text())["git"], "bbb")
+
+    def test_a_run_with_nothing_to_keep_changes_nothing(self) -> None:
+        self.assertFalse(self.save("aaa", [{"status": "fail"}], status=1).exists())
+
+
+if __name__ == "__main__":
+    unittest.main()
