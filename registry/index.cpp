@@ -7,6 +7,9 @@
 namespace qc::registry {
 namespace {
 
+// For one manifest. Each costs a search for a near name.
+constexpr size_t kMostKernelProblems = 16;
+
 template <class Map>
 Names keys_of(const Map& map) {
   Names keys;
@@ -73,6 +76,7 @@ void Index::add_kernels(const Manifest& manifest) {
         kernel.operation->format_slot) {
       kernel.format = manifest.formats[0].name;
     }
+    if (reported.size() >= kMostKernelProblems && kernel.operation == nullptr) continue;
     if (is_shadowed(kernel)) continue;
     try {
       resolve(kernel);

@@ -29,7 +29,7 @@ Plane parse_plane(const Node& node) {
   scope[kPlaneCols].name = "K";
   Plane plane;
   plane.name = node.key;
-  plane.description = node.text_or("description");
+  plane.description = node.text_at("description");
   plane.dtypes = parse_dtypes(node.at("dtype"));
   plane.shape = parse_shape(node.at("shape"), scope, QC_MAX_RANK - 1);  // experts take one more axis
   for (const Expression& axis : plane.shape) {
@@ -42,14 +42,14 @@ Plane parse_plane(const Node& node) {
   return plane;
 }
 
-Format parse_format(const Node& node, const Manifest& manifest) {
+Format parse_format(const Node& node) {
   node.allow_keys({"block_length", "block_bytes", "block_rows", "gguf_type", "group", "status", "description",
                    "layout", "planes"});
   Format format;
   format.name = node.key;
   format.place = node.key_place;
-  format.description = node.text_or("description", manifest.description);
-  format.layout = node.text_or("layout");
+  format.description = node.text_at("description");
+  format.layout = node.text_at("layout");
   format.status = kStatuses[node.choice_at("status", kStatuses)];
   format.block_length = node.at("block_length").integer(1, kLargestBlock);
   format.block_bytes = node.at("block_bytes").integer(1, kLargestBlock);
@@ -76,7 +76,7 @@ void parse_kernel(const Node& node, const std::set<int32_t>& built_without,
   kernel.place = node.at("operation").place;
   kernel.operation = node.at("operation").name();
   kernel.name = node.find("name") != nullptr ? node.at("name").name() : "default";
-  kernel.description = node.text_or("description");
+  kernel.description = node.text_at("description");
   kernel.status = kStatuses[node.choice_at("status", kStatuses)];
   if (const Node* format = node.find("format")) kernel.format = format->name();
   if (const Node* arch = node.find("min_arch")) kernel.min_arch = arch->integer(10, kNewestArch);
@@ -130,8 +130,8 @@ void parse_manifest(std::string_view source, Manifest& manifest) {
   root.allow_keys({"schema_version", "name", "version", "description", "family", "library", "abi",
                    "built_without", "formats", "kernels", "operations", "interfaces"});
   for (const char* key : {"schema_version", "name"}) static_cast<void>(root.at(key));
-  manifest.version = root.text_or("version");
-  manifest.description = root.text_or("description");
+  manifest.version = root.text_at("version");
+  manifest.description = root.text_at("description");
   manifest.family = root.at("family").name();
   parse_library(root, manifest);
   manifest.interfaces = root.names_at("interfaces");
@@ -142,7 +142,7 @@ void parse_manifest(std::string_view source, Manifest& manifest) {
       throw ManifestError(node.key_place,
                           cat("the format ", node.key, " is repeated; case makes no difference"));
     }
-    manifest.formats.push_back(parse_format(node, manifest));
+    manifest.formats.push_back(parse_format(node));
   }
   const std::set<int32_t> built_without = parse_devices(root.items_at("built_without"));
   for (const Node& node : root.items_at("kernels")) parse_kernel(node, built_without, manifest.kernels);

@@ -40,7 +40,7 @@ class OperationParser {
     for_each_slot(op_.tensors, [&](size_t slot) { parse_tensor(*nodes_[slot], op_.parameters[slot]); });
     for (size_t slot = 0; slot < nodes_.size(); ++slot) {
       if (holds(op_.dims, slot)) continue;
-      op_.parameters[slot].description = nodes_[slot]->text_or("description");
+      op_.parameters[slot].description = nodes_[slot]->text_at("description");
       op_.parameters[slot].optional = nodes_[slot]->boolean_or("optional", false);
     }
     for (const Node& rule : node.items_at("rules")) {
@@ -240,7 +240,7 @@ std::vector<qc_dtype> parse_dtypes(const Node& node) {
   for (size_t i = 0; i < names.size(); ++i) names[i] = kDtypes[i + 1].name;
   std::vector<qc_dtype> dtypes;
   for (const Node& item : node.items()) dtypes.push_back(static_cast<qc_dtype>(item.choice(names) + 1));
-  if (dtypes.empty()) node.reject("give at least one dtype");
+  if (node.distinct_names().empty()) node.reject("give at least one dtype");
   return dtypes;
 }
 

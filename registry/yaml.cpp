@@ -127,9 +127,9 @@ const Node& Node::at(std::string_view wanted) const {
   return *child;
 }
 
-std::string Node::text_or(std::string_view wanted, std::string_view fallback) const {
+std::string Node::text_at(std::string_view wanted) const {
   const Node* child = find(wanted);
-  return child == nullptr ? std::string(fallback) : child->text();
+  return child == nullptr ? "" : child->text();
 }
 
 bool Node::boolean_or(std::string_view wanted, bool fallback) const {

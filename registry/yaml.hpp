@@ -55,11 +55,11 @@ struct Node {
   // A key with an empty value counts as missing.
   [[nodiscard]] const Node* find(std::string_view wanted) const;
   [[nodiscard]] const Node& at(std::string_view wanted) const;
-  [[nodiscard]] std::string text_or(std::string_view wanted, std::string_view fallback = "") const;
   [[nodiscard]] bool boolean_or(std::string_view wanted, bool fallback) const;
   // The first choice is the default.
   [[nodiscard]] size_t choice_at(std::string_view wanted, std::span<const char* const> choices) const;
   // These give nothing when the key is missing.
+  [[nodiscard]] std::string text_at(std::string_view wanted) const;
   [[nodiscard]] std::span<const Node> items_at(std::string_view wanted) const;
   [[nodiscard]] std::span<const Node> entries_at(std::string_view wanted) const;
   [[nodiscard]] Names names_at(std::string_view wanted) const;

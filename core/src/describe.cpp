@@ -101,7 +101,7 @@ Json format_json(const Index& index, const Format& format, const Manifest& plugi
   const auto weights_per_block = static_cast<double>(format.block_rows * format.block_length);
   return {{"name", format.name},
           {"plugin", plugin.name},
-          {"description", format.description},
+          {"description", format.description.empty() ? plugin.description : format.description},
           {"layout", format.layout},
           {"group", format.group},
           {"status", format.status},

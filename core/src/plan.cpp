@@ -219,7 +219,9 @@ void describe_tensor(const qc_plan& plan, const std::string& name, qc_tensor& te
   const size_t slot = slot_named(operation, name.c_str(), shaped, "tensor");
   Bindings sizes = plan.settings.sizes;
   sizes.present |= bit(slot);
-  if (evaluate_shape(operation, slot, sizes, tensor)) {
+  Bindings likely = sizes;
+  likely.absent = ~likely.present;
+  if (evaluate_shape(operation, slot, likely, tensor) || evaluate_shape(operation, slot, sizes, tensor)) {
     tensor.device = plan.settings.device;
     return;
   }

@@ -100,12 +100,24 @@ class Settler {
     });
   }
 
+  // An optional tensor that is not here is most likely absent from the runs too, but need not be.
+  void bind_stand_ins() {
+    Bindings likely = sizes_;
+    likely.absent = ~likely.present;
+    try {
+      bind_shapes(op_, arguments_, likely, 0);
+      sizes_ = likely;
+    } catch (const Error&) {
+      bind_shapes(op_, arguments_, sizes_, 0);
+    }
+  }
+
   // A bound given by name may be larger than the tensors that stand in for the rest.
   void read_dimensions() {
     const Mask named = arguments_.given() & op_.dims;
     for_each_slot(named & ~op_.bounded,
                   [&](size_t slot) { sizes_.set(slot, arguments_[slot].value.integer); });
-    bind_shapes(op_, arguments_, sizes_, 0);
+    bind_stand_ins();
     for_each_slot(named & op_.bounded, [&](size_t slot) {
       const int64_t bound = arguments_[slot].value.integer;
       if (holds(sizes_.known, slot) && sizes_.values[slot] > bound) {
@@ -148,8 +160,7 @@ class Settler {
         first = arg.name;
         device = where;
       });
-      if (first == nullptr)
-        fail(QC_INVALID_ARGUMENT, "the request names no device, and has no tensor to take it from");
+      if (first == nullptr) fail(QC_INVALID_ARGUMENT, "the request names no device and has no tensor");
     }
     if (!same_device(device, {QC_CPU, 0}) && (device.type != QC_CUDA || device.ordinal < 0)) {
       fail(QC_INVALID_ARGUMENT, "the device is ", show_device(device),
@@ -157,8 +168,7 @@ class Settler {
     }
   }
 
-  // A dimension that only some forms or optional tensors use may stay unplanned; runs must then do without
-  // it.
+  // A dimension that only some forms or optional tensors use may stay unplanned, and runs do without it.
   void check_complete() {
     Mask missing = 0;
     for_each_slot(op_.attributes & op_.planned & ~sizes_.present, [&](size_t slot) {
