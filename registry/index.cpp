@@ -7,7 +7,7 @@
 namespace qc::registry {
 namespace {
 
-// For one manifest. Each costs a search for a near name.
+// Of each kind in one manifest; later kernels of that kind are not read. Each costs a search for a near name.
 constexpr size_t kMostKernelProblems = 16;
 
 template <class Map>
@@ -66,6 +66,8 @@ void Index::add_declarations(const Manifest& manifest) {
 void Index::add_kernels(const Manifest& manifest) {
   std::set<std::string> identities;
   std::set<std::string> reported;  // an entry for two devices has one fault
+  size_t undeclared = 0;
+  size_t mistaken = 0;
   for (const KernelEntry& entry : manifest.kernels) {
     Kernel& kernel = kernels_.emplace_back();
     kernel.plugin = &manifest;
@@ -76,8 +78,8 @@ void Index::add_kernels(const Manifest& manifest) {
         kernel.operation->format_slot) {
       kernel.format = manifest.formats[0].name;
     }
-    if (reported.size() >= kMostKernelProblems && kernel.operation == nullptr) continue;
-    if (is_shadowed(kernel)) continue;
+    size_t& faults = kernel.operation == nullptr ? undeclared : mistaken;
+    if (faults == kMostKernelProblems || is_shadowed(kernel)) continue;
     try {
       resolve(kernel);
       const std::string identity = cat("the kernel ", entry.name, " of ", kernel.operation->name, " on ",
@@ -89,6 +91,7 @@ void Index::add_kernels(const Manifest& manifest) {
     } catch (const ManifestError& error) {
       const std::string message = cat(manifest.locate(error.place), ": ", error.what());
       if (!reported.insert(message).second) continue;
+      ++faults;
       discovery_.problems.push_back(
           {"rejected", manifest.path, manifest.name, message,
            "This kernel is left out. Correct its entry, or install the plugin that declares its operation."});

@@ -5,6 +5,7 @@
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
+#include <array>
 #include <optional>
 #include <set>
 #include <sstream>
@@ -36,6 +37,20 @@ std::string normalise(std::string_view source) {
     place = c == '\n' ? Place{place.line + 1, 1} : Place{place.line, place.column + 1};
   }
   return text;
+}
+
+// yaml-cpp's messages seldom name these, and they are hard to see in an editor.
+std::string likely_cause(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, const char*>, 3> suspects{
+      {{"\n\t", "is indented with a tab; use spaces"},
+       {"\xC2\xA0", "has a no-break space; use a plain one"},
+       {"```", "has a Markdown fence; remove it"}}};
+  for (const auto& [pattern, cause] : suspects) {
+    if (const size_t at = text.find(pattern); at != std::string_view::npos) {
+      return cat("; line ", 1 + std::ranges::count(text.substr(0, at + 1), '\n'), " ", cause);
+    }
+  }
+  return "";
 }
 
 class TreeBuilder : public YAML::EventHandler {
@@ -150,7 +165,7 @@ Node parse_yaml(std::string_view source) {
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    throw ManifestError(place_of(error.mark), "invalid YAML: " + error.msg);
+    throw ManifestError(place_of(error.mark), "invalid YAML: " + error.msg + likely_cause(text));
   }
   return builder.take_root();
 }

@@ -78,6 +78,12 @@ TEST_CASE("hostile files are refused with their place") {
   CHECK_CONTAINS(refusal(repeat("k", 500) + ": [1]"), "is too long");
 }
 
+TEST_CASE("characters that come with pasted text are named") {
+  CHECK_CONTAINS(refusal("a:\n\tb:\n\t\tc: 1\n"), "line 2 is indented with a tab");
+  CHECK_CONTAINS(refusal("a:\xC2\xA0x\nb: 1\n"), "line 1 has a no-break space");
+  CHECK_CONTAINS(refusal("```yaml\na: 1\n```\n"), "line 1 has a Markdown fence");
+}
+
 TEST_CASE("an unquoted negation is not lost as a tag") {
   CHECK_CONTAINS(refusal("when: !has(x)"), "in double quotes");
   CHECK_CONTAINS(refusal("a: \xC3\xA9\r\nwhen: ! has(x)"), "2:7: YAML tags");
