@@ -15,12 +15,10 @@ add_dependencies(quixi-bench bench_revision)
 target_link_libraries(quixi-bench PRIVATE quixicore_hosttools Boost::program_options nlohmann_json::nlohmann_json)
 
 if(QUIXICORE_HAS_CUDA)
-  # CMake 3.25 hands a target's C++ standard on to CUDA but knows no flag for C++20 there, so this one has none.
+  # CMake 3.25 knows no flag for C++20 in CUDA, and these kernels need none of it.
   add_library(bench_kernels STATIC gpu_kernels.cu)
-  set_property(TARGET bench_kernels PROPERTY CXX_STANDARD)
-  set_property(TARGET bench_kernels PROPERTY CXX_EXTENSIONS)
-  set_target_properties(bench_kernels PROPERTIES CUDA_ARCHITECTURES "${QUIXICORE_CUDA_ARCHITECTURES}")
-  target_compile_options(bench_kernels PRIVATE -std=c++20)
+  set_target_properties(bench_kernels PROPERTIES
+    CUDA_STANDARD 17 CUDA_ARCHITECTURES "${QUIXICORE_CUDA_ARCHITECTURES}")
   target_link_libraries(quixi-bench PRIVATE bench_kernels CUDA::cudart)
   set_target_properties(quixi-bench PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   if(TARGET CUDA::cublas)
