@@ -162,19 +162,14 @@ void add_weights(const Parameter& parameter, const FormatUse& use, const qc_weig
   const qc_format* code = check_layout(parameter, use, weights);
   const uint64_t alignment = code != nullptr ? kPreparedAlignment : 1;
   const uint64_t needed = weights_bytes(*format, code, weights);
-  if (weights.bytes < needed) {
+  // Experts lie bytes / experts apart, so spare bytes would move them.
+  if (weights.experts > 1 ? weights.bytes != needed : weights.bytes < needed) {
     fail(QC_INVALID_SHAPE, name, " has ", weights.bytes, " bytes, but ", weights.experts, " x ", weights.rows,
          " x ", weights.cols, code != nullptr ? " prepared" : " canonical", " weights in ", format->name,
          " take ", needed);
   }
-  // With several experts the size sets their spacing, so spare bytes lie among them.
-  const bool spaced = weights.experts > 1 && needed != 0;
-  if (spaced && weights.bytes % (static_cast<uint64_t>(weights.experts) * alignment) != 0) {
-    fail(QC_UNSUPPORTED_LAYOUT, name, " has ", weights.bytes, " bytes, which is not ", weights.experts,
-         " equal experts aligned to ", alignment, " bytes; packed tightly they take ", needed);
-  }
   const bool written = parameter.access != registry::Access::in;
-  footprint.add_bytes(name, weights.data, spaced ? weights.bytes : needed, alignment, written);
+  footprint.add_bytes(name, weights.data, needed, alignment, written);
 
   view.weights = weights;
   view.weights.struct_size = QC_WEIGHTS_SIZE;

@@ -18,7 +18,7 @@ std::string json_at(const std::string& json, const std::string& pointer) { retur
 
 std::vector<std::string> json_column(const std::string& json, const std::string& pointer, const char* field) {
   std::vector<std::string> column;
-  for (const Json& row : find(json, pointer)) column.push_back(show(row.at(field)));
+  for (const Json& row : find(json, pointer)) column.push_back(show(field == nullptr ? row : row.at(field)));
   return column;
 }
 

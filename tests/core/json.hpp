@@ -9,7 +9,8 @@ namespace qc::test {
 // The value at a JSON pointer such as "/kernels/0/name": a string as it is, anything else as JSON.
 std::string json_at(const std::string& json, const std::string& pointer);
 
-// One field of each object in the array at a pointer.
-std::vector<std::string> json_column(const std::string& json, const std::string& pointer, const char* field);
+// The items of the array at a pointer, or one field of each.
+std::vector<std::string> json_column(const std::string& json, const std::string& pointer,
+                                     const char* field = nullptr);
 
 }  // namespace qc::test

@@ -214,7 +214,7 @@ TEST_CASE_FIXTURE(HardCases, "a paged cache holds the keys' dtype, fp8 or a weig
   CHECK_REFUSED(QC_UNSUPPORTED_FORMAT, "did you mean \"auto\"?", scatter("atuo", QC_F16, 64));
 }
 
-TEST_CASE_FIXTURE(HardCases, "expert weights lie evenly spaced") {
+TEST_CASE_FIXTURE(HardCases, "expert weights lie back to back") {
   Weights w = placed(registry.weights("q4", 96, 64, cpu, Layout::prepared, 8));
   const auto multiply = [&](int64_t rows) {
     call("moe_grouped_qswiglu", {{"w", w},
@@ -225,8 +225,8 @@ TEST_CASE_FIXTURE(HardCases, "expert weights lie evenly spaced") {
   multiply(64);
   CHECK(seen("E") + " " + seen("I") == "8 48");
   CHECK_REFUSED(QC_INVALID_SHAPE, "whole blocks", multiply(65));
-  w.bytes += 8;
-  CHECK_REFUSED(QC_UNSUPPORTED_LAYOUT, "not 8 equal experts aligned to 16", multiply(64));
+  w.bytes += 128;
+  CHECK_REFUSED(QC_INVALID_SHAPE, "8 x 96 x 64 prepared weights in q4 take 49152", multiply(64));
   w.rows = 95;
   CHECK_REFUSED(QC_INVALID_SHAPE, "must be [E, 2 * I, K]", multiply(64));
 }

@@ -38,7 +38,13 @@ std::string replaced(std::string text, const std::string& from, const std::strin
   return text;
 }
 
-struct IdleQgemm : Stage {
+struct RealDeclarations : Stage {
+  RealDeclarations() {
+    write_file(folder / "weights.yaml", read_file(QUIXICORE_SOURCE_DIR "/manifests/weights.yaml"));
+  }
+};
+
+struct IdleQgemm : RealDeclarations {
   void run(int times) const {
     const qc_arg args[] = {qc_arg_tensor("x", &x), qc_arg_weights("w", &w), qc_arg_tensor("y", &y)};
     for (int i = 0; i < times; ++i) check(qc_run(plan.get(), args, 3, &launch));
@@ -86,7 +92,7 @@ TEST_SUITE("speed") {
     CHECK(nanoseconds < 1000);
   }
 
-  TEST_CASE_FIXTURE(Stage, "opening 40 formats and 120 operations takes under 50 ms") {
+  TEST_CASE_FIXTURE(RealDeclarations, "opening 40 formats and 120 operations takes under 50 ms") {
     if (!can_time()) return;
     write_file(folder / "libqc_q4_0.so", "");
     const std::string format = read_file(QUIXICORE_SOURCE_DIR "/manifests/formats/q4_0.yaml");
@@ -97,8 +103,8 @@ TEST_SUITE("speed") {
     }
     // Each family is a renamed copy of the hard cases, which are longer than the average operation.
     const std::string family = read_file(QUIXICORE_SOURCE_DIR "/tests/core/manifests/hard_cases.yaml");
-    const Strings names = Registry({QUIXICORE_SOURCE_DIR "/tests/core/manifests"}, QC_OPEN_NAMED_FOLDERS_ONLY)
-                              .list(QC_OPERATION);
+    const Registry originals({QUIXICORE_SOURCE_DIR "/tests/core/manifests"}, QC_OPEN_NAMED_FOLDERS_ONLY);
+    const Strings names = json_column(originals.describe(QC_PLUGIN, "hard_cases"), "/operations");
     for (int i = 0; i < 12; ++i) {
       const std::string suffix = std::to_string(i);
       std::string text = replaced(replaced(family, "hard_cases", "family" + suffix), "aliases:", "#");

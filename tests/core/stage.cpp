@@ -148,7 +148,7 @@ void Puppet::write_manifest() const {
 void Puppet::refuse_to_start() const { variable<const qc_plugin*>(library_, "puppet_table") = nullptr; }
 int Puppet::times_entered() const { return variable<int>(library_, "puppet_entries"); }
 
-Stage::Stage() { fs::copy_file(kSourceFolder / "manifests/weights.yaml", folder / "weights.yaml"); }
+Stage::Stage() { copy_manifest("weights.yaml"); }
 
 Puppet& Stage::toy(KernelSpec kernel) {
   Puppet& plugin = puppet("toy");

@@ -71,7 +71,7 @@ class Puppet {
   std::vector<const qc_offer*> offer_pointers_;
 };
 
-// Holds the real manifests/weights.yaml from the start.
+// Holds tests/core/manifests/weights.yaml from the start.
 struct Stage {
   Stage();
 
