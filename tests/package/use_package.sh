@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# Builds and runs the example hosts as an outsider would.
+# Usage: use_package.sh cmake|pkg-config|build-tree SOURCE_FOLDER BUILD_FOLDER, with CMAKE, CC and CXX set.
+set -euo pipefail
+way=$1 source=$2 build=$3
+unset QUIXICORE_PLUGIN_PATH LD_LIBRARY_PATH DESTDIR
+
+if [[ $way == pkg-config ]] && ! command -v pkg-config > /dev/null; then
+  echo "SKIPPED: pkg-config is not installed"
+  exit 77
+fi
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+cp -r "$source/hosttools/examples" examples
+
+if [[ $way == build-tree ]]; then
+  prefix=$build
+else
+  prefix=$scratch/moved
+  "$CMAKE" --install "$build" --prefix "$scratch/installed" > /dev/null
+  mv installed moved
+  if grep -rIlF -e "$source/" -e "$build/" -e "$scratch/installed" moved; then
+    echo "these installed files name a path that a user will not have"
+    exit 1
+  fi
+fi
+
+build_with_cmake() {
+  "$CMAKE" -S examples -B "$1" -DCMAKE_PREFIX_PATH="$prefix" --no-warn-unused-cli "${@:2}"
+  "$CMAKE" --build "$1"
+}
+
+run_host() {
+  loaded=$(ldd "$1" | sed -n 's/.*libquixicore[^ ]* => \(.*\) (0x.*/\1/p')
+  if [[ ! $loaded -ef $prefix/lib/libquixicore.so ]]; then
+    echo "$1 loads '$loaded', which is not the library in $prefix"
+    exit 1
+  fi
+  "$1"
+}
+
+if [[ $way == pkg-config ]]; then
+  eval "flags=($(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs quixicore))"
+  mkdir out
+  "$CC" -std=c11 -Wall -Wextra -Werror -pedantic examples/multiply.c "${flags[@]}" -o out/multiply_c
+  "$CXX" -std=c++20 -Wall -Wextra -Werror -pedantic examples/multiply.cpp "${flags[@]}" -o out/multiply_cpp
+else
+  build_with_cmake out
+  # A C host needs no other compiler and no other package.
+  CXX=false CUDACXX=false build_with_cmake c_only -DWITH_CXX=OFF \
+    -DCMAKE_DISABLE_FIND_PACKAGE_{TBB,CUDAToolkit,Boost,yaml-cpp}=ON
+  run_host c_only/multiply_c
+fi
+run_host out/multiply_c
+run_host out/multiply_cpp
