@@ -10,6 +10,9 @@ namespace {
 std::function<double(double)> activation(const Settings& settings) {
   for (const auto& [name, value] : settings) {
     if (name == "activation" && value == "gelu_tanh") return host::gelu_tanh;
+    if (name == "activation" && value == "gelu_erf") {
+      return [](double x) { return x / 2 * (1 + std::erf(x / std::sqrt(2.0))); };
+    }
   }
   return {};
 }

@@ -1,0 +1,74 @@
+// Every registered kernel through the harness.
+#include "devices.hpp"
+#include "harness/suite.hpp"
+
+#include <iostream>
+
+namespace qc::test {
+namespace {
+
+using harness::Effort;
+
+// One fault usually fails many cases. A spread of them says more than the first few.
+void report_failures(const std::vector<std::string>& failures) {
+  constexpr size_t most_shown = 24;
+  const size_t step = failures.size() / most_shown + 1;
+  std::string shown;
+  for (size_t i = 0; i < failures.size(); i += step) shown += '\n' + failures[i];
+  CHECK_MESSAGE(failures.empty(), failures.size(), " cases failed, among them:", shown);
+}
+
+void verify_all(Device device, Effort effort) {
+  int passed = 0;
+  for (const std::string& operation : registry().list(QC_OPERATION)) {
+    const auto start = std::chrono::steady_clock::now();
+    const harness::Report report = harness::verify_operation(registry(), operation, device, effort);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    std::cout << operation << ": " << report.passed << " passed";
+    for (const auto& [variant, count] : report.passed_by_variant)
+      std::cout << " (" << variant << ' ' << count << ')';
+    std::cout << ", " << report.unsupported << " unsupported, " << report.failures.size() << " failed, in "
+              << elapsed.count() << " s" << std::endl;
+    report_failures(report.failures);
+    for (const std::string& kernel : report.unreached) FAIL_CHECK(operation, ": ", kernel, " passed no case");
+    passed += report.passed;
+  }
+  CHECK(passed > 0);
+}
+
+ON_BOTH_DEVICES("every kernel agrees with the reference") {
+  verify_all(device, device.type == QC_CPU ? Effort::light : Effort::full);
+}
+
+QC_ON_BOTH_DEVICES(smoke, "every kernel runs in memory of the exact size", "cpu", "gpu_smoke") {
+  verify_all(device, Effort::smoke);
+}
+
+TEST_CASE("the cases of each operation cover every choice, optional tensor and layout") {
+  for (const std::string& operation : registry().list(QC_OPERATION)) {
+    CAPTURE(operation);
+    const harness::Declaration declaration = harness::read_declaration(registry(), operation);
+    const std::string format = declaration.format_attributes.empty() ? "" : registry().list(QC_FORMAT).at(0);
+    const auto cases = harness::standard_cases(registry(), declaration, format, Effort::full);
+    const auto some = [&](auto holds) { return std::any_of(cases.begin(), cases.end(), holds); };
+    for (const harness::Choice& choice : declaration.choices) {
+      if (harness::tunings(declaration)[0].contains(choice.name)) continue;
+      for (const std::string& value : choice.values) {
+        CHECK_MESSAGE(some([&](const auto& call) { return call.words.at(choice.name) == value; }), value);
+      }
+    }
+    for (const harness::Parameter& parameter : declaration.parameters) {
+      CAPTURE(parameter.name);
+      if (parameter.optional) {
+        CHECK(some([&](const auto& call) { return call.optionals.contains(parameter.name); }));
+        CHECK(some([&](const auto& call) { return !call.optionals.contains(parameter.name); }));
+      }
+      if (!parameter.is_weights || parameter.layout) continue;
+      for (const Layout layout : layouts)
+        CHECK(some([&](const auto& call) { return call.layout == layout; }));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace qc::test

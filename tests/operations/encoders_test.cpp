@@ -1,0 +1,129 @@
+// What every encoder must do with ordinary, degenerate and invalid input.
+#include "common/reference.hpp"
+#include "devices.hpp"
+
+#include <tbb/global_control.h>
+#include <tbb/task_arena.h>
+
+#include <cmath>
+
+namespace qc::test {
+namespace {
+
+host::OwnedWeights encode_on(Device device, const host::FormatInfo& format, const std::vector<float>& values,
+                             host::WeightShape shape) {
+  const auto dense = host::make_tensor(registry(), values, QC_F32, {shape.rows, shape.cols}, device);
+  return host::quantize(registry(), format.name, dense.view());
+}
+
+// Also checks that the device gives the CPU's bytes.
+std::vector<float> round_trip(Device device, const host::FormatInfo& format, const std::vector<float>& values,
+                              host::WeightShape shape) {
+  const host::OwnedWeights packed = encode_on(device, format, values, shape);
+  CHECK_SAME_BYTES(host::read_bytes(packed.buffer()),
+                   host::read_bytes(encode_on(cpu, format, values, shape).buffer()));
+  return host::dequantize(registry(), packed.view()).read();
+}
+
+// NaN if any value is.
+float largest_distance(const std::vector<float>& values, float from) {
+  float largest = 0;
+  for (const float value : values) {
+    if (std::isnan(value)) return value;
+    largest = std::max(largest, std::fabs(value - from));
+  }
+  return largest;
+}
+
+TEST_CASE("encoding does not depend on the number of threads") {
+  for (const host::FormatInfo& format : formats_with("quantize", cpu)) {
+    CAPTURE(format.name);
+    const auto encode_with = [&](int threads) {
+      const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
+      return tbb::task_arena(threads).execute([&] {
+        return host::read_bytes(normal_weights(format, {101, 1024}, 3).buffer());
+      });
+    };
+    CHECK_SAME_BYTES(encode_with(5), encode_with(1));
+  }
+}
+
+ON_BOTH_DEVICES("the error of seeded weights falls with the bits that a format spends") {
+  for (const host::FormatInfo& format : formats_with("quantize", device)) {
+    const host::WeightShape shape = fit(format, {4, 2048});
+    const double bits = 8.0 * static_cast<double>(format.block_bytes) /
+                        static_cast<double>(format.block_rows * format.block_length);
+    for (const float sigma : {0.02F, 1.0F, 50.0F}) {
+      INFO(format.name, " at sigma ", sigma);
+      const std::vector<float> values = host::normal_values(shape.rows * shape.cols, 5, sigma);
+      const std::vector<double> exact(values.begin(), values.end());
+      // No code of that size can beat 2^-bits on normal data; a sound one is within a small factor of it.
+      // Small floats spend bits on range, so more than five do not count.
+      const double error =
+          host::row_error(round_trip(device, format, values, shape), exact, shape.cols).relative;
+      CHECK(error > std::exp2(-bits));
+      CHECK(error < 3 * std::exp2(-std::min(bits, 5.0)));
+    }
+  }
+}
+
+ON_BOTH_DEVICES("zero, constant and tiny blocks encode finitely") {
+  for (const host::FormatInfo& format : formats_with("quantize", device)) {
+    CAPTURE(format.name);
+    const host::WeightShape shape = fit(format, {2, 512});
+    const int64_t count = shape.rows * shape.cols;
+    for (const float constant : {0.0F, -0.0F, 0.37F, -0.37F, 100.0F}) {
+      CAPTURE(constant);
+      const auto decoded = round_trip(device, format, std::vector<float>(count, constant), shape);
+      CHECK(largest_distance(decoded, constant) <= 0.1F * std::fabs(constant));
+    }
+    for (const float sigma : {1e-7F, 1e-12F, 1e-22F, 1e-38F, 1e-43F}) {
+      CAPTURE(sigma);
+      CHECK(largest_distance(round_trip(device, format, host::normal_values(count, 1, sigma), shape), 0) <=
+            16 * sigma);
+    }
+  }
+}
+
+ON_BOTH_DEVICES("a value too large for a format's scale is refused or saturates") {
+  for (const host::FormatInfo& format : formats_with("quantize", device)) {
+    const host::WeightShape shape = fit(format, {2, 512});
+    for (const float sigma : {1e10F, 1e30F}) {
+      INFO(format.name, " at sigma ", sigma);
+      const auto dense = host::make_tensor(registry(), host::normal_values(shape.rows * shape.cols, 1, sigma),
+                                           QC_F32, {shape.rows, shape.cols}, device);
+      const host::OwnedWeights packed(registry(), format.name, shape, device);
+      const Fault fault = run_for_fault("quantize", device, {{"dense", dense.view()}, {"w", packed.view()}});
+      const bool refused = !fault.error.empty() || fault.status_word == QC_FAULT_VALUE;
+      const float largest =
+          refused ? 0 : largest_distance(host::dequantize(registry(), packed.view()).read(), 0);
+      CHECK(std::isfinite(largest));
+    }
+  }
+}
+
+ON_BOTH_DEVICES("NaN and infinity are refused") {
+  constexpr int64_t row = 37;
+  constexpr int64_t column = 411;
+  for (const host::FormatInfo& format : formats_with("quantize", device)) {
+    const host::WeightShape shape = fit(format, {40, 512});
+    const host::OwnedWeights packed(registry(), format.name, shape, device);
+    for (const auto& [dtype, invalid] :
+         {std::pair{QC_F32, NAN}, {QC_F32, -INFINITY}, {QC_F16, INFINITY}, {QC_BF16, NAN}}) {
+      std::vector<float> values = host::normal_values(shape.rows * shape.cols, 1);
+      values[row * shape.cols + column] = invalid;
+      const auto dense = host::make_tensor(registry(), values, dtype, {shape.rows, shape.cols}, device);
+      INFO(format.name, " with ", values[row * shape.cols + column], " in ", name_of(dense.view().dtype));
+      const Fault fault = run_for_fault("quantize", device, {{"dense", dense.view()}, {"w", packed.view()}});
+      if (device.type == QC_CUDA) {
+        CHECK(fault.status_word == QC_FAULT_VALUE);
+      } else {
+        CHECK_CONTAINS(fault.error, "row " + std::to_string(row));
+        CHECK_CONTAINS(fault.error, "column " + std::to_string(column));
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace qc::test

@@ -1,0 +1,112 @@
+#include "harness/compare.hpp"
+
+#include "common/reference.hpp"
+#include "harness/guarded.hpp"
+
+#include <cmath>
+#include <sstream>
+
+namespace qc::harness {
+namespace {
+
+struct ElementTolerance {
+  double relative;
+  double absolute;
+};
+
+// The contract's. Both sides are rounded, and two right bf16 roundings can differ by a whole step.
+ElementTolerance element_tolerance(qc_dtype dtype) {
+  if (dtype == QC_F16) return {1e-3, 1e-3};
+  return dtype == QC_BF16 ? ElementTolerance{0x1p-7, 2e-3} : ElementTolerance{1e-5, 1e-6};
+}
+
+std::string element_text(const host::Bytes& bytes, qc_dtype dtype, size_t index) {
+  const size_t width = qc_dtype_bytes(dtype);
+  uint64_t bits = 0;
+  std::memcpy(&bits, &bytes[index * width], width);
+  std::ostringstream text;
+  if (is_float(dtype)) {
+    text << host::decode(std::span(bytes).subspan(index * width, width), dtype)[0] << ' ';
+  }
+  text << "(0x" << std::hex << bits << ')';
+  return text.str();
+}
+
+// "y[3,17] is ..., not ..."
+std::string difference(const Operand& operand, const host::Bytes& actual, const host::Bytes& expected,
+                       size_t index) {
+  const Tensor& shape = operand.shape;
+  std::string place;
+  auto rest = static_cast<int64_t>(index);
+  for (int axis = shape.rank - 1; axis >= 0; --axis) {
+    place.insert(0, (axis > 0 ? "," : "") + std::to_string(rest % shape.shape[axis]));
+    rest /= shape.shape[axis];
+  }
+  const size_t width = qc_dtype_bytes(shape.dtype);
+  const auto element = std::span(actual).subspan(index * width, width);
+  const bool poisoned = std::all_of(element.begin(), element.end(), [](uint8_t b) { return b == nan_byte; });
+  return operand.name + '[' + place + "] is " + element_text(actual, shape.dtype, index) + ", not " +
+         element_text(expected, shape.dtype, index) + (poisoned ? "; it looks unwritten" : "");
+}
+
+std::optional<std::string> compare_elements(const Operand& operand, const host::Bytes& actual,
+                                            const host::Bytes& expected) {
+  const ElementTolerance tolerance = element_tolerance(operand.shape.dtype);
+  const std::vector<float> got = host::decode(actual, operand.shape.dtype);
+  const std::vector<float> wanted = host::decode(expected, operand.shape.dtype);
+  for (size_t i = 0; i < got.size(); ++i) {
+    const double allowed = tolerance.absolute + tolerance.relative * std::fabs(wanted[i]);
+    const bool close = std::isfinite(wanted[i]) && std::fabs(double{got[i]} - wanted[i]) <= allowed;
+    if (!close && got[i] != wanted[i]) return difference(operand, actual, expected, i);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> compare_rows(const Operand& operand, const host::Bytes& actual,
+                                        const host::Bytes& expected, RowLimits limits) {
+  const Tensor& shape = operand.shape;
+  const std::vector<float> got = host::decode(actual, shape.dtype);
+  const std::vector<double> wanted = widen(expected, shape.dtype);
+  const int64_t cols = shape.rank > 0 ? shape.shape[shape.rank - 1] : 1;
+  const host::RowError error = host::row_error(got, wanted, cols, limits.typical);
+  if (error.relative <= limits.tolerance) return std::nullopt;
+
+  const auto distance = [&](size_t i) {
+    return std::isnan(got[i]) ? INFINITY : std::fabs(got[i] - wanted[i]);
+  };
+  const auto first = static_cast<size_t>(error.row * cols);
+  const size_t end =
+      std::min(got.size(), first + static_cast<size_t>(std::max(cols, host::short_row_columns)));
+  size_t worst = first;
+  for (size_t i = first; i < end; ++i) {
+    if (distance(i) > distance(worst)) worst = i;
+  }
+  std::ostringstream text;
+  text << "row " << error.row << " has a relative error of " << error.relative << ", over "
+       << limits.tolerance << ": " << difference(operand, actual, expected, worst);
+  return text.str();
+}
+
+}  // namespace
+
+std::vector<double> widen(const host::Bytes& bytes, qc_dtype dtype) {
+  const std::vector<float> values = host::decode(bytes, dtype);
+  return {values.begin(), values.end()};
+}
+
+std::optional<std::string> compare_bits(const Operand& operand, const host::Bytes& actual,
+                                        const host::Bytes& expected) {
+  if (actual == expected) return std::nullopt;
+  const auto offset = std::mismatch(actual.begin(), actual.end(), expected.begin()).first - actual.begin();
+  return difference(operand, actual, expected,
+                    static_cast<size_t>(offset) / qc_dtype_bytes(operand.shape.dtype));
+}
+
+std::optional<std::string> compare_output(const Operand& operand, const host::Bytes& actual,
+                                          const host::Bytes& expected, RowLimits limits) {
+  if (operand.compare == Compare::bits) return compare_bits(operand, actual, expected);
+  if (operand.compare == Compare::elements) return compare_elements(operand, actual, expected);
+  return compare_rows(operand, actual, expected, limits);
+}
+
+}  // namespace qc::harness

@@ -1,0 +1,157 @@
+#include "harness/operands.hpp"
+
+#include "common/samples.hpp"
+
+#include <cmath>
+
+namespace qc::harness {
+namespace {
+
+// With standard normal inputs, sums of 32 to 10000 products are then neither lost beside a bias nor far
+// from an activation's bend.
+constexpr float weight_sigma = 0.05F;
+constexpr uint64_t distinct_weights = 3;
+
+Numbers all_numbers(const Case& call) {
+  Numbers names = call.dims;
+  names.insert(call.numbers.begin(), call.numbers.end());
+  return names;
+}
+
+void declare_weights(const Registry& registry, const Parameter& parameter, const Case& call, Operands& into) {
+  std::vector<int64_t> extents{1};
+  for (const std::string& axis : parameter.shape) extents.push_back(evaluate(axis, all_numbers(call)));
+  const auto last = extents.rbegin();
+  const std::string& format = call.words.at(parameter.format_attribute);
+
+  Operand operand;
+  operand.kind = Operand::Kind::weights;
+  operand.name = parameter.name;
+  operand.access = parameter.access;
+  operand.descriptor = registry.weights(format.c_str(), last[1], last[0], cpu,
+                                        parameter.layout.value_or(call.layout), last[2]);
+  operand.shape = Tensor(nullptr, QC_U8, {static_cast<int64_t>(operand.descriptor.bytes)});
+  into.push_back(operand);
+
+  if (!parameter.has_planes) return;
+  operand.kind = Operand::Kind::plane;
+  for (const host::PlaneInfo& plane : host::format_info(registry, format).planes) {
+    if (plane.optional) continue;
+    operand.name = plane.name;
+    operand.shape = registry.plane_shape(operand.descriptor, plane.name.c_str());
+    into.push_back(operand);
+  }
+}
+
+// Little-endian, so the low bytes of each are the narrower integer.
+host::Bytes narrow(const std::vector<int64_t>& values, qc_dtype dtype) {
+  const size_t width = qc_dtype_bytes(dtype);
+  host::Bytes bytes(values.size() * width);
+  for (size_t i = 0; i < values.size(); ++i) std::memcpy(&bytes[i * width], &values[i], width);
+  return bytes;
+}
+
+// One run along the last axis.
+std::vector<int64_t> index_row(Fill fill, int64_t length, int64_t limit, host::Random& random) {
+  if (fill == Fill::permutation) {
+    const std::vector<int32_t> order = host::random_permutation(length, random.next());
+    return {order.begin(), order.end()};
+  }
+  std::vector<int64_t> row(static_cast<size_t>(length));
+  for (int64_t& value : row)
+    value = random.below(std::max<int64_t>(fill == Fill::index ? limit : limit + 1, 1));
+  if (fill == Fill::offsets) {
+    std::sort(row.begin(), row.end());
+    row.back() = limit;
+    row.front() = 0;
+  }
+  return row;
+}
+
+host::Bytes tensor_contents(const Parameter& parameter, const Tensor& shape, const Case& call,
+                            uint64_t seed) {
+  const Fill fill = parameter.fill;
+  if (fill == Fill::permutation || fill == Fill::index || fill == Fill::offsets) {
+    const int64_t limit = fill == Fill::permutation ? 0 : evaluate(parameter.limit, all_numbers(call));
+    const int64_t length = shape.rank > 0 ? shape.shape[shape.rank - 1] : 1;
+    host::Random random(seed);
+    std::vector<int64_t> values;
+    while (std::ssize(values) < shape.elements()) {
+      const std::vector<int64_t> row = index_row(fill, length, limit, random);
+      values.insert(values.end(), row.begin(), row.end());
+    }
+    return narrow(values, shape.dtype);
+  }
+  if (fill == Fill::bytes || !is_float(shape.dtype)) return host::random_bytes(dense_bytes(shape), seed);
+  std::vector<float> values = host::normal_values(shape.elements(), seed);
+  if (fill == Fill::positive) {
+    for (float& value : values) value = std::fabs(value) + 0.125F;
+  }
+  return host::encode(values, shape.dtype);
+}
+
+}  // namespace
+
+bool is_float(qc_dtype dtype) { return dtype == QC_F16 || dtype == QC_BF16 || dtype == QC_F32; }
+
+uint64_t dense_bytes(const Tensor& shape) {
+  return static_cast<uint64_t>(shape.elements()) * qc_dtype_bytes(shape.dtype);
+}
+
+std::vector<Arg> named_arguments(const Case& call) {
+  std::vector<Arg> args;
+  for (const auto& [name, extent] : call.dims) args.emplace_back(name.c_str(), extent);
+  for (const auto& [name, word] : call.words) args.emplace_back(name.c_str(), word);
+  for (const auto& [name, number] : call.numbers) args.emplace_back(name.c_str(), number);
+  return args;
+}
+
+Operands declare_operands(const Registry& registry, const Declaration& declaration, const Case& call,
+                          const Plan& plan) {
+  Operands operands;
+  for (const Parameter& parameter : declaration.parameters) {
+    if (parameter.optional && !call.optionals.contains(parameter.name)) continue;
+    if (parameter.is_weights) {
+      declare_weights(registry, parameter, call, operands);
+      continue;
+    }
+    Operand& operand = operands.emplace_back();
+    operand.name = parameter.name;
+    operand.access = parameter.access;
+    operand.strides = parameter.strides;
+    operand.shape = plan.shape(parameter.name.c_str());
+    operand.compare = is_float(operand.shape.dtype) ? parameter.compare : Compare::bits;
+  }
+  return operands;
+}
+
+host::OwnedWeights Filler::weights_like(const Weights& descriptor, uint64_t seed) {
+  const std::pair<std::string, uint64_t> key{descriptor.format, seed % distinct_weights};
+  if (!seeds_.contains(key)) seeds_[key] = host::seed_weights(registry_, key.first, key.second, weight_sigma);
+  const host::OwnedWeights canonical = host::tile_weights(
+      registry_, seeds_.at(key), {descriptor.rows, descriptor.cols, descriptor.experts}, cpu);
+  return descriptor.layout == QC_CANONICAL ? canonical : host::prepare(registry_, canonical);
+}
+
+void Filler::fill(const Declaration& declaration, const Case& call, uint64_t seed, Operands& operands) {
+  host::Random seeds(seed);
+  host::OwnedWeights weights;
+  uint64_t weights_seed = seed;
+  for (Operand& operand : operands) {
+    if (operand.access == Access::out) continue;
+    const auto is_named = [&](const auto& other) { return other.name == operand.name; };
+    if (operand.kind == Operand::Kind::weights) {
+      weights = weights_like(operand.descriptor, weights_seed++);
+      operand.contents = host::read_bytes(weights.buffer());
+    } else if (operand.kind == Operand::Kind::plane) {
+      operand.contents = host::read_bytes(
+          std::find_if(weights.planes().begin(), weights.planes().end(), is_named)->tensor.buffer());
+    } else {
+      const Parameter& parameter =
+          *std::find_if(declaration.parameters.begin(), declaration.parameters.end(), is_named);
+      operand.contents = tensor_contents(parameter, operand.shape, call, seeds.next());
+    }
+  }
+}
+
+}  // namespace qc::harness
