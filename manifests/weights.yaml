@@ -66,13 +66,22 @@ operations:
       - {check: row_begin % format.block_rows == 0, message: a row range starts at a whole block}
 
   qgemm:
-    description: y = activation(x[:, perm] * transpose(w) + bias). Prepared weights are the fast ones.
+    description: y = activation(x[:, perm] * transpose(w) + bias) + residual. Prepared weights are the fast ones.
     aliases: [qgemv]
     dims: {M: bound, N: fixed, K: fixed}
     attributes:
       format: {type: format}
       dtype: {type: dtype, values: [f16, bf16, f32]}
-      activation: {type: choice, values: [none, gelu_tanh], default: none}
+      activation: {type: choice, values: [none, gelu_tanh, gelu_erf], default: none}
+      variant:
+        description: Forces one of the GPU's main loops.
+        type: choice
+        values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90]
+        default: auto
+      batch_invariant:
+        description: Makes a row's bits independent of M and of the other rows, at some cost in speed.
+        type: bool
+        default: false
     weights:
       w: {format: format, shape: [N, K]}
     tensors:
@@ -84,4 +93,136 @@ operations:
         shape: [K]
         optional: true
         fill: permutation
-      y: {dtype: dtype, shape: [M, N], access: out, compare: rows}
+      residual: {dtype: dtype, shape: [M, N], optional: true}
+      y: {dtype: dtype, shape: [M, N], access: out, may_alias: [residual], compare: rows}
+
+  qgemm_glu:
+    description: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows.
+    dims: {M: bound, I: fixed, K: fixed}
+    attributes:
+      format: {type: format}
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
+      batch_invariant: {type: bool, default: false}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai], default: swiglu}
+      alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai clamps.}
+    weights:
+      w: {format: format, shape: [2 * I, K]}
+    tensors:
+      x: {dtype: dtype, shape: [M, K]}
+      bias: {dtype: dtype, shape: [2 * I], optional: true}
+      perm: {dtype: i32, shape: [K], optional: true, fill: permutation}
+      y: {dtype: dtype, shape: [M, I], access: out, compare: rows}
+
+  qgemm_multi:
+    description: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch.
+    dims: {M: bound, K: fixed, N0: fixed, N1: fixed, N2: free}
+    attributes:
+      format: {type: format}
+      format1: {type: format}
+      format2: {type: format, optional: true, description: Plan with this and N2 when there is a third matrix.}
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
+      batch_invariant: {type: bool, default: false}
+    weights:
+      w0: {format: format, shape: [N0, K]}
+      w1: {format: format1, shape: [N1, K]}
+      w2: {format: format2, shape: [N2, K], optional: true}
+    tensors:
+      x: {dtype: dtype, shape: [M, K]}
+      bias0: {dtype: dtype, shape: [N0], optional: true}
+      bias1: {dtype: dtype, shape: [N1], optional: true}
+      bias2: {dtype: dtype, shape: [N2], optional: true}
+      y0: {dtype: dtype, shape: [M, N0], access: out, compare: rows}
+      y1: {dtype: dtype, shape: [M, N1], access: out, compare: rows}
+      y2: {dtype: dtype, shape: [M, N2], access: out, compare: rows, optional: true}
+    rules:
+      - {check: has(w2) == has(y2), message: w2 and y2 go together}
+
+  qgemm_select:
+    description: >-
+      The top_k best scores of each row, best first, without storing the logits x * transpose(w) + bias. A score is
+      logit / temperature, plus Gumbel noise if asked, which makes the best one a draw from the softmax. Ties go to the
+      lower index, and a place with no finite score gets index -1.
+    dims: {M: bound, N: fixed, K: fixed}
+    attributes:
+      format: {type: format}
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
+      batch_invariant: {type: bool, default: false}
+      top_k: {type: int, default: 1, min: 1, max: 1024}
+      gumbel: {type: bool, default: false}
+      temperature:
+        description: At 0 the score is the logit, with no noise.
+        type: float
+        default: 1
+        min: 0
+        at: run
+        tensor: {dtype: f32, shape: [M]}
+      seed: {type: int, default: 0, min: 0, max: 4294967295, at: run, tensor: {dtype: u32, shape: [M]}}
+    weights:
+      w: {format: format, shape: [N, K]}
+    tensors:
+      x: {dtype: dtype, shape: [M, K]}
+      bias: {dtype: dtype, shape: [N], optional: true}
+      perm: {dtype: i32, shape: [K], optional: true, fill: permutation}
+      offset:
+        description: Each row's random counter. By default the row's number, or 0 when there is a seed for each row.
+        dtype: u32
+        shape: [M]
+        optional: true
+        fill: bytes
+      index: {dtype: i32, shape: [M, top_k], access: out, strides: dense, compare: bits}
+      score: {dtype: f32, shape: [M, top_k], access: out, strides: dense, compare: rows, optional: true}
+    rules:
+      - {check: top_k <= N, message: top_k cannot exceed the number of rows of w}
+
+  moe_grouped_qgemm:
+    description: qgemm with each block of rows multiplied by its own expert.
+    family: moe
+    dims: {C: bound, E: free, N: fixed, K: fixed}
+    attributes:
+      format: {type: format}
+      block: {type: int, default: 32, min: 1, description: Rows of xs that share an expert.}
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
+      batch_invariant: {type: bool, default: false}
+    weights:
+      w: {format: format, shape: [E, N, K]}
+    tensors:
+      xs: {dtype: dtype, shape: [C, K]}
+      block_expert:
+        description: The expert of each block. Where it is negative, the block of y is left as it is.
+        dtype: i32
+        shape: ["ceil_div(C, block)"]
+        fill: index
+        limit: E
+      bias: {dtype: dtype, shape: [E, N], optional: true}
+      y: {dtype: dtype, shape: [C, N], access: out, compare: rows}
+
+  moe_grouped_qswiglu:
+    description: qgemm_glu with each block of rows multiplied by its own expert.
+    family: moe
+    dims: {C: bound, E: free, I: fixed, K: fixed}
+    attributes:
+      format: {type: format}
+      block: {type: int, default: 32, min: 1, description: Rows of xs that share an expert.}
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
+      batch_invariant: {type: bool, default: false}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai], default: swiglu}
+      alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai clamps.}
+    weights:
+      w: {format: format, shape: [E, 2 * I, K]}
+    tensors:
+      xs: {dtype: dtype, shape: [C, K]}
+      block_expert:
+        description: The expert of each block. Where it is negative, the block of y is left as it is.
+        dtype: i32
+        shape: ["ceil_div(C, block)"]
+        fill: index
+        limit: E
+      bias: {dtype: dtype, shape: [E, 2 * I], optional: true}
+      y: {dtype: dtype, shape: [C, I], access: out, compare: rows}

@@ -18,3 +18,8 @@ kernels:
   - {operation: prepare, devices: [cpu, cuda]}
   - {operation: unprepare, devices: [cpu, cuda]}
   - {operation: qgemm, devices: [cpu, cuda]}
+  - {operation: qgemm_glu, devices: [cpu, cuda]}
+  - {operation: qgemm_multi, devices: [cpu, cuda]}
+  - {operation: qgemm_select, devices: [cpu, cuda]}
+  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
+  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}

@@ -1,0 +1,23 @@
+include(sdk/cmake/QuixiCorePlugin.cmake)
+add_subdirectory(sdk)
+
+set(manifests ${PROJECT_SOURCE_DIR}/manifests)
+add_custom_target(quixicore_plugins)
+
+function(add_bundled_plugin name)
+  quixicore_add_plugin(${name} ${ARGN})
+  add_dependencies(quixicore_plugins qc_${name})
+endfunction()
+
+_quixicore_add_manifest(${manifests}/weights.yaml weights)
+
+# A format is a manifest and a folder of the same name; nothing else lists it.
+file(GLOB format_manifests CONFIGURE_DEPENDS ${manifests}/formats/*.yaml)
+foreach(manifest IN LISTS format_manifests)
+  get_filename_component(name ${manifest} NAME_WE)
+  add_bundled_plugin(${name} MANIFEST ${manifest} FORMAT formats/${name}/${name}.hpp)
+endforeach()
+
+if(QUIXICORE_HAS_CUDA)
+  add_bundled_plugin(cuda MANIFEST ${manifests}/cuda.yaml SOURCES cuda/runtime.cpp)
+endif()

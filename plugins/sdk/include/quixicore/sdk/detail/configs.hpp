@@ -1,0 +1,129 @@
+// The shape of a launch of each main loop, and the shared memory that follows from it.
+#pragma once
+
+#include <quixicore/sdk/detail/layout.hpp>
+
+namespace qc::sdk::detail {
+
+// Floats from one token's sums to the next in shared memory. The padding spreads a warp's stores over the
+// banks.
+QC_HD constexpr int sums_stride(int panels) { return panels * panel_rows + 4; }
+
+struct StreamConfig {
+  static constexpr int max_tokens = 16;
+  static constexpr int max_stages = 8;
+  static constexpr int barrier_bytes = 256;
+  // At 96 registers an SM holds 20 warps: one such block, or two of half the size.
+  static constexpr int max_warps = 20;
+
+  int tokens;       // in a pass
+  int teams;        // each takes an equal share of the panels
+  int split_bits;   // a team has 2^split_bits blocks, which share K as a cluster
+  int panel_warps;  // consumer warps side by side along N, a panel each
+  int slab_warps;   // and along K, a slab of each stage each
+  int token_warps;  // producer warps that copy activations
+  int stages;
+  bool bulk_copies;  // by the copy engine, not by cp.async
+  bool x_bulk;
+
+  // Set by lay_out().
+  int panel_bytes;  // one panel's weights in a stage
+  int x_offset;     // within a stage
+  int x_stride;
+  int stage_bytes;
+  int stages_offset;
+  int inbox_quads;  // sums received from each block of the team
+
+  [[nodiscard]] QC_HD int splits() const { return 1 << split_bits; }
+  [[nodiscard]] QC_HD int consumer_warps() const { return panel_warps * slab_warps; }
+  [[nodiscard]] QC_HD int threads() const { return 32 * (consumer_warps() + 1 + token_warps); }
+  [[nodiscard]] QC_HD int shared_bytes() const { return stages_offset + stages * stage_bytes; }
+
+  void lay_out(const Geometry& geometry) {
+    panel_bytes = slab_warps / geometry.slabs_per_unit() * geometry.unit_bytes;
+    x_offset = panel_warps * panel_bytes;
+    x_stride = slab_warps * slab_length * 2 + 16;  // 16 more, so that ldmatrix meets no bank conflict
+    const int sums_bytes = slab_warps * tokens * sums_stride(panel_warps) * 4;
+    stage_bytes = round_up(larger(x_offset + tokens * x_stride, sums_bytes), 128);
+    inbox_quads = split_bits > 0 ? ceil_div(tokens, splits()) * panel_warps * (panel_rows / 4) : 0;
+    stages_offset = barrier_bytes + splits() * inbox_quads * 16;
+  }
+};
+
+struct AmpereConfig {
+  static constexpr int warps = 8;
+  static constexpr int max_stages = 4;
+
+  int warp_tokens;  // 32 or 64; fixed by the instantiation
+  int panel_warps;  // warps side by side along N, a panel each; the rest lie along the tokens
+  int teams;        // along N
+  int splits;       // blocks that share K; their sums meet in the workspace
+  int stages;
+
+  // Set by lay_out().
+  int tile_bytes;  // one slab of a tile: its codes, then all the tile's side bytes
+  int x_bytes;
+  int stage_bytes;
+
+  [[nodiscard]] QC_HD int tokens() const { return warps / panel_warps * warp_tokens; }
+  [[nodiscard]] QC_HD int shared_bytes() const {
+    return larger(stages * stage_bytes, tokens() * sums_stride(panel_warps) * 4);
+  }
+
+  void lay_out(const Geometry& geometry) {
+    tile_bytes = geometry.unit_bytes / 2 - (geometry.slabs_per_unit() - 1) * geometry.slab_bytes;
+    x_bytes = tokens() * slab_length * 2;
+    stage_bytes = round_up(x_bytes + 2 * panel_warps * tile_bytes, 128);
+  }
+};
+
+// What an instantiation of the Hopper kernel fixes.
+struct HopperShape {
+  int tokens;
+  int warp_tiles;   // tiles of 16 rows for each warp
+  int batch_steps;  // decoded while the batch before is multiplied
+  int max_threads;
+
+  [[nodiscard]] QC_HD constexpr int group_panels() const { return 2 * warp_tiles; }
+  // Boxes of 64 columns that a warpgroup takes from one stage of activations.
+  [[nodiscard]] QC_HD constexpr int stage_boxes() const { return tokens > 128 ? 1 : 2; }
+  [[nodiscard]] QC_HD constexpr int box_bytes() const { return tokens * 128; }
+  // The largest shapes need a whole warpgroup of producers, to take its registers.
+  [[nodiscard]] QC_HD constexpr bool trades_registers() const { return tokens * warp_tiles >= 256; }
+};
+
+struct HopperConfig {
+  static constexpr int max_stages = 8;
+  static constexpr int barrier_bytes = 256;
+
+  HopperShape shape;
+  int teams;        // along N; each takes an equal share of the panels
+  int splits;       // blocks in a team, which share K as a cluster
+  int row_groups;   // consumer warpgroups side by side along N
+  int unit_groups;  // and along K, a unit of each stage each
+  int weight_stages;
+  int token_stages;
+
+  // Set by lay_out(). The ring of activations comes first, then that of weights, then the barriers.
+  int token_stage_bytes;
+  int weight_stage_bytes;
+  int weights_offset;
+  int barriers_offset;
+
+  [[nodiscard]] QC_HD int panels() const { return row_groups * shape.group_panels(); }
+  [[nodiscard]] QC_HD int consumer_warps() const { return 4 * row_groups * unit_groups; }
+  [[nodiscard]] QC_HD int threads() const {
+    return 32 * (consumer_warps() + (shape.trades_registers() ? 4 : 2));
+  }
+  [[nodiscard]] QC_HD int shared_bytes() const { return barriers_offset + barrier_bytes; }
+
+  void lay_out(const Geometry& geometry) {
+    token_stage_bytes = unit_groups * shape.stage_boxes() * shape.box_bytes();
+    weight_stage_bytes = panels() * unit_groups * geometry.unit_bytes;
+    weights_offset = token_stages * token_stage_bytes;
+    const int sums_bytes = unit_groups * shape.tokens * sums_stride(panels()) * 4;  // They reuse the rings.
+    barriers_offset = larger(weights_offset + weight_stages * weight_stage_bytes, sums_bytes);
+  }
+};
+
+}  // namespace qc::sdk::detail

@@ -1,0 +1,170 @@
+// Finishes and writes out the sums of a block of threads, for every main loop.
+#pragma once
+
+#include <quixicore/sdk/cuda/shared.cuh>
+#include <quixicore/sdk/detail/problem.hpp>
+
+namespace qc::sdk::detail {
+
+// A quad is four neighbouring rows of one token.
+inline constexpr int quads_per_panel = panel_rows / 4;
+
+QC_DEVICE float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+
+// Adds partial sums in order.
+QC_DEVICE float4 add_parts(const float4* first, int count, int stride) {
+  float4 total = first[0];
+#pragma unroll 4
+  for (int i = 1; i < count; ++i) total = total + first[i * stride];
+  return total;
+}
+
+// The tokens of a tile that one thread writes: first, first + step, and so on.
+struct TokenTurns {
+  int first;
+  int step;
+};
+
+// One thread's part of the epilogue: the same quad for several tokens. Eight neighbouring lanes must
+// cover a panel, with the same tokens.
+class QuadWriter {
+ public:
+  // `quad` counts from the first row of the problem's first panel.
+  QC_DEVICE QuadWriter(const Problem& problem, TokenTile tile, int quad)
+      : problem_(problem), epilogue_(problem.epilogue), tile_(tile), panel_(quad / quads_per_panel) {
+    const PanelPlace place = problem.locate(panel_);
+    matrix_ = &problem.matrices[place.matrix];
+    row_ = place.panel * panel_rows + quad % quads_per_panel * 4;
+    rows_ = smaller(4, static_cast<int>(matrix_->w.info.rows) - row_);
+  }
+
+  // load(token, quads) returns the sums of the tile's token, that many quads after this thread's.
+  template <class Load>
+  QC_DEVICE void write(TokenTurns turns, Load load) const {
+    const bool plain =
+        epilogue_.mode == Epilogue::Mode::store && epilogue_.glu.activation.kind == Activation::Kind::none &&
+        epilogue_.y_dtype != QC_F32 && epilogue_.residual.data == nullptr && matrix_->bias.data == nullptr;
+    if (plain && is_vector(matrix_->y, epilogue_.y_dtype)) {
+      const int64_t stride = matrix_->y.stride;
+      auto* y = static_cast<uint16_t*>(matrix_->y.data) + (tile_.first + turns.first) * stride + row_;
+#pragma unroll 2
+      for (int token = turns.first; token < tile_.count; token += turns.step, y += turns.step * stride) {
+        *reinterpret_cast<uint2*>(y) = narrow(load(token, 0));
+      }
+    } else if (!problem_.gated() || panel_ % 2 == 0) {
+      write_in_full(turns, load);
+    }
+  }
+
+ private:
+  template <class Load>
+  QC_DEVICE void write_in_full(TokenTurns turns, Load load) const {
+    const int halves = problem_.gated() ? 2 : 1;
+    const float4 bias = load_quad(matrix_->bias, tile_.expert, row_);
+    float4 up_bias{};
+    if (problem_.gated())
+      up_bias = load_quad(matrix_->bias, tile_.expert, row_ + problem_.panels / 2 * panel_rows);
+    QC_ROLLED
+    for (int turn = turns.first; turn < tile_.count; turn += turns.step) {
+      const int token = tile_.first + turn;
+      const float4 residual = load_quad(epilogue_.residual, token, row_);
+      const float scale = epilogue_.token_scale != nullptr ? epilogue_.token_scale[token] : 1;
+      float4 sums{};
+      float4 up{};
+      QC_ROLLED
+      for (int half = halves - 1; half >= 0; --half) {
+        const float4 part = load(turn, half * quads_per_panel);
+        up = sums;
+        sums = float4{part.x * scale, part.y * scale, part.z * scale, part.w * scale} +
+               (half == 0 ? bias : up_bias);
+      }
+      if (epilogue_.mode == Epilogue::Mode::select) {
+        select(token, sums);
+      } else {
+        store_quad(token, activate(sums, up) + residual);
+      }
+    }
+  }
+
+  QC_DEVICE float4 activate(float4 sums, float4 up) const {
+    if (epilogue_.glu.activation.kind == Activation::Kind::none) return sums;
+    // A plain activation is a gate whose up value is 1.
+    if (!problem_.gated()) up = {1, 1, 1, 1};
+    const Glu& glu = epilogue_.glu;
+    return {glu(sums.x, up.x), glu(sums.y, up.y), glu(sums.z, up.z), glu(sums.w, up.w)};
+  }
+
+  QC_DEVICE void select(int token, float4 logits) const {
+    const Scorer scorer = epilogue_.selection.scorer(token);
+    uint64_t best = 0;
+    QC_ROLLED
+    for (int i = 0; i < rows_; ++i) {
+      best = larger(best, scorer.key(logits.x, row_ + i));
+      logits = rotate(logits);
+    }
+    const uint32_t panel_lanes = 0xFFU << (lane_index() & 24);
+    QC_ROLLED
+    for (int distance = 1; distance < quads_per_panel; distance *= 2)
+      best = larger(best, __shfl_xor_sync(panel_lanes, best, distance));
+    if (row_ % panel_rows == 0) epilogue_.selection.keys[int64_t{token} * problem_.panels + panel_] = best;
+  }
+
+  // Lets a rolled loop walk through a quad without indexing registers.
+  QC_DEVICE static float4 rotate(float4 quad) { return {quad.y, quad.z, quad.w, quad.x}; }
+
+  QC_DEVICE bool is_vector(const Rows& rows, qc_dtype dtype) const {
+    return rows_ == 4 && rows.stride % 4 == 0 &&
+           (reinterpret_cast<uintptr_t>(rows.data) & (4 * float_bytes(dtype) - 1)) == 0;
+  }
+
+  QC_DEVICE uint2 narrow(float4 quad) const {
+    if (epilogue_.y_dtype == QC_F16) return {F16::pack(quad.x, quad.y), F16::pack(quad.z, quad.w)};
+    return {BF16::pack(quad.x, quad.y), BF16::pack(quad.z, quad.w)};
+  }
+
+  // Zeros when there is no such tensor.
+  QC_DEVICE float4 load_quad(const Rows& rows, int index, int column) const {
+    float4 quad{};
+    if (rows.data == nullptr || rows_ <= 0) return quad;
+    const int64_t first = index * rows.stride + column;
+    if (epilogue_.dtype != QC_F32 && is_vector(rows, epilogue_.dtype)) {
+      const uint2 pairs = *reinterpret_cast<const uint2*>(static_cast<const uint16_t*>(rows.data) + first);
+      const auto widen = [&](uint16_t half) {
+        return epilogue_.dtype == QC_F16 ? f16_to_float(half) : bf16_to_float(half);
+      };
+      return {widen(pairs.x), widen(pairs.x >> 16), widen(pairs.y), widen(pairs.y >> 16)};
+    }
+    QC_ROLLED
+    for (int i = 0; i < 4; ++i) {
+      quad.x = load_float(rows.data, epilogue_.dtype, first + smaller(i, rows_ - 1));
+      quad = rotate(quad);
+    }
+    return quad;
+  }
+
+  QC_DEVICE void store_quad(int token, float4 quad) const {
+    const Rows& y = matrix_->y;
+    const int64_t first = token * y.stride + row_;
+    if (!is_vector(y, epilogue_.y_dtype)) {
+      QC_ROLLED
+      for (int i = 0; i < rows_; ++i) {
+        store_float(y.data, epilogue_.y_dtype, first + i, quad.x);
+        quad = rotate(quad);
+      }
+    } else if (epilogue_.y_dtype == QC_F32) {
+      *reinterpret_cast<float4*>(static_cast<float*>(y.data) + first) = quad;
+    } else {
+      *reinterpret_cast<uint2*>(static_cast<uint16_t*>(y.data) + first) = narrow(quad);
+    }
+  }
+
+  const Problem& problem_;
+  const Epilogue& epilogue_;
+  const Matrix* matrix_;
+  TokenTile tile_;
+  int panel_;
+  int row_;
+  int rows_;  // that exist, of the quad's four
+};
+
+}  // namespace qc::sdk::detail

@@ -1,0 +1,160 @@
+// y = x * transpose(W) for up to 16 tokens at a time, bound by reading W.
+//
+//   W: global -> ring -decode-> registers -+
+//   x: global -> ring -ldmatrix------------+-> mma.sync -> f32 sums -> ring -> y
+//
+// A block walks through its share of the panels in passes. In each stage of a pass, every consumer warp
+// multiplies one slab of one panel. Sums meet in a fixed order: first the warps', then those of a
+// cluster's blocks. A block that takes half an SM lets the next launch start beside it and fill its own
+// ring with weights, so memory does not go idle between launches.
+#pragma once
+
+#include <quixicore/sdk/cuda/cluster.cuh>
+#include <quixicore/sdk/detail/epilogue.cuh>
+#include <quixicore/sdk/detail/stream_producers.cuh>
+#include <quixicore/sdk/detail/warp_product.cuh>
+
+namespace qc::sdk::detail {
+
+template <class F, class T, int TokenTiles>
+struct StreamWorker : StreamBlock {
+  using L = Layout<F>;
+  using StreamBlock::StreamBlock;
+
+  // Where the blocks of a cluster send the sums of this block's tokens.
+  QC_DEVICE float4* inbox() const { return reinterpret_cast<float4*>(shared + StreamConfig::barrier_bytes); }
+  QC_DEVICE Barrier inbox_full() const { return {shared_address(inbox()) - 8}; }
+
+  QC_DEVICE void consume(int warp) {
+    const int panel = warp % config.panel_warps;
+    const int slab = warp / config.panel_warps;
+    const int quad = threadIdx.x % (config.panel_warps * quads_per_panel);
+    const TokenTurns turns{static_cast<int>(threadIdx.x) / (config.panel_warps * quads_per_panel),
+                           4 * config.slab_warps};
+    while (next_pass()) {
+      open_inbox();
+      wait_for_previous_kernel();
+      WarpProduct<F, T, TokenTiles> product;
+      multiply(panel, slab, product);
+
+      ring.wait_full();
+      const int stride = sums_stride(config.panel_warps);
+      product.store(reinterpret_cast<float*>(stage()) + slab * config.tokens * stride + panel * panel_rows,
+                    stride, tile.count);
+      sync_threads<1>(32 * config.consumer_warps());
+      if (quad < panels * quads_per_panel) store_sums(quad, turns);
+      fence_async_proxy();
+      // Tells ptxas that the warp has converged, which saves 15 registers in the main loop.
+      sync_threads<1>(32 * config.consumer_warps());
+      ring.release();
+      ring.advance();
+    }
+  }
+
+ private:
+  QC_DEVICE void multiply(int panel, int slab, WarpProduct<F, T, TokenTiles>& product) {
+    const int stage_units = config.slab_warps / L::slabs_per_unit;
+    const int weights_offset = panel * config.panel_bytes + slab / L::slabs_per_unit * L::unit_bytes;
+    // Lanes past the last token reread it; their sums are dropped.
+    int x_offsets[TokenTiles];
+    QC_UNROLL
+    for (int i = 0; i < TokenTiles; ++i) {
+      const int token = smaller(8 * i + lane_index() % 8, tile.count - 1);
+      x_offsets[i] =
+          config.x_offset + token * config.x_stride + slab * slab_length * 2 + lane_index() / 8 * 16;
+    }
+    const Place corner = problem.corner(tile.expert, first_panel + panel);
+    QC_ROLLED
+    for (int first = units.begin; first < units.end; first += stage_units) {
+      ring.wait_full();
+      const int unit = first + slab / L::slabs_per_unit;
+      if (panel < panels && unit < units.end) {
+        QC_UNROLL
+        for (int i = 0; i < 2; ++i) {
+          product.tiles[i].load(stage() + weights_offset + i * L::tile_bytes, slab % L::slabs_per_unit,
+                                corner.moved(i * tile_rows, unit * L::unit_length));
+        }
+        product.multiply([&](int token_tile, int step) {
+          return shared_address(stage()) + x_offsets[token_tile] + step * 32;
+        });
+      }
+      ring.release();
+      ring.advance();
+    }
+  }
+
+  // Before anything is sent, all blocks of the cluster must have set up their barriers. A cluster makes a
+  // single pass, and its blocks take turns at the tokens.
+  QC_DEVICE void open_inbox() const {
+#if __CUDA_ARCH__ >= 900
+    if (config.split_bits == 0) return;
+    const int own_tokens = (tile.count - blockIdx.x + config.splits() - 1) >> config.split_bits;
+    if (threadIdx.x == 0)
+      inbox_full().arrive_expecting(own_tokens * panels * config.splits() * panel_rows * 4);
+    cluster_wait();
+#endif
+  }
+
+  // The stage holds [slab warp][token][row].
+  QC_DEVICE void store_sums(int quad, TokenTurns turns) const {
+    const float4* parts = reinterpret_cast<const float4*>(stage()) + quad;
+    int token_stride = sums_stride(config.panel_warps) / 4;
+    int part_stride = config.tokens * token_stride;
+    int part_count = config.slab_warps;
+    const QuadWriter writer(problem, tile, first_panel * quads_per_panel + quad);
+#if __CUDA_ARCH__ >= 900
+    if (config.split_bits > 0) {
+      const int row_quads = config.panel_warps * quads_per_panel;
+      QC_ROLLED
+      for (int token = turns.first; token < tile.count; token += turns.step) {
+        const float4* slot =
+            inbox() + blockIdx.x * config.inbox_quads + (token >> config.split_bits) * row_quads + quad;
+        send_to_block(token & (config.splits() - 1), shared_address(slot),
+                      add_parts(parts + token * token_stride, part_count, part_stride), inbox_full());
+      }
+      inbox_full().wait(0);
+      parts = inbox() + quad;
+      token_stride = row_quads;
+      part_stride = config.inbox_quads;
+      part_count = config.splits();
+      turns = {(turns.first << config.split_bits) + static_cast<int>(blockIdx.x),
+               turns.step << config.split_bits};
+    }
+#endif
+    writer.write(turns, [&](int token, int quads) {
+      return add_parts(parts + (token >> config.split_bits) * token_stride + quads, part_count, part_stride);
+    });
+  }
+};
+
+// The grid is (splits, teams).
+template <class F, class T, int TokenTiles>
+__global__ void __launch_bounds__(32 * StreamConfig::max_warps, 1)
+    stream_gemm(const __grid_constant__ Problem problem, const __grid_constant__ StreamConfig config) {
+  extern __shared__ __align__(128) uint8_t stream_shared[];
+  let_next_kernel_start();
+  StreamWorker<F, T, TokenTiles> worker(problem, config, stream_shared);
+  const int warp = warp_index();
+  const int consumers = config.consumer_warps();
+  if (warp == 0) {
+    if (threadIdx.x == 0) worker.inbox_full().init(1);
+    worker.ring.init((config.bulk_copies ? 1 : 32) + 32 * config.token_warps, consumers);
+  }
+  __syncthreads();
+#if __CUDA_ARCH__ >= 900
+  if (config.split_bits > 0) cluster_arrive();
+#endif
+  if (problem.block_expert != nullptr) wait_for_previous_kernel();
+  if (warp < consumers) {
+    worker.consume(warp);
+  } else if (warp == consumers) {
+    worker.template produce_weights<Layout<F>>();
+  } else {
+    worker.template produce_tokens<Layout<F>>(warp - consumers - 1);
+  }
+  // A block with no work stays too. If it left, the next launch would put two blocks on its SM.
+  wait_for_previous_kernel();
+  wait_for_all_copies();
+}
+
+}  // namespace qc::sdk::detail

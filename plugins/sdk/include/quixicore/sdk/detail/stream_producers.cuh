@@ -1,0 +1,148 @@
+// The streaming kernel's schedule, and the warps that fill its ring. See stream_gemm.cuh.
+#pragma once
+
+#include <quixicore/sdk/cuda/pipeline.cuh>
+#include <quixicore/sdk/detail/configs.hpp>
+#include <quixicore/sdk/detail/problem.hpp>
+
+namespace qc::sdk::detail {
+
+// A warp's view of its block. Every warp walks through the same passes and stages by itself.
+struct StreamBlock {
+  const Problem& problem;
+  const StreamConfig& config;
+  uint8_t* shared;
+  Ring ring;
+  Share units;
+
+  // The current pass.
+  TokenTile tile;
+  int first_panel;
+  int panels;
+
+  QC_DEVICE StreamBlock(const Problem& launched, const StreamConfig& launch, uint8_t* memory)
+      : problem(launched), config(launch), shared(memory), ring(shared_address(memory), launch.stages) {
+    const int granule = problem.panel_granule();
+    const Share share =
+        share_of(problem.token_tiles(config.tokens) * (problem.panels / granule), config.teams, blockIdx.y);
+    next_ = share.begin * granule;
+    end_ = share.end * granule;
+    units.begin = problem.units * blockIdx.x >> config.split_bits;
+    units.end = problem.units * (blockIdx.x + 1) >> config.split_bits;
+  }
+
+  QC_DEVICE bool next_pass() {
+    while (next_ < end_) {
+      tile = problem.token_tile(config.tokens, next_ / problem.panels);
+      first_panel = next_ % problem.panels;
+      panels = smaller<int>(end_ - next_, problem.panels - first_panel);
+      if (tile.count > 0) panels = smaller(panels, config.panel_warps);
+      next_ += panels;
+      if (tile.count > 0) return true;
+    }
+    return false;
+  }
+
+  QC_DEVICE uint8_t* stage() const {
+    return shared + config.stages_offset + ring.stage() * config.stage_bytes;
+  }
+
+  // Each pass ends in an empty stage, in which the consumers add up their sums.
+  template <class L>
+  QC_DEVICE void produce_weights() {
+    if (!problem.constant_weights) wait_for_previous_kernel();
+    const int stage_units = config.slab_warps / L::slabs_per_unit;
+    while (next_pass()) {
+      // Lane i follows panel i.
+      const uint8_t* from =
+          problem.panel_data(tile.expert, first_panel + smaller(lane_index(), panels - 1), L::unit_bytes) +
+          int64_t{units.begin} * L::unit_bytes;
+      QC_ROLLED
+      for (int unit = units.begin;; unit += stage_units, from += config.panel_bytes) {
+        copy_weights(from, clamped(units.end - unit, 0, stage_units) * L::unit_bytes);
+        if (unit >= units.end) break;
+      }
+    }
+  }
+
+  template <class L>
+  QC_DEVICE void produce_tokens(int warp) {
+    const int stage_length = config.slab_warps * slab_length;
+    const int end = units.end * L::unit_length;
+    while (next_pass()) {
+      const uint16_t* x =
+          static_cast<const uint16_t*>(problem.x.data) + (tile.first + warp) * problem.x.stride;
+      wait_for_previous_kernel();
+      QC_ROLLED
+      for (int first = units.begin * L::unit_length;; first += stage_length) {
+        ring.wait_empty();
+        if (first < end) copy_tokens(warp, x, first, smaller(stage_length, end - first));
+        ring.full().arrive_after_copies();
+        ring.advance();
+        if (first >= end) break;
+      }
+    }
+  }
+
+ private:
+  QC_DEVICE void copy_weights(const uint8_t* own_panel, int bytes) {
+    ring.wait_empty();
+    const uint32_t to = shared_address(stage());
+    if (config.bulk_copies) {
+#if __CUDA_ARCH__ >= 900
+      if (lane_index() == 0) ring.full().arrive_expecting(panels * bytes);
+      __syncwarp();
+      if (lane_index() < panels && bytes > 0) {
+        copy_bulk(to + lane_index() * config.panel_bytes, own_panel, bytes, ring.full(),
+                  cache_policy(Reuse::none));
+      }
+      __syncwarp();
+#endif
+    } else {
+      QC_ROLLED
+      for (int panel = 0; panel < panels; ++panel) {
+        const uint8_t* from = pointer_of_lane(own_panel, panel);
+#pragma unroll 4
+        for (int at = lane_index() * 16; at < bytes; at += 512)
+          copy_async(to + panel * config.panel_bytes + at, from + at);
+      }
+      ring.full().arrive_after_copies();
+    }
+    ring.advance();
+  }
+
+  QC_DEVICE void copy_tokens(int warp, const uint16_t* x, int first, int length) const {
+    const uint32_t row = shared_address(stage()) + config.x_offset + warp * config.x_stride;
+    const auto for_each_token = [&](uint32_t to, const uint16_t* from, auto copy) {
+#pragma unroll 4
+      for (int token = warp; token < tile.count; token += config.token_warps) {
+        copy(to, from);
+        to += config.token_warps * config.x_stride;
+        from += config.token_warps * problem.x.stride;
+      }
+    };
+#if __CUDA_ARCH__ >= 900
+    if (config.x_bulk && first + length <= problem.cols) {
+      if (elect_one()) {
+        if (warp == 0) ring.full().expect(2 * length * tile.count);
+        for_each_token(row, x + first, [&](uint32_t to, const uint16_t* from) {
+          copy_bulk(to, from, 2 * length, ring.full(), cache_policy(Reuse::likely));
+        });
+      }
+      __syncwarp();
+      return;
+    }
+#endif
+    QC_ROLLED
+    for (int at = lane_index() * 8; at < length; at += 256) {
+      // Columns past K become zeros, since padded weights times stale bytes could be NaN.
+      const bool valid = first + at < problem.cols;
+      for_each_token(row + at * 2, x + (valid ? first + at : 0),
+                     [&](uint32_t to, const uint16_t* from) { copy_async(to, from, valid); });
+    }
+  }
+
+  uint32_t next_, end_;  // count panels, through all token tiles
+};
+
+}  // namespace qc::sdk::detail

@@ -1,0 +1,135 @@
+// What a format's functions are handed: a block to read, or floats to encode and a block to write.
+#pragma once
+
+#include <quixicore/sdk/numbers.hpp>
+
+namespace qc::sdk {
+
+inline constexpr int max_planes = 4;
+
+// One expert's part of a plane.
+struct Plane {
+  void* data;  // null when an optional plane is absent
+  qc_dtype dtype;
+
+  [[nodiscard]] QC_HD bool present() const { return data != nullptr; }
+  // For planes of f16, bf16 or f32.
+  [[nodiscard]] QC_HD float get(int64_t index) const { return load_float(data, dtype, index); }
+  QC_HD void put(int64_t index, float value) const { store_float(data, dtype, index, value); }
+};
+
+// The logical shape and the planes of some weights.
+struct WeightsInfo {
+  int64_t rows;
+  int64_t cols;
+  Plane planes[max_planes];
+  int64_t plane_expert_bytes[max_planes];
+};
+
+// Where a block lies in its weights.
+struct Place {
+  const WeightsInfo* weights;
+  int64_t expert;
+  int64_t row;
+  int64_t column;  // of the block's first weight
+
+  [[nodiscard]] QC_HD int64_t rows() const { return weights->rows; }
+  [[nodiscard]] QC_HD int64_t cols() const { return weights->cols; }
+
+  [[nodiscard]] QC_HD Place moved(int64_t down, int64_t right) const {
+    return {weights, expert, row + down, column + right};
+  }
+
+  // By position in the format's `planes`.
+  [[nodiscard]] QC_HD Plane plane(int index) const {
+    Plane part = weights->planes[index];
+    if (part.present())
+      part.data = static_cast<char*>(part.data) + expert * weights->plane_expert_bytes[index];
+    return part;
+  }
+};
+
+// A block's bytes other than its codes, addressed by their canonical offsets.
+class Block : public Place {
+ public:
+  // Prepared weights keep the codes elsewhere, so bytes from `gap_begin` on lie `gap_bytes` earlier. The
+  // last three arguments are constants, which the compiler folds away.
+  QC_HD Block(const Place& place, const uint8_t* bytes, int gap_begin = 0, int gap_bytes = 0,
+              int alignment = 1)
+      : Place(place), bytes_(bytes), gap_begin_(gap_begin), gap_bytes_(gap_bytes), alignment_(alignment) {
+#ifdef __CUDA_ARCH__
+    if (alignment == 16) head_ = *reinterpret_cast<const uint4*>(bytes);
+#endif
+  }
+
+  [[nodiscard]] QC_HD uint32_t u8(int offset) const { return word<uint8_t>(offset); }
+  [[nodiscard]] QC_HD int i8(int offset) const { return word<int8_t>(offset); }
+  [[nodiscard]] QC_HD uint32_t u16(int offset) const { return word<uint16_t>(offset); }
+  [[nodiscard]] QC_HD uint32_t u32(int offset) const { return word<uint32_t>(offset); }
+  [[nodiscard]] QC_HD float f16(int offset) const { return f16_to_float(word<uint16_t>(offset)); }
+
+ private:
+  template <class Word>
+  [[nodiscard]] QC_HD Word word(int offset) const {
+    constexpr int size = sizeof(Word);
+    const int at = gap_begin_ == 0 || offset >= gap_begin_ ? offset - gap_bytes_ : offset;
+#ifdef __CUDA_ARCH__
+    if (alignment_ == 16 && size == 4 && at % 4 == 0 && at < 16) {
+      return (at & 8) != 0 ? ((at & 4) != 0 ? head_.w : head_.z) : ((at & 4) != 0 ? head_.y : head_.x);
+    }
+#endif
+    if (alignment_ % size == 0 && at % size == 0) return *reinterpret_cast<const Word*>(bytes_ + at);
+    Word value = 0;
+    memcpy(&value, bytes_ + at, size);
+    return value;
+  }
+
+  const uint8_t* bytes_;
+  int gap_begin_;
+  int gap_bytes_;
+  int alignment_;
+#ifdef __CUDA_ARCH__
+  uint4 head_{};  // The first four words, in one load that is dropped if none is used.
+#endif
+};
+
+// One expert's dense weights.
+struct DenseMatrix {
+  const void* data;
+  qc_dtype dtype;
+  int64_t row_stride;
+
+  [[nodiscard]] QC_HD float at(int64_t row, int64_t column) const {
+    return load_float(data, dtype, row * row_stride + column);
+  }
+};
+
+// The input of an encoder.
+struct Source : Place {
+  const float* values;      // the block's weights, all finite
+  const float* importance;  // one for each of them, or null
+  DenseMatrix matrix;       // for encoders that look beyond their block
+};
+
+// The output of an encoder: canonical bytes that start as zeros.
+template <class Format>
+struct BlockWriter {
+  uint8_t* bytes;
+
+  // All the block's codes, in the order of its weights.
+  QC_HD void codes(const uint8_t* values) const {
+    QC_ROLLED
+    for (int first = 0; first < Format::block_length; first += 16) {
+      for (int i = 0; i < 16; ++i) Format::Codes::put(bytes, first + i, values[first + i]);
+    }
+  }
+  QC_HD void u8(int offset, uint32_t value) const { bytes[offset] = static_cast<uint8_t>(value); }
+  // Saturates, so that a block of huge weights still decodes to finite values.
+  QC_HD void f16(int offset, float value) const {
+    const uint16_t half = float_to_f16(clamped(value, -f16_max, f16_max));
+    u8(offset, half);
+    u8(offset + 1, half >> 8);
+  }
+};
+
+}  // namespace qc::sdk

@@ -1,0 +1,76 @@
+// Where a block keeps its codes. A field has `bits` per entry, starts at byte `begin`, and offers
+// get(block, i) and put(block, i, entry); put expects the field's bytes to start as zeros.
+#pragma once
+
+#include <quixicore/sdk/numbers.hpp>
+
+namespace qc::sdk {
+
+// Entries striped over runs of `Run` bytes: a run's first `Run` entries are the lowest bits of its bytes,
+// the next `Run` entries the next bits, and so on. Run = 1 is plain order, low bits first.
+template <int Offset, int Bits, int Run = 1>
+struct Striped {
+  static_assert(Bits == 1 || Bits == 2 || Bits == 4 || Bits == 8,
+                "Striped entries have 1, 2, 4 or 8 bits: use Joined or BitStream for other widths");
+  static constexpr int begin = Offset;
+  static constexpr int bits = Bits;
+
+  QC_HD static constexpr uint32_t byte_of(uint32_t i) {
+    return Offset + i / (Run * 8 / Bits) * Run + i % Run;
+  }
+  QC_HD static constexpr int shift_of(uint32_t i) { return static_cast<int>(i / Run % (8 / Bits)) * Bits; }
+
+  QC_HD static uint32_t get(const uint8_t* block, int i) {
+    return bit_field(block[byte_of(i)], shift_of(i), Bits);
+  }
+  QC_HD static void put(uint8_t* block, int i, uint32_t entry) {
+    block[byte_of(i)] |= static_cast<uint8_t>(entry << shift_of(i));
+  }
+};
+
+// Entries back to back in one little-endian integer, crossing bytes where they must.
+template <int Offset, int Bits>
+struct BitStream {
+  static constexpr int begin = Offset;
+  static constexpr int bits = Bits;
+
+  QC_HD static uint32_t get(const uint8_t* block, int i) {
+    const uint8_t* at = block + Offset + i * Bits / 8;
+    const int shift = i * Bits % 8;
+    return bit_field(at[0] | (shift + Bits > 8 ? at[1] << 8 : 0), shift, Bits);
+  }
+  QC_HD static void put(uint8_t* block, int i, uint32_t entry) {
+    uint8_t* at = block + Offset + i * Bits / 8;
+    const int shift = i * Bits % 8;
+    at[0] |= static_cast<uint8_t>(entry << shift);
+    if (shift + Bits > 8) at[1] |= static_cast<uint8_t>(entry >> (8 - shift));
+  }
+};
+
+// Entries whose low and high bits lie in two neighbouring fields.
+template <class Low, class High>
+struct Joined {
+  static constexpr int begin = smaller(Low::begin, High::begin);
+  static constexpr int bits = Low::bits + High::bits;
+
+  QC_HD static uint32_t get(const uint8_t* block, int i) {
+    return Low::get(block, i) | High::get(block, i) << Low::bits;
+  }
+  QC_HD static void put(uint8_t* block, int i, uint32_t entry) {
+    Low::put(block, i, bit_field(entry, 0, Low::bits));
+    High::put(block, i, entry >> Low::bits);
+  }
+};
+
+// Two's complement entries, presented with half the range added: 8-bit ones go with Integer<128>.
+template <class Field>
+struct TwosComplement {
+  static constexpr int begin = Field::begin;
+  static constexpr int bits = Field::bits;
+  static constexpr uint32_t sign = 1U << (bits - 1);
+
+  QC_HD static uint32_t get(const uint8_t* block, int i) { return Field::get(block, i) ^ sign; }
+  QC_HD static void put(uint8_t* block, int i, uint32_t entry) { Field::put(block, i, entry ^ sign); }
+};
+
+}  // namespace qc::sdk

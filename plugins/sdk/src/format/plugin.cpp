@@ -1,0 +1,54 @@
+// A format's CPU code and its plugin's entry point.
+#include QC_FORMAT_HEADER
+
+#include "../shared/format_code.hpp"
+
+namespace qc::sdk::detail {
+namespace {
+
+template <class F>
+FormatCode instantiate() {
+  FormatCode code{};
+  code.name = QC_PLUGIN_NAME;
+  code.geometry = Layout<F>::geometry();
+  code.decode = [](const PackedWeights& w, int64_t expert, int64_t row, int64_t column, int count,
+                   float* out) {
+    for (int i = 0; i < count; i += 16) decode_run<F, 16>(w, expert, row, column + i, out + i);
+  };
+  code.prepare_tile = [](const Rearranging& job, int64_t expert, int64_t row, int64_t column) {
+    for (int lane = 0; lane < 32; ++lane) prepare_lane<F>(job, expert, row, column, lane);
+  };
+  code.unprepare_row = [](const Rearranging& job, int64_t expert, int64_t row) {
+    for (int64_t column = 0; column < job.canonical.info.cols; column += F::block_length)
+      unprepare_block<F>(job, expert, row, column);
+  };
+  if constexpr (HasEncoder<F>) {
+    code.encode_row = [](const Encoding& job, int64_t expert, int64_t row) {
+      for (int64_t column = 0; column < job.packed.info.cols; column += F::block_length) {
+        if (!encode_block<F>(job, expert, row, column)) return false;
+      }
+      return true;
+    };
+  }
+  if constexpr (HasPlanes<F>) {
+    static_assert(std::size(F::planes) <= max_planes, "a format has at most 4 planes");
+    code.planes = F::planes;
+    code.plane_count = std::size(F::planes);
+  }
+  if constexpr (FitsPlanes<F>) {
+    code.plane_tasks = F::plane_tasks;
+    code.fit_planes = fit_planes<F>;
+  }
+  return code;
+}
+
+}  // namespace
+
+const FormatCode& format_code() {
+  static const FormatCode code = instantiate<QcPluginFormat>();
+  return code;
+}
+
+}  // namespace qc::sdk::detail
+
+QC_PLUGIN(plugin) { qc::sdk::detail::add_format_operations(plugin); }

@@ -1,0 +1,75 @@
+// The arguments of quantize, dequantize, prepare and unprepare, for the kernels of both devices.
+#pragma once
+
+#include "format_code.hpp"
+
+namespace qc::sdk::detail {
+
+inline PackedWeights packed_weights(const qc_weights& weights) {
+  const Geometry& geometry = format_code().geometry;
+  const bool prepared = weights.layout != QC_CANONICAL;
+  PackedWeights packed{{weights.rows, weights.cols, {}, {}},
+                       static_cast<uint8_t*>(weights.data),
+                       weights.experts,
+                       prepared ? geometry.prepared_bytes(weights.rows, weights.cols)
+                                : weights.rows * geometry.row_bytes(weights.cols),
+                       prepared};
+  for (uint64_t i = 0; i < weights.plane_count; ++i) {
+    if (weights.planes[i].kind != QC_ARG_TENSOR) continue;
+    const qc_tensor& plane = *weights.planes[i].value.tensor;
+    packed.info.planes[i] = {plane.data, plane.dtype};
+    if (weights.experts > 1) packed.info.plane_expert_bytes[i] = plane.strides[0] * dtype_bytes(plane.dtype);
+  }
+  return packed;
+}
+
+// For quantize and dequantize.
+class DenseArguments : public Kernel {
+ protected:
+  explicit DenseArguments(const Planning& planning) : w_(planning.slot("w")), dense_(planning.slot("dense")) {
+    static_cast<void>(planning.slot("dtype"));  // The tensor carries it.
+  }
+
+  [[nodiscard]] PackedWeights packed(const Call& call) const { return packed_weights(*call.weights(w_)); }
+
+  [[nodiscard]] DenseWeights dense(const Call& call) const {
+    const qc_tensor& tensor = *call.tensor(dense_);
+    return {tensor.data, tensor.dtype, tensor.rank == 3 ? tensor.strides[0] : 0,
+            tensor.strides[tensor.rank - 2]};
+  }
+
+ private:
+  Slot w_, dense_;
+};
+
+class EncodingArguments : public DenseArguments {
+ protected:
+  explicit EncodingArguments(const Planning& planning)
+      : DenseArguments(planning), importance_(planning.slot("importance")) {}
+
+  [[nodiscard]] Encoding job(const Call& call) const {
+    return {dense(call), call.data<const float>(importance_), packed(call)};
+  }
+
+ private:
+  Slot importance_;
+};
+
+// For prepare and unprepare.
+class RearrangingArguments : public Kernel {
+ protected:
+  explicit RearrangingArguments(const Planning& planning)
+      : canonical_(planning.slot("canonical")),
+        prepared_(planning.slot("prepared")),
+        row_begin_(planning.slot("row_begin")) {}
+
+  [[nodiscard]] Rearranging job(const Call& call) const {
+    return {packed_weights(*call.weights(canonical_)), packed_weights(*call.weights(prepared_)),
+            call.integer(row_begin_)};
+  }
+
+ private:
+  Slot canonical_, prepared_, row_begin_;
+};
+
+}  // namespace qc::sdk::detail

@@ -1,0 +1,38 @@
+// The seam between the code that is compiled once and the code that is compiled for each format (../format).
+#pragma once
+
+#include <quixicore/sdk/detail/codec.hpp>
+#include <quixicore/sdk/detail/format_kernels.hpp>
+#include <quixicore/sdk/plugin.hpp>
+
+namespace qc::sdk::detail {
+
+struct FormatCode {
+  const char* name;
+  Geometry geometry;
+  const char* const* planes;
+  int plane_count;
+
+  // `count` and `column` are multiples of 16.
+  void (*decode)(const PackedWeights& w, int64_t expert, int64_t row, int64_t column, int count, float* out);
+  void (*prepare_tile)(const Rearranging& job, int64_t expert, int64_t row, int64_t column);
+  void (*unprepare_row)(const Rearranging& job, int64_t expert, int64_t row);
+
+  // Null without an encoder. Returns false when the row or the importance is not finite.
+  bool (*encode_row)(const Encoding& job, int64_t expert, int64_t row);
+  // Null unless the encoder fills planes.
+  int64_t (*plane_tasks)(int64_t rows, int64_t cols);
+  void (*fit_planes)(const Encoding& job, int64_t expert, int64_t task);
+};
+
+// The plugin's format.
+const FormatCode& format_code();
+
+// Registers it, with all the operations that the SDK builds for a format.
+void add_format_operations(Plugin& plugin);
+void add_cpu_codec(Plugin& plugin);
+void add_cpu_gemm(Plugin& plugin);
+void add_cuda_codec(Plugin& plugin);
+void add_cuda_gemm(Plugin& plugin);
+
+}  // namespace qc::sdk::detail

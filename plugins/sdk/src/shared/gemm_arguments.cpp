@@ -1,0 +1,181 @@
+#include "gemm_arguments.hpp"
+
+#include "codec_arguments.hpp"
+
+namespace qc::sdk::detail {
+namespace {
+
+// Kernels count tokens, rows and columns in 32 bits, with room to round up; offsets have 64.
+int32_t extent(const Planning& planning, const char* name) {
+  constexpr int64_t most = 1 << 29;
+  const int64_t value = planning.integer(name);
+  if (value > most) {
+    throw Error(QC_INVALID_SHAPE, std::string(name) + " is " + std::to_string(value) +
+                                      "; the matmul kernels take at most " + std::to_string(most));
+  }
+  return static_cast<int32_t>(value);
+}
+
+Activation activation_named(std::string_view name) {
+  if (name == "gelu_tanh" || name == "geglu") return Activation::gelu_tanh();
+  if (name == "gelu_erf" || name == "geglu_erf") return {Activation::Kind::gelu_erf};
+  if (name == "reglu") return {Activation::Kind::relu};
+  if (name == "swiglu") return Activation::swish();
+  if (name == "geglu_quick") return Activation::swish(1.702F);
+  if (name == "none") return {};
+  throw Error(QC_NOT_IMPLEMENTED, "this plugin does not know the activation " + std::string(name));
+}
+
+Glu planned_glu(const Planning& planning) {
+  const Glu clamping{Activation::swish(static_cast<float>(planning.real("alpha"))),
+                     static_cast<float>(planning.real("limit")), 1};
+  const std::string mode = planning.text("mode");
+  return mode == "swiglu_oai" ? clamping : Glu{activation_named(mode)};
+}
+
+Rows rows_of(const qc_tensor* tensor) {
+  if (tensor == nullptr) return {};
+  return {tensor->data, tensor->rank == 2 ? tensor->strides[0] : 0};
+}
+
+}  // namespace
+
+GemmKernel::GemmKernel(const Planning& planning) {
+  const std::string_view operation = planning.raw().operation;
+  const bool grouped = operation.starts_with("moe_");
+  request_.geometry = format_code().geometry;
+  request_.tokens = extent(planning, grouped ? "C" : "M");
+  request_.cols = extent(planning, "K");
+  request_.gated = operation == "qgemm_glu" || operation == "moe_grouped_qswiglu";
+  request_.variant = variant_named(planning.text("variant"));
+  request_.batch_invariant = planning.integer("batch_invariant") != 0;
+
+  fixed_.cols = request_.cols;
+  fixed_.units = static_cast<int32_t>(request_.geometry.units(request_.cols));
+  fixed_.epilogue.dtype = fixed_.epilogue.y_dtype = planning.dtype("dtype");
+  x_ = planning.slot(grouped ? "xs" : "x");
+  if (grouped) {
+    block_expert_ = planning.slot("block_expert");
+    request_.block_tokens = fixed_.block_tokens = extent(planning, "block");
+  } else if (operation != "qgemm_multi") {
+    perm_ = planning.slot("perm");
+  }
+  if (request_.gated) {
+    fixed_.epilogue.mode = Epilogue::Mode::gate;
+    fixed_.epilogue.glu = planned_glu(planning);
+  }
+  if (operation == "qgemm") {
+    residual_ = planning.slot("residual");
+    fixed_.epilogue.glu.activation = activation_named(planning.text("activation"));
+  }
+  if (operation == "qgemm_multi") {
+    plan_matrices(planning);
+    return;
+  }
+  if (operation == "qgemm_select") plan_selection(planning);
+  request_.rows = request_.gated ? 2 * extent(planning, "I") : extent(planning, "N");
+  matrices_.push_back(
+      {planning.slot("w"), planning.slot("bias"), top_k_ > 0 ? Slot{} : planning.slot("y"), nullptr});
+}
+
+// Matrices in this plugin's format share a launch. Each of the others gets its own plugin's qgemm.
+void GemmKernel::plan_matrices(const Planning& planning) {
+  for (int i = 0; i < Problem::max_matrices; ++i) {
+    const auto named = [&](const char* stem) { return stem + std::to_string(i); };
+    MatrixSlots slots{planning.slot(named("w").c_str()), planning.slot(named("bias").c_str()),
+                      planning.slot(named("y").c_str()), nullptr};
+    const qc_arg format = planning.value(i == 0 ? "format" : named("format").c_str());
+    if (format.kind == QC_ARG_NONE) continue;
+    const int32_t rows = extent(planning, named("N").c_str());
+    if (std::string_view(format.value.string) == format_code().name) {
+      request_.rows += round_up(rows, panel_rows);
+    } else {
+      const Arg args[] = {{"format", format.value.string},
+                          planning.value("dtype"),
+                          planning.value("variant"),
+                          planning.value("batch_invariant"),
+                          {"M", request_.tokens},
+                          {"N", rows},
+                          {"K", request_.cols}};
+      const qc_planning& raw = planning.raw();
+      const int32_t assume_arch = raw.dry != 0 && raw.gpu != nullptr ? raw.gpu->arch : 0;
+      const qc_plan_request other{QC_PLAN_REQUEST_SIZE, 0,       "qgemm",    raw.device, args,
+                                  std::size(args),      nullptr, assume_arch};
+      qc_plan* plan = nullptr;
+      check_host(host().plan_create(raw.registry, &other, &plan));
+      slots.delegate.reset(plan, host().plan_destroy);
+      workspace_bytes = std::max(workspace_bytes, host().plan_workspace_bytes(plan));
+    }
+    matrices_.push_back(std::move(slots));
+  }
+}
+
+void GemmKernel::plan_selection(const Planning& planning) {
+  top_k_ = extent(planning, "top_k");
+  fixed_.epilogue.mode = Epilogue::Mode::select;
+  fixed_.epilogue.selection.gumbel = planning.integer("gumbel") != 0;
+  selection_ = {planning.slot("temperature"), planning.slot("seed"), planning.slot("offset"),
+                planning.slot("index"), planning.slot("score")};
+}
+
+uint64_t GemmKernel::reserve(uint64_t bytes) {
+  const uint64_t offset = reserved_;
+  reserved_ += round_up<uint64_t>(bytes, QC_WORKSPACE_ALIGNMENT);
+  workspace_bytes = std::max(workspace_bytes, reserved_);
+  return offset;
+}
+
+Selection GemmKernel::selection(const Call& call) const {
+  Selection result = fixed_.epilogue.selection;
+  result.temperatures = call.data<const float>(selection_.temperature);
+  if (result.temperatures == nullptr)
+    result.temperature = static_cast<float>(call.real(selection_.temperature));
+  result.seeds = call.data<const uint32_t>(selection_.seed);
+  if (result.seeds == nullptr) result.seed = static_cast<uint32_t>(call.integer(selection_.seed));
+  result.offsets = call.data<const uint32_t>(selection_.offset);
+  return result;
+}
+
+Selected GemmKernel::selected(const Call& call) const {
+  return {top_k_, call.data<int32_t>(selection_.index), call.data<float>(selection_.score)};
+}
+
+void GemmKernel::run_delegate(const Call& call, const MatrixSlots& slots) const {
+  qc_arg args[] = {call[x_], call[slots.w], call[slots.bias], call[slots.y]};
+  args[1].name = "w";
+  args[2].name = "bias";
+  args[3].name = "y";
+  check_host(host().run(slots.delegate.get(), args, std::size(args), &call.launch()));
+}
+
+void GemmKernel::run(const Call& call) const {
+  const qc_tensor& x = *call.tensor(x_);
+  if (x.shape[0] == 0) return;
+  Problem problem = fixed_;
+  problem.x = rows_of(&x);
+  problem.tokens = static_cast<int32_t>(x.shape[0]);
+  problem.status = call.launch().status;
+  problem.constant_weights = (call.launch().flags & QC_RUN_CONSTANT_WEIGHTS) != 0;
+  if (block_expert_) {
+    problem.block_expert = call.data<const int32_t>(*block_expert_);
+  } else {
+    problem.block_tokens = problem.tokens;
+  }
+  if (residual_) problem.epilogue.residual = rows_of(call.tensor(*residual_));
+  if (top_k_ > 0) problem.epilogue.selection = selection(call);
+
+  for (const MatrixSlots& slots : matrices_) {
+    const qc_weights* w = call.weights(slots.w);
+    if (w == nullptr || w->rows == 0 || slots.delegate) continue;
+    const auto panels = static_cast<int32_t>(ceil_div<int64_t>(w->rows, panel_rows));
+    problem.matrices[problem.matrix_count++] = {packed_weights(*w), rows_of(call.tensor(slots.bias)),
+                                                top_k_ > 0 ? Rows{} : rows_of(call.tensor(slots.y)), panels};
+    problem.panels += panels;
+  }
+  if (problem.matrix_count > 0) multiply(call, problem, perm_ ? call.data<const int32_t>(*perm_) : nullptr);
+  for (const MatrixSlots& slots : matrices_) {
+    if (slots.delegate && call.weights(slots.w) != nullptr) run_delegate(call, slots);
+  }
+}
+
+}  // namespace qc::sdk::detail

@@ -1,0 +1,98 @@
+#include "gemm_choice.hpp"
+
+namespace qc::sdk::detail {
+namespace {
+
+constexpr const char* variant_names[] = {"auto", "stream_sm80", "stream_sm90", "tile_sm80", "tile_sm90"};
+
+Variant pick_variant(const GemmRequest& request, const Target& target) {
+  const Variant stream = target.compiled_arch >= 90 ? Variant::stream_sm90 : Variant::stream_sm80;
+  const Variant tile = target.compiled_arch == 90 ? Variant::tile_sm90 : Variant::tile_sm80;
+  if (request.variant == Variant::automatic) {
+    return request.batch_invariant || request.tile_tokens() > StreamConfig::max_tokens ? tile : stream;
+  }
+  const bool streams = request.variant == Variant::stream_sm80 || request.variant == Variant::stream_sm90;
+  const std::string forced = std::string("variant ") + variant_name(request.variant);
+  if (streams && request.batch_invariant) {
+    throw Error(QC_NOT_IMPLEMENTED, forced + " is not batch invariant; only the tile variants are");
+  }
+  if ((request.variant == Variant::stream_sm90 || request.variant == Variant::tile_sm90) &&
+      request.variant != stream && request.variant != tile) {
+    throw Error(QC_NOT_IMPLEMENTED,
+                forced + " needs a Hopper GPU and a build for 90a; this GPU runs code for sm_" +
+                    std::to_string(target.compiled_arch));
+  }
+  return request.variant;
+}
+
+std::string counted(int64_t count, const char* noun) {
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
+std::string describe_blocks(int64_t blocks, int panels, int tokens, int splits, int shared_bytes) {
+  return counted(blocks, "block") + " of up to " + counted(int64_t{panels} * panel_rows, "row") + " by " +
+         counted(tokens, "token") + (splits > 1 ? ", K split " + std::to_string(splits) + " ways" : "") +
+         ", " + std::to_string(ceil_div(shared_bytes, 1024)) + " KiB of shared memory each";
+}
+
+}  // namespace
+
+Variant variant_named(std::string_view name) {
+  const auto* found = std::find(std::begin(variant_names), std::end(variant_names), name);
+  if (found == std::end(variant_names))
+    throw Error(QC_NOT_IMPLEMENTED, "this plugin has no variant " + std::string(name));
+  return static_cast<Variant>(found - std::begin(variant_names));
+}
+
+const char* variant_name(Variant variant) { return variant_names[static_cast<int>(variant)]; }
+
+GemmChoice choose_gemm(const GemmRequest& request, const Target& target) {
+  GemmChoice choice{};
+  choice.variant = pick_variant(request, target);
+  if (choice.variant == Variant::tile_sm90) {
+    choice.hopper = choose_hopper(request, target);
+  } else if (choice.variant == Variant::tile_sm80) {
+    choice.ampere = choose_ampere(request, target);
+  } else {
+    choice.stream = choose_stream(request, target, choice.variant == Variant::stream_sm90);
+  }
+  return choice;
+}
+
+uint64_t partial_sum_bytes(const GemmRequest& request, const GemmChoice& choice) {
+  if (choice.variant != Variant::tile_sm80 || choice.ampere.splits == 1) return 0;
+  return uint64_t{sizeof(float)} * choice.ampere.splits * request.tokens * request.panels() * panel_rows;
+}
+
+std::string explain_gemm(const GemmRequest& request, const Target& target, const GemmChoice& choice) {
+  std::string why;
+  if (request.variant != Variant::automatic) {
+    why = "the caller forced it";
+  } else if (request.batch_invariant) {
+    why = "batch invariance needs a tile kernel that leaves K whole";
+  } else {
+    why = counted(request.tile_tokens(), "token") +
+          (request.tile_tokens() > StreamConfig::max_tokens ? " exceed" : " fit") +
+          " the streaming kernel's 16";
+  }
+  why += ", and the code is for sm_" + std::to_string(target.compiled_arch) + ": ";
+  if (choice.variant == Variant::tile_sm90) {
+    const HopperConfig& config = choice.hopper;
+    why += "TMA and wgmma, " +
+           describe_blocks(config.teams * request.token_tiles(config.shape.tokens) * config.splits,
+                           config.panels(), config.shape.tokens, config.splits, config.shared_bytes());
+  } else if (choice.variant == Variant::tile_sm80) {
+    const AmpereConfig& config = choice.ampere;
+    why += "cp.async and mma.sync, " +
+           describe_blocks(config.teams * request.token_tiles(config.tokens()) * config.splits,
+                           config.panel_warps, config.tokens(), config.splits, config.shared_bytes());
+  } else {
+    const StreamConfig& config = choice.stream;
+    why += std::string(config.bulk_copies ? "bulk copies" : "cp.async") + " and mma.sync, " +
+           describe_blocks(int64_t{config.teams} * config.splits(), config.panel_warps, config.tokens,
+                           config.splits(), config.shared_bytes());
+  }
+  return why + ". Weights that are not prepared take a slower, plain kernel";
+}
+
+}  // namespace qc::sdk::detail

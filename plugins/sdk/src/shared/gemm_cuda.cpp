@@ -1,0 +1,200 @@
+// Launches the matmul operations: staging if x needs it, a main loop, and whatever must follow it.
+#include <quixicore/sdk/cuda/launch.hpp>
+#include <quixicore/sdk/cuda/tensor_map.hpp>
+
+#include <map>
+
+#include "gemm_arguments.hpp"
+#include "gemm_helpers.hpp"
+
+namespace qc::sdk::detail {
+namespace {
+
+class CudaGemm : public GemmKernel {
+ public:
+  explicit CudaGemm(const Planning& planning)
+      : GemmKernel(planning),
+        gpu_(planning.raw().device.ordinal),
+        plain_(planning, codec_kernels().plain_gemm),
+        score_(planning, codec_kernels().score_panels),
+        stage_(planning, gemm_helpers().stage),
+        add_splits_(planning, gemm_helpers().add_splits),
+        gate_(planning, gemm_helpers().gate),
+        rank_(planning, gemm_helpers().rank) {
+    const auto tokens = static_cast<uint64_t>(request().tokens);
+    const auto rows = static_cast<uint64_t>(request().rows);
+    staged_offset_ = reserve(tokens * request().cols * float_bytes(dtype()));
+    if (dtype() == QC_F32) token_scale_offset_ = reserve(tokens * sizeof(float));
+    if (gates_apart()) gate_offset_ = reserve(tokens * rows * sizeof(float));
+    if (top_k() > 0) keys_offset_ = reserve(tokens * ceil_div<uint64_t>(rows, panel_rows) * sizeof(uint64_t));
+    if (top_k() > 1) candidates_offset_ = reserve(tokens * top_k() * (1 + panel_rows) * sizeof(uint64_t));
+    plan_main_loops(planning);
+  }
+
+ private:
+  struct MainLoop {
+    GemmChoice choice;
+    GpuFunction function;
+  };
+
+  // Gate and up rows meet in one block only if both start at a panel.
+  [[nodiscard]] bool gates_apart() const { return request().gated && request().rows % (2 * panel_rows) != 0; }
+
+  [[nodiscard]] const void* kernel_for(const GemmChoice& choice) const {
+    const qc_dtype operands = dtype() == QC_BF16 ? QC_BF16 : QC_F16;
+#ifdef QC_WITH_SM90A
+    if (choice.variant == Variant::tile_sm90) return hopper_kernel(operands, choice.hopper.shape);
+#endif
+    if (choice.variant == Variant::tile_sm80) return ampere_kernel(operands, choice.ampere.warp_tokens);
+    return stream_kernel(operands, choice.stream.tokens);
+  }
+
+  // Choosing takes too long for a run, so every size up to the bound is settled here.
+  void plan_main_loops(const Planning& planning) {
+    const qc_gpu_info& gpu = *planning.raw().gpu;
+    const Target target{gpu.multiprocessors, gpu.shared_bytes_per_block, gpu.shared_bytes_per_multiprocessor,
+                        plain_.compiled_arch()};
+    GemmRequest sized = request();
+    sized.gated = request().gated && !gates_apart();
+    if (sized.tokens == 0 || sized.rows == 0 || sized.cols == 0) {
+      variant = "plain";
+      reason = "the product is empty";
+      return;
+    }
+    std::map<const void*, GpuFunction> loaded;
+    uint64_t partial_bytes = 0;
+    for (int size = 0; size <= size_class(request().tokens); ++size) {
+      sized.tokens = largest_of_size_class(size);
+      const GemmChoice choice = choose_gemm(sized, target);
+      const void* kernel = kernel_for(choice);
+      loops_.push_back({choice, loaded.try_emplace(kernel, planning, kernel, true).first->second});
+      sized.tokens = std::min(sized.tokens, request().tokens);
+      partial_bytes = std::max(partial_bytes, partial_sum_bytes(sized, choice));
+    }
+    partial_offset_ = reserve(partial_bytes);
+    variant = variant_name(loops_.back().choice.variant);
+    reason = explain_gemm(request(), target, loops_.back().choice);
+  }
+
+  void multiply(const Call& call, Problem& problem, const int32_t* perm) const override {
+    const auto* const matrices_end = problem.matrices + problem.matrix_count;
+    const bool tensor_cores = problem.cols > 0 && std::all_of(std::cbegin(problem.matrices), matrices_end,
+                                                              [](const Matrix& m) { return m.w.prepared; });
+    const Rows given = problem.x;
+    const bool aligned = (reinterpret_cast<uintptr_t>(given.data) | 2 * given.stride) % 16 == 0 &&
+                         given.stride >= problem.cols;
+    if (perm != nullptr || (tensor_cores && (dtype() == QC_F32 || !aligned)))
+      stage(call, problem, perm, tensor_cores);
+    problem.epilogue.selection.keys = workspace<uint64_t>(call, keys_offset_);
+
+    if (!tensor_cores) {
+      multiply_plainly(call, problem);
+    } else if (gates_apart()) {
+      multiply_then_gate(call, problem);
+    } else {
+      run_main_loop(call, problem);
+    }
+    if (top_k() > 1 && problem.epilogue.token_scale != nullptr) {
+      problem.x = given;
+      if (perm != nullptr) stage(call, problem, perm, false);
+    }
+    if (top_k() > 0) select(call, problem);
+  }
+
+  void stage(const Call& call, Problem& problem, const int32_t* perm, bool for_tensor_cores) const {
+    float* token_scale =
+        for_tensor_cores && dtype() == QC_F32 ? workspace<float>(call, token_scale_offset_) : nullptr;
+    const Staging job{problem.x,   dtype(),       problem.cols, perm, workspace<void>(call, staged_offset_),
+                      token_scale, problem.status};
+    stage_.launch(call, {.blocks = dim3(problem.tokens), .threads = helper_threads, .dependent = true}, job);
+    problem.x = {job.staged, problem.cols};
+    problem.epilogue.token_scale = token_scale;
+  }
+
+  void multiply_plainly(const Call& call, Problem problem) const {
+    if (top_k() > 0)
+      return score_panels(call, problem, nullptr, problem.panels, problem.epilogue.selection.keys);
+    for (int i = 0; i < problem.matrix_count; ++i) {
+      problem.matrices[0] = problem.matrices[i];
+      const int64_t warps = problem.token_tiles(plain_gemm_tokens) *
+                            (problem.matrices[0].w.info.rows / problem.panel_granule());
+      plain_.launch(call, grid_for(32 * warps, codec_threads), problem);
+    }
+  }
+
+  void multiply_then_gate(const Call& call, const Problem& problem) const {
+    auto* sums = workspace<float>(call, gate_offset_);
+    Problem product = problem;
+    product.epilogue = {};
+    product.epilogue.y_dtype = QC_F32;
+    product.epilogue.token_scale = problem.epilogue.token_scale;
+    product.matrices[0].bias = {};
+    product.matrices[0].y = {sums, request().rows};
+    run_main_loop(call, product);
+    gate_.launch(call, grid_for(int64_t{problem.tokens} * request().rows / 2, helper_threads), problem, sums);
+  }
+
+  void run_main_loop(const Call& call, const Problem& problem) const {
+    const auto& [choice, function] = loops_[size_class(problem.tokens)];
+    if (choice.variant == Variant::tile_sm90) {
+      const HopperConfig& config = choice.hopper;
+      const TensorMap x = make_tensor_map(
+          gpu_, {problem.x.data, 2, problem.tokens, problem.cols, 2 * problem.x.stride, config.shape.tokens});
+      const dim3 blocks(config.teams * config.splits * problem.token_tiles(config.shape.tokens));
+      function.launch(call, {blocks, config.threads(), config.shared_bytes(), config.splits, true}, problem,
+                      config, x);
+    } else if (choice.variant == Variant::tile_sm80) {
+      const AmpereConfig& config = choice.ampere;
+      auto* partial_sums = workspace<void>(call, partial_offset_);
+      const dim3 blocks(config.teams * problem.token_tiles(config.tokens()), config.splits);
+      function.launch(call, {blocks, 32 * AmpereConfig::warps, config.shared_bytes(), 1, true}, problem,
+                      config, partial_sums);
+      if (config.splits == 1) return;
+      Grid grid = grid_for(int64_t{problem.tokens} * problem.panels * panel_rows / 4, helper_threads);
+      grid.dependent = true;
+      add_splits_.launch(call, grid, problem, partial_sums, config.splits);
+    } else {
+      const StreamConfig& config = choice.stream;
+      const dim3 blocks(config.splits(), config.teams);
+      function.launch(call, {blocks, config.threads(), config.shared_bytes(), config.splits(), true}, problem,
+                      config);
+    }
+  }
+
+  void score_panels(const Call& call, const Problem& problem, const uint64_t* listed, int count,
+                    uint64_t* out) const {
+    constexpr int threads = 32 * panel_rows;
+    score_.launch(call, grid_for(int64_t{problem.tokens} * count * threads, threads), problem, listed, count,
+                  out);
+  }
+
+  // The k best rows lie in the k panels with the best keys, so only those are scored again in full.
+  void select(const Call& call, const Problem& problem) const {
+    const Grid grid{.blocks = dim3(problem.tokens), .threads = helper_threads, .dependent = true};
+    Ranking ranking{problem.epilogue.selection.keys, problem.panels, selected(call), nullptr};
+    if (top_k() > 1) {
+      ranking.ranked = workspace<uint64_t>(call, candidates_offset_);
+      uint64_t* candidates = ranking.ranked + int64_t{problem.tokens} * top_k();
+      rank_.launch(call, grid, ranking);
+      score_panels(call, problem, ranking.ranked, top_k(), candidates);
+      ranking = {candidates, top_k() * panel_rows, ranking.selected, nullptr};
+    }
+    rank_.launch(call, grid, ranking);
+  }
+
+  int32_t gpu_;
+  GpuFunction plain_, score_, stage_, add_splits_, gate_, rank_;
+  std::vector<MainLoop> loops_;  // by size class
+  uint64_t staged_offset_ = 0;
+  uint64_t token_scale_offset_ = 0;
+  uint64_t gate_offset_ = 0;
+  uint64_t keys_offset_ = 0;
+  uint64_t candidates_offset_ = 0;
+  uint64_t partial_offset_ = 0;
+};
+
+}  // namespace
+
+void add_cuda_gemm(Plugin& plugin) { GemmKernel::add_all<CudaGemm>(plugin, QC_CUDA); }
+
+}  // namespace qc::sdk::detail

@@ -1,0 +1,107 @@
+#include <quixicore/sdk/detail/epilogue.cuh>
+#include <quixicore/sdk/detail/format_kernels.hpp>
+
+#include "gemm_helpers.hpp"
+
+namespace qc::sdk::detail {
+namespace {
+
+// A repeated entry changes the sum of the entries' hashes, except by a chance of about 2^-64.
+QC_DEVICE void check_permutation(const Staging& job) {
+  const auto hash = [](uint32_t i) { return uint64_t{random_bits(1, i, 0)} << 32 | random_bits(2, 0, i); };
+  uint64_t difference = 0;
+  for (int i = threadIdx.x; i < job.cols; i += blockDim.x) difference += hash(job.perm[i]) - hash(i);
+  if (block_reduce(difference, Add{}) != 0 && threadIdx.x == 0) atomicOr(job.status, QC_FAULT_INDEX);
+}
+
+template <class From, class To, class Convert>
+QC_DEVICE void gather_row(const Staging& job, Convert convert) {
+  constexpr int width = 16 / sizeof(To);
+  const From* from = static_cast<const From*>(job.x.data) + blockIdx.x * job.x.stride;
+  uint4* to = static_cast<uint4*>(job.staged) + int64_t{blockIdx.x} * (job.cols / width);
+  for (int first = threadIdx.x * width; first < job.cols; first += blockDim.x * width) {
+    alignas(16) To values[width];
+    QC_UNROLL
+    for (int i = 0; i < width; ++i) {
+      const uint32_t column = job.perm != nullptr ? job.perm[first + i] : first + i;
+      values[i] = column < job.cols ? convert(from[column]) : To{};
+    }
+    to[first / width] = *reinterpret_cast<const uint4*>(values);
+  }
+}
+
+__global__ void __launch_bounds__(helper_threads) stage_tokens(const Staging job) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  if (job.perm != nullptr && job.status != nullptr && blockIdx.x == 0) check_permutation(job);
+  if (job.dtype != QC_F32) return gather_row<uint16_t, uint16_t>(job, [](uint16_t bits) { return bits; });
+  if (job.token_scale == nullptr) return gather_row<float, float>(job, [](float value) { return value; });
+
+  // The row's largest magnitude moves to [2^14, 2^15), so nothing overflows f16 and little underflows.
+  const float* row = static_cast<const float*>(job.x.data) + blockIdx.x * job.x.stride;
+  uint32_t exponent = 15;
+  for (int i = threadIdx.x; i < job.cols; i += blockDim.x)
+    exponent = larger(exponent, bit_field(float_bits(row[i]), 23, 8));
+  exponent = block_reduce(exponent, Largest{});
+  if (threadIdx.x == 0) job.token_scale[blockIdx.x] = float_from_bits((exponent - 14) << 23);
+  const float factor = float_from_bits((254 + 14 - exponent) << 23);
+  gather_row<float, uint16_t>(job, [&](float value) { return float_to_f16(value * factor); });
+}
+
+__global__ void __launch_bounds__(helper_threads)
+    add_splits(const __grid_constant__ Problem problem, const float4* partial_sums, int splits) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int row_quads = problem.panels * quads_per_panel;
+  const auto index = static_cast<int>(grid_thread());
+  if (index >= problem.tokens * row_quads) return;
+  const TokenTile tile = problem.token_tile(1, index / row_quads);
+  QuadWriter(problem, tile, index % row_quads).write({0, 1}, [&](int /*token*/, int quads) {
+    return add_parts(partial_sums + index + quads, splits, problem.tokens * row_quads);
+  });
+}
+
+__global__ void __launch_bounds__(helper_threads)
+    gate_sums(const __grid_constant__ Problem problem, const float* sums) {
+  const Matrix& matrix = problem.matrices[0];
+  const int64_t rows = matrix.w.info.rows;
+  for (int64_t index = grid_thread(); index < problem.tokens * rows / 2; index += grid_threads()) {
+    const auto token = static_cast<int>(index / (rows / 2));
+    const TokenTile tile = problem.token_tile(1, token);
+    if (tile.count == 0) continue;
+    problem.finish(matrix, tile.expert, token, index % (rows / 2),
+                   [&](int64_t row) { return sums[token * rows + row]; });
+  }
+}
+
+// Keys are distinct, apart from 0. Each thread offers its best key, and only a round's winner looks again.
+__global__ void __launch_bounds__(helper_threads) rank_keys(const Ranking job) {
+  wait_for_previous_kernel();
+  const uint64_t* keys = job.keys + int64_t{blockIdx.x} * job.candidates;
+  const auto best_below = [&](uint64_t bound) {
+    uint64_t best = 0;
+    for (int i = threadIdx.x; i < job.candidates; i += blockDim.x)
+      best = keys[i] < bound ? larger(best, keys[i]) : best;
+    return best;
+  };
+  uint64_t offer = best_below(~uint64_t{0});
+  for (int place = 0; place < job.selected.count; ++place) {
+    const uint64_t winner = block_reduce(offer, Largest{});
+    if (offer == winner && offer != 0 && place + 1 < job.selected.count) offer = best_below(winner);
+    if (threadIdx.x != 0) continue;
+    const int64_t at = int64_t{blockIdx.x} * job.selected.count + place;
+    if (job.ranked != nullptr) {
+      job.ranked[at] = winner;
+    } else {
+      job.selected.put(at, winner);
+    }
+  }
+}
+
+}  // namespace
+
+GemmHelpers gemm_helpers() {
+  return {address_of(stage_tokens), address_of(add_splits), address_of(gate_sums), address_of(rank_keys)};
+}
+
+}  // namespace qc::sdk::detail
