@@ -11,29 +11,31 @@ using harness::Effort;
 
 // One fault usually fails many cases. A spread of them says more than the first few.
 void report_failures(const std::vector<std::string>& failures) {
-  constexpr size_t most_shown = 24;
+  constexpr size_t most_shown = 12;
   const size_t step = failures.size() / most_shown + 1;
   std::string shown;
   for (size_t i = 0; i < failures.size(); i += step) shown += '\n' + failures[i];
   CHECK_MESSAGE(failures.empty(), failures.size(), " cases failed, among them:", shown);
 }
 
+void verify(const std::string& operation, Device device, Effort effort) {
+  const auto start = std::chrono::steady_clock::now();
+  const harness::Report report = harness::verify_operation(registry(), operation, device, effort);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  std::cout << operation << ": " << report.passed << " passed";
+  for (const auto& [variant, count] : report.passed_by_variant)
+    std::cout << " (" << variant << ' ' << count << ')';
+  std::cout << ", " << report.unsupported << " unsupported, " << report.failures.size() << " failed, in "
+            << elapsed.count() << " s" << std::endl;
+  report_failures(report.failures);
+  for (const std::string& kernel : report.unreached) FAIL_CHECK(kernel, " passed no case");
+}
+
 void verify_all(Device device, Effort effort) {
-  int passed = 0;
+  REQUIRE_FALSE(formats_with("qgemm", device).empty());
   for (const std::string& operation : registry().list(QC_OPERATION)) {
-    const auto start = std::chrono::steady_clock::now();
-    const harness::Report report = harness::verify_operation(registry(), operation, device, effort);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    std::cout << operation << ": " << report.passed << " passed";
-    for (const auto& [variant, count] : report.passed_by_variant)
-      std::cout << " (" << variant << ' ' << count << ')';
-    std::cout << ", " << report.unsupported << " unsupported, " << report.failures.size() << " failed, in "
-              << elapsed.count() << " s" << std::endl;
-    report_failures(report.failures);
-    for (const std::string& kernel : report.unreached) FAIL_CHECK(operation, ": ", kernel, " passed no case");
-    passed += report.passed;
+    SUBCASE(operation.c_str()) { verify(operation, device, effort); }
   }
-  CHECK(passed > 0);
 }
 
 ON_BOTH_DEVICES("every kernel agrees with the reference") {
