@@ -13,7 +13,7 @@
 namespace qc::cli {
 namespace {
 
-constexpr uint64_t kMostYamlBytes = uint64_t{1} << 20;
+constexpr uint64_t kMostYamlBytes = uint64_t{384} << 10;  // yaml-cpp can take 240 times as much memory.
 constexpr uint64_t kMostEntryKeys = 256;
 constexpr uint64_t kLongestWord = 256;
 
@@ -27,7 +27,8 @@ class MetadataFile {
     try {
       root_ = YAML::Load(std::string(checkpoint::as_text(file.bytes())));
     } catch (const YAML::Exception& error) {
-      refuse(error.mark, "invalid YAML: " + printable(error.msg));
+      const bool too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;  // As yaml-cpp's depth guard words it.
+      refuse(error.mark, "invalid YAML: " + (too_deep ? "it nests too deeply" : printable(error.msg)));
     }
     require_entry(root_, "the file");
   }

@@ -38,7 +38,7 @@ Gpus find_gpus(const Catalog& catalog) {
     }
     if (count == 0) gpus.why_none = "there is no GPU";
   } catch (const Error& error) {
-    return {{}, error.what()};
+    return {{}, std::string("no GPU can be used: ") + error.what()};
   }
   return gpus;
 }

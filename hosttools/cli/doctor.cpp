@@ -113,7 +113,7 @@ Table cuda_table(const Json& facts) {
                                                         size_text(gpu.at("memory_bytes").get<uint64_t>())});
   }
   if (ordinal == 0) {
-    table.add({"GPUs", "none: " + field(facts, "why_no_gpu")});
+    table.add({"GPUs", field(facts, "why_no_gpu")});
     table.add({"", "The CPU kernels are used; " + field(facts, "remedy")});
   }
   return table;

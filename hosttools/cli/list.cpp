@@ -15,9 +15,12 @@ qc_subject listed_subject(const std::string& word) {
   throw UsageError(unknown_name("list", word, {"plugins", "formats", "ops"}));
 }
 
-// Whether the entry is, declares or has a kernel for the named format or operation.
-bool involves(const Json& entry, qc_subject subject, qc_subject other, const std::string& name) {
+// Whether the entry is, declares or is served with the format or operation `wanted`.
+bool involves(const Json& entry, qc_subject subject, qc_subject other, const Json& wanted) {
+  const std::string name = field(wanted, "name");
   if (subject == other) return field(entry, "name") == name;
+  // The operation's list also has the formats that a kernel for every format serves.
+  if (subject == QC_FORMAT) return contains(words_of(member(wanted, "formats")), field(entry, "name"));
   const char* declared = other == QC_FORMAT ? "formats" : "operations";
   return contains(words_of(member(entry, declared)), name) ||
          contains(distinct(member(entry, "kernels"), subject_name(other)), name);
@@ -33,8 +36,8 @@ Json filtered_entries(const Catalog& catalog, qc_subject subject, const Argument
   for (const qc_subject other : {QC_FORMAT, QC_OPERATION}) {
     const auto given = arguments.text(other == QC_FORMAT ? "format" : "op");
     if (!given) continue;
-    const std::string name = field(catalog.get(other, *given), "name");
-    std::erase_if(list, [&](const Json& entry) { return !involves(entry, subject, other, name); });
+    const Json wanted = catalog.get(other, *given);
+    std::erase_if(list, [&](const Json& entry) { return !involves(entry, subject, other, wanted); });
   }
   if (const auto family = arguments.text("family")) {
     std::vector<std::string> families = distinct(catalog.all(QC_PLUGIN), "family");

@@ -1,5 +1,7 @@
 #include "cli/measure.hpp"
 
+#include <unistd.h>
+
 #include <cmath>
 
 #include "cli/matrix.hpp"
@@ -41,6 +43,18 @@ void require_packable(const Catalog& catalog, const Json& format, int64_t rows, 
   }
   throw Unusable(misfit +
                  (fitting.empty() ? "; no format fits" : "; " + join(fitting, " or ") + " would fit"));
+}
+
+// Linux grants more memory than it has and kills the process later, so the hopeless cases are refused here.
+void require_memory(int64_t tokens, int64_t rows, int64_t cols) {
+  const auto n = static_cast<double>(rows);
+  const auto k = static_cast<double>(cols);
+  const double needed = sizeof(float) * (n * k + static_cast<double>(tokens) * (n + 2 * k));
+  const double present =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  if (needed <= present) return;
+  throw Failure("out of memory: checking it with M = " + std::to_string(tokens) + " takes at least " +
+                fixed(needed / 1e9, 1) + " GB, and this machine has " + fixed(present / 1e9, 1));
 }
 
 // Fills aligned memory on the CPU from the start of the tensor, in this machine's byte order.
@@ -156,7 +170,7 @@ Measurement measure(const Catalog& catalog, const RunSettings& settings, const c
   result.format = field(dtype != 0 ? settings.dense_format : stored_format(catalog, *tensor.type), "name");
   result.rows = tensor.shape[tensor.shape.size() - 2];
   result.cols = tensor.shape.back();
-  if (settings.tokens > INT64_MAX / 8 / std::max(result.rows, result.cols)) throw std::bad_alloc();
+  require_memory(settings.tokens, result.rows, result.cols);
 
   host::OwnedTensor dense;
   host::OwnedWeights canonical;
