@@ -1,0 +1,157 @@
+# Generated from manifests/ by `quixi coverage --write .quixicore`.
+schema_version: 0.1
+backend: cuda
+status_values:
+  - implemented
+  - partial
+  - experimental
+  - planned
+  - unsupported
+  - capability_gated
+layout: plugins
+families:
+  norms:
+    status: planned
+    paths: []
+  activations:
+    status: planned
+    paths: []
+  attention:
+    status: planned
+    paths: []
+  linear_attention:
+    status: planned
+    paths: []
+  ssm:
+    status: planned
+    paths: []
+  matmul:
+    status: planned
+    paths: []
+  quantization:
+    status: partial
+    paths:
+      - plugins/sdk
+      - plugins/formats/q4_0
+      - plugins/formats/q4_K
+      - plugins/formats/q6_K
+      - plugins/formats/q8_0
+  moe:
+    status: partial
+    paths:
+      - plugins/sdk
+      - plugins/formats/q4_0
+      - plugins/formats/q4_K
+      - plugins/formats/q6_K
+      - plugins/formats/q8_0
+  sampling:
+    status: planned
+    paths: []
+  serving:
+    status: planned
+    paths: []
+  optimizers:
+    status: planned
+    paths: []
+  collectives:
+    status: planned
+    paths: []
+  utils:
+    status: planned
+    paths: []
+operations:
+  dequantize:
+    family: quantization
+    status: implemented
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are q4_0, q4_K, q6_K, q8_0.
+  moe_grouped_qgemm:
+    family: moe
+    status: partial
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: qgemm with each block of rows multiplied by its own expert. Formats are q4_0, q4_K, q6_K, q8_0.
+  moe_grouped_qswiglu:
+    family: moe
+    status: partial
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: qgemm_glu with each block of rows multiplied by its own expert. Formats are q4_0, q4_K, q6_K, q8_0.
+  prepare:
+    family: quantization
+    status: implemented
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Rearranges R rows of canonical bytes, losslessly, into their place in the prepared weights. Formats are q4_0, q4_K, q6_K, q8_0.
+  qgemm:
+    family: quantization
+    status: implemented
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: y = activation(x[:, perm] * transpose(w) + bias) + residual. Prepared weights are the fast ones. Formats are q4_0, q4_K, q6_K, q8_0.
+  qgemv:
+    family: quantization
+    status: implemented
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Another name for qgemm.
+  qgemm_glu:
+    family: quantization
+    status: partial
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows. Formats are q4_0, q4_K, q6_K, q8_0.
+  qgemm_multi:
+    family: quantization
+    status: partial
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch. Formats are q4_0, q4_K, q6_K, q8_0.
+  qgemm_select:
+    family: quantization
+    status: partial
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: The top_k best scores of each row, best first, without storing the logits x * transpose(w) + bias. A score is logit / temperature, plus Gumbel noise if asked, which makes the best one a draw from the softmax. Ties go to the lower index, and a place with no finite score gets index -1. Formats are q4_0, q4_K, q6_K, q8_0.
+  quantize:
+    family: quantization
+    status: implemented
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Encodes a dense matrix as canonical bytes. NaN and infinity are faults. Formats are q4_0, q4_K, q6_K, q8_0.
+  unprepare:
+    family: quantization
+    status: implemented
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Recovers R rows of canonical bytes from prepared weights. Formats are q4_0, q4_K, q6_K, q8_0.
+notes: Only the entries under operations are claims. A family with any kernel is listed as partial.
