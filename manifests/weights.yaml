@@ -117,7 +117,7 @@ operations:
 
   qgemm_multi:
     description: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch.
-    dims: {M: bound, K: fixed, N0: fixed, N1: fixed, N2: free}
+    dims: {M: bound, K: fixed, N0: fixed, N1: fixed, N2: fixed}
     attributes:
       format: {type: format}
       format1: {type: format}

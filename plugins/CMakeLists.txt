@@ -15,7 +15,10 @@ _quixicore_add_manifest(${manifests}/weights.yaml weights)
 file(GLOB format_manifests CONFIGURE_DEPENDS ${manifests}/formats/*.yaml)
 foreach(manifest IN LISTS format_manifests)
   get_filename_component(name ${manifest} NAME_WE)
-  add_bundled_plugin(${name} MANIFEST ${manifest} FORMAT formats/${name}/${name}.hpp)
+  file(GLOB sources CONFIGURE_DEPENDS formats/${name}/*.cpp)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS formats/${name}/*.cu)
+  add_bundled_plugin(${name} MANIFEST ${manifest} FORMAT formats/${name}/${name}.hpp
+    SOURCES ${sources} CUDA_SOURCES ${cuda_sources})
 endforeach()
 
 if(QUIXICORE_HAS_CUDA)

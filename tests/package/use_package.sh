@@ -42,6 +42,7 @@ run_host() {
 }
 
 if [[ $way == pkg-config ]]; then
+  flags=()
   eval "flags=($(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs quixicore))"
   mkdir out
   "$CC" -std=c11 -Wall -Wextra -Werror -pedantic examples/multiply.c "${flags[@]}" -o out/multiply_c

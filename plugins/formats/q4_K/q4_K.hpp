@@ -24,7 +24,8 @@ struct Q4_K {
       return static_cast<float>(bit_field(bytes, (index & 3) * 8, 6));
     };
     const uint32_t halves = block.u32(0);
-    return {f16_to_float(halves) * multiple(block.u32(4), low), -(f16_to_float(halves >> 16) * multiple(block.u32(8), low >> 4))};
+    return {f16_to_float(halves) * multiple(block.u32(4), low),
+            -(f16_to_float(halves >> 16) * multiple(block.u32(8), low >> 4))};
   }
 
   QC_HD static void encode(const Source& source, BlockWriter<Q4_K> out) {

@@ -2,7 +2,7 @@
 #
 # Builds libqc_NAME.so and puts it, with NAME.yaml, in QUIXICORE_PLUGIN_OUTPUT_DIRECTORY (by default the
 # top of the build tree). FORMAT names a header that ends in QC_FORMAT(...); the SDK then supplies every
-# kernel. CUDA_SOURCES are left out unless quixicore_enable_cuda() found a toolkit.
+# kernel, and the entry point unless there are SOURCES too. CUDA_SOURCES are left out unless quixicore_enable_cuda() found a toolkit.
 include_guard(GLOBAL)
 include(${CMAKE_CURRENT_LIST_DIR}/QuixiCoreCuda.cmake)
 
@@ -114,6 +114,9 @@ function(quixicore_add_plugin name)
   endif()
   if(arg_FORMAT)
     _quixicore_add_format_sources(${target} ${arg_FORMAT})
+    if(arg_SOURCES)
+      target_compile_definitions(${target} PRIVATE QC_FORMAT_HAS_SOURCES)
+    endif()
   endif()
   target_compile_definitions(${target} PRIVATE "QC_PLUGIN_NAME=\"${name}\"")
   target_link_libraries(${target} PRIVATE quixicore_sdk)

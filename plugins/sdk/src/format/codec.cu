@@ -16,7 +16,7 @@ CodecKernels instantiate_codec() {
                        address_of(plain_gemm<F>),
                        address_of(score_panels<F>)};
   if constexpr (HasEncoder<F>) kernels.encode = address_of(encode_blocks<F>);
-  if constexpr (FitsPlanes<F>) kernels.fit_planes = address_of(fit_all_planes<F>);
+  if constexpr (EncodesRegions<F>) kernels.encode_region = address_of(encode_regions<F>);
   return kernels;
 }
 

@@ -35,9 +35,9 @@ FormatCode instantiate() {
     code.planes = F::planes;
     code.plane_count = std::size(F::planes);
   }
-  if constexpr (FitsPlanes<F>) {
-    code.plane_tasks = F::plane_tasks;
-    code.fit_planes = fit_planes<F>;
+  if constexpr (EncodesRegions<F>) {
+    code.regions = F::regions;
+    code.encode_region = encode_region<F>;
   }
   return code;
 }
@@ -51,4 +51,6 @@ const FormatCode& format_code() {
 
 }  // namespace qc::sdk::detail
 
-QC_PLUGIN(plugin) { qc::sdk::detail::add_format_operations(plugin); }
+#ifndef QC_FORMAT_HAS_SOURCES
+QC_PLUGIN(plugin) { qc::sdk::add_format_operations(plugin); }
+#endif

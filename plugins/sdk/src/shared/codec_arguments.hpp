@@ -8,7 +8,7 @@ namespace qc::sdk::detail {
 inline PackedWeights packed_weights(const qc_weights& weights) {
   const Geometry& geometry = format_code().geometry;
   const bool prepared = weights.layout != QC_CANONICAL;
-  PackedWeights packed{{weights.rows, weights.cols, {}, {}},
+  PackedWeights packed{{weights.rows, weights.cols, {}, {}, 0, 0},
                        static_cast<uint8_t*>(weights.data),
                        weights.experts,
                        prepared ? geometry.prepared_bytes(weights.rows, weights.cols)
@@ -18,6 +18,9 @@ inline PackedWeights packed_weights(const qc_weights& weights) {
     if (weights.planes[i].kind != QC_ARG_TENSOR) continue;
     const qc_tensor& plane = *weights.planes[i].value.tensor;
     packed.info.planes[i] = {plane.data, plane.dtype};
+    const std::string_view name = format_code().planes[i];
+    if (name == "row_scale") packed.info.row_scale = static_cast<int32_t>(i + 1);
+    if (name == "tensor_scale") packed.info.tensor_scale = static_cast<int32_t>(i + 1);
     if (weights.experts > 1) packed.info.plane_expert_bytes[i] = plane.strides[0] * dtype_bytes(plane.dtype);
   }
   return packed;

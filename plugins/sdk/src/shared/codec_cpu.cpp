@@ -43,15 +43,15 @@ struct Quantize : EncodingArguments {
     const FormatCode& format = format_code();
     const Encoding encoding = job(call);
     const PackedWeights& w = encoding.packed;
-    if (format.fit_planes != nullptr) {
-      for_each_row(w.experts, format.plane_tasks(w.info.rows, w.info.cols),
-                   [&](int64_t expert, int64_t task) { format.fit_planes(encoding, expert, task); });
-    }
     std::atomic<bool> failed = false;
     for_each_row(w.experts, w.info.rows, [&](int64_t expert, int64_t row) {
       if (!failed.load(std::memory_order_relaxed) && !format.encode_row(encoding, expert, row)) failed = true;
     });
     if (failed) fail_on_data(call, QC_FAULT_VALUE, first_fault(encoding));
+    if (format.encode_region != nullptr) {
+      for_each_row(w.experts, format.regions(w.info.rows, w.info.cols),
+                   [&](int64_t expert, int64_t region) { format.encode_region(encoding, expert, region); });
+    }
   }
 };
 

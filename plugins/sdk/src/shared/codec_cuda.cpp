@@ -13,20 +13,21 @@ int64_t block_count(const PackedWeights& w) {
 struct Quantize : EncodingArguments {
   explicit Quantize(const Planning& planning)
       : EncodingArguments(planning), encode(planning, codec_kernels().encode) {
-    if (format_code().fit_planes != nullptr) fit_planes = GpuFunction(planning, codec_kernels().fit_planes);
+    if (format_code().encode_region != nullptr)
+      encode_region = GpuFunction(planning, codec_kernels().encode_region);
   }
 
   void run(const Call& call) const override {
     const Encoding encoding = job(call);
     const PackedWeights& w = encoding.packed;
-    if (format_code().fit_planes != nullptr) {
-      const int64_t tasks = format_code().plane_tasks(w.info.rows, w.info.cols);
-      fit_planes.launch(call, grid_for(w.experts * tasks, encode_threads), encoding, tasks);
-    }
     encode.launch(call, grid_for(block_count(w), encode_threads), encoding, call.launch().status);
+    if (format_code().encode_region != nullptr) {
+      const int64_t regions = format_code().regions(w.info.rows, w.info.cols);
+      encode_region.launch(call, grid_for(w.experts * regions, encode_threads), encoding, regions);
+    }
   }
 
-  GpuFunction encode, fit_planes;
+  GpuFunction encode, encode_region;
 };
 
 struct Dequantize : DenseArguments {

@@ -20,16 +20,14 @@ struct FormatCode {
 
   // Null without an encoder. Returns false when the row or the importance is not finite.
   bool (*encode_row)(const Encoding& job, int64_t expert, int64_t row);
-  // Null unless the encoder fills planes.
-  int64_t (*plane_tasks)(int64_t rows, int64_t cols);
-  void (*fit_planes)(const Encoding& job, int64_t expert, int64_t task);
+  // Null unless the encoder works on regions.
+  int64_t (*regions)(int64_t rows, int64_t cols);
+  void (*encode_region)(const Encoding& job, int64_t expert, int64_t task);
 };
 
 // The plugin's format.
 const FormatCode& format_code();
 
-// Registers it, with all the operations that the SDK builds for a format.
-void add_format_operations(Plugin& plugin);
 void add_cpu_codec(Plugin& plugin);
 void add_cpu_gemm(Plugin& plugin);
 void add_cuda_codec(Plugin& plugin);

@@ -1,8 +1,9 @@
 #include "format_code.hpp"
 
-namespace qc::sdk::detail {
+namespace qc::sdk {
 
 void add_format_operations(Plugin& plugin) {
+  using namespace detail;
   const FormatCode& format = format_code();
   const auto prepared_bytes = [](int64_t rows, int64_t cols) -> uint64_t {
     return format_code().geometry.prepared_bytes(rows, cols);
@@ -18,4 +19,4 @@ void add_format_operations(Plugin& plugin) {
 #endif
 }
 
-}  // namespace qc::sdk::detail
+}  // namespace qc::sdk

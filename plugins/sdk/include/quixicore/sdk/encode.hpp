@@ -205,4 +205,16 @@ QC_HD float block_scale(float largest, float levels) {
   return rounded_down ? f16_to_float(float_to_f16(nearest) + 1) : nearest;
 }
 
+// For one ScaleZero group in a block, with its scale at byte 0 and its zero point at byte 2, both f16.
+template <class F>
+QC_HD void encode_with_zero_point(const Source& source, BlockWriter<F> out) {
+  const ScaleOffset fit = Group<F::block_length>(source, 0).fit_affine((1 << F::Codes::bits) - 1, true);
+  // Past 1024 steps from zero, an f16 zero point would be coarser than a step. This also gives a constant
+  // block a scale.
+  const float scale = block_scale(larger(fit.scale, fabsf(fit.offset) / 1024), 1);
+  out.f16(0, scale);
+  out.f16(2, -fit.offset * inverse_or_zero(scale));
+  write_nearest_codes(source, out);
+}
+
 }  // namespace qc::sdk

@@ -19,16 +19,19 @@
 namespace qc::sdk {
 
 template <class F>
-concept HasEncoder = requires {
+concept EncodesBlocks = requires {
   &F::encode;
 };
 
-// An encoder that fills planes has plane_tasks(rows, cols) and fit_planes(source, task), which all run
-// before any block is encoded.
+// For formats whose blocks depend on each other or on planes. regions(rows, cols) says into how many
+// independent parts a matrix falls, and encode_region(source, MatrixWriter, index) writes one of them.
 template <class F>
-concept FitsPlanes = requires {
-  &F::fit_planes;
+concept EncodesRegions = requires {
+  &F::encode_region;
 };
+
+template <class F>
+concept HasEncoder = EncodesBlocks<F> || EncodesRegions<F>;
 
 // `planes` is an array of names, in the manifest's order.
 template <class F>

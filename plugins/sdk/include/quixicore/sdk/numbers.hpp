@@ -61,6 +61,11 @@ QC_HD float float_from_bits(uint32_t bits) {
   return value;
 }
 
+// For exponents from -126 to 127.
+QC_HD float power_of_two(int exponent) {
+  return float_from_bits(static_cast<uint32_t>(exponent + 127) << 23);
+}
+
 QC_HD bool is_finite(float value) { return (float_bits(value) & 0x7F800000U) != 0x7F800000U; }
 
 // Ties go to even. Needs |value| < 2^22; unlike nearbyint, it vectorises on every CPU.

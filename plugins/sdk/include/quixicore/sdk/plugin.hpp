@@ -136,6 +136,10 @@ class Plugin {
   std::deque<qc_offer> offers_;
 };
 
+// Registers the plugin's format and all that the SDK builds from it. Only a format plugin that has
+// sources of its own calls this, in its QC_PLUGIN.
+void add_format_operations(Plugin& plugin);
+
 }  // namespace qc::sdk
 
 // Defines the plugin's one exported symbol. quixicore_add_plugin() supplies QC_PLUGIN_NAME.

@@ -13,22 +13,27 @@ QC_HD void decode_run(const PackedWeights& w, int64_t expert, int64_t row, int64
   const int position = static_cast<int>(column % F::block_length) / Count * Count;
   const Place place{&w.info, expert, row, column - position};
   const uint8_t* matrix = w.data + expert * w.expert_bytes;
+  const auto decode = [&](const Block& block, auto code) {
+    const auto group = F::group(block, position / F::group_length);
+    QC_UNROLL
+    for (int i = 0; i < Count; ++i) out[i] = group.apply(F::Element::value(code(i)));
+  };
   if (w.prepared) {
     const uint8_t* tile = matrix + L::tile_offset(row, column, w.info.cols);
     const uint32_t tile_row = static_cast<uint32_t>(row) % tile_rows;
     const uint32_t tile_column = static_cast<uint32_t>(column) % L::unit_length / Count * Count;
-    const auto group =
-        F::group(L::block(place, tile + L::side_offset, tile_row, tile_column), position / F::group_length);
-    QC_UNROLL
-    for (int i = 0; i < Count; ++i)
-      out[i] = group.apply(F::Element::value(L::code(tile, tile_row, tile_column + i)));
-    return;
+    decode(L::block(place, tile + L::side_offset, tile_row, tile_column),
+           [&](int i) { return L::code(tile, tile_row, tile_column + i); });
+  } else {
+    const uint8_t* bytes =
+        matrix + row * L::geometry().row_bytes(w.info.cols) + column / F::block_length * F::block_bytes;
+    decode(Block(place, bytes), [&](int i) { return F::Codes::get(bytes, position + i); });
   }
-  const uint8_t* bytes =
-      matrix + row * L::geometry().row_bytes(w.info.cols) + column / F::block_length * F::block_bytes;
-  const auto group = F::group(Block(place, bytes), position / F::group_length);
-  QC_UNROLL
-  for (int i = 0; i < Count; ++i) out[i] = group.apply(F::Element::value(F::Codes::get(bytes, position + i)));
+  if (HasPlanes<F> && w.info.has_outer_scale()) {
+    const float scale = place.outer_scale();
+    QC_UNROLL
+    for (int i = 0; i < Count; ++i) out[i] *= scale;
+  }
 }
 
 // Dense weights as a quantize or dequantize call gives them.
@@ -41,6 +46,7 @@ struct DenseWeights {
   [[nodiscard]] QC_HD void* row(int64_t expert, int64_t index) const {
     return static_cast<char*>(data) + (expert * expert_stride + index * row_stride) * float_bytes(dtype);
   }
+  [[nodiscard]] QC_HD DenseMatrix matrix(int64_t expert) const { return {row(expert, 0), dtype, row_stride}; }
 };
 
 struct Encoding {
@@ -72,18 +78,28 @@ QC_HD bool encode_block(const Encoding& job, int64_t expert, int64_t row, int64_
   if (faults != 0) return false;
 
   const PackedWeights& w = job.packed;
-  const DenseMatrix matrix{job.dense.row(expert, 0), job.dense.dtype, job.dense.row_stride};
   uint8_t bytes[F::block_bytes] = {};
-  F::encode(Source{{&w.info, expert, row, column}, values, importance, matrix}, BlockWriter<F>{bytes});
+  if constexpr (EncodesBlocks<F>) {
+    F::encode(Source{{&w.info, expert, row, column}, values, importance, job.dense.matrix(expert)},
+              BlockWriter<F>{bytes});
+  }
+  if (column == 0) {
+    // Encoders work without outer scales, so those that the caller has become 1.
+    const Place place{&w.info, expert, row, 0};
+    if (w.info.row_scale != 0) place.plane(w.info.row_scale - 1).put(row, 1);
+    if (w.info.tensor_scale != 0 && row == 0) place.plane(w.info.tensor_scale - 1).put(0, 1);
+  }
   const int64_t block = (row * w.info.cols + column) / F::block_length;
   memcpy(w.data + expert * w.expert_bytes + block * F::block_bytes, bytes, sizeof bytes);
   return true;
 }
 
+// Runs after encode_block has checked and cleared every block.
 template <class F>
-QC_HD void fit_planes(const Encoding& job, int64_t expert, int64_t task) {
-  const DenseMatrix matrix{job.dense.row(expert, 0), job.dense.dtype, job.dense.row_stride};
-  F::fit_planes(Source{{&job.packed.info, expert, 0, 0}, nullptr, job.importance, matrix}, task);
+QC_HD void encode_region(const Encoding& job, int64_t expert, int64_t region) {
+  const PackedWeights& w = job.packed;
+  F::encode_region(Source{{&w.info, expert, 0, 0}, nullptr, job.importance, job.dense.matrix(expert)},
+                   MatrixWriter<F>{w.data + expert * w.expert_bytes, w.info.cols}, region);
 }
 
 // Canonical rows, and where they lie in prepared weights.

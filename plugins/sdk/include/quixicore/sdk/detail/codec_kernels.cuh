@@ -19,9 +19,9 @@ QC_DEVICE void for_each_block(const PackedWeights& w, Body body) {
 
 template <class F>
 __global__ void __launch_bounds__(encode_threads)
-    fit_all_planes(const __grid_constant__ Encoding job, int64_t tasks) {
+    encode_regions(const __grid_constant__ Encoding job, int64_t tasks) {
   for (int64_t task = grid_thread(); task < job.packed.experts * tasks; task += grid_threads()) {
-    fit_planes<F>(job, task / tasks, task % tasks);
+    encode_region<F>(job, task / tasks, task % tasks);
   }
 }
 

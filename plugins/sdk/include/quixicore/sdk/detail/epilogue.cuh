@@ -41,9 +41,10 @@ class QuadWriter {
   // load(token, quads) returns the sums of the tile's token, that many quads after this thread's.
   template <class Load>
   QC_DEVICE void write(TokenTurns turns, Load load) const {
-    const bool plain =
-        epilogue_.mode == Epilogue::Mode::store && epilogue_.glu.activation.kind == Activation::Kind::none &&
-        epilogue_.y_dtype != QC_F32 && epilogue_.residual.data == nullptr && matrix_->bias.data == nullptr;
+    const bool plain = epilogue_.mode == Epilogue::Mode::store &&
+                       epilogue_.glu.activation.kind == Activation::Kind::none &&
+                       epilogue_.y_dtype != QC_F32 && epilogue_.residual.data == nullptr &&
+                       matrix_->bias.data == nullptr && !matrix_->w.info.has_outer_scale();
     if (plain && is_vector(matrix_->y, epilogue_.y_dtype)) {
       const int64_t stride = matrix_->y.stride;
       auto* y = static_cast<uint16_t*>(matrix_->y.data) + (tile_.first + turns.first) * stride + row_;

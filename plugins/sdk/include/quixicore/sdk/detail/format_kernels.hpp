@@ -11,8 +11,8 @@ const void* address_of(void (*kernel)(Parameters...)) {
 }
 
 struct CodecKernels {
-  const void* fit_planes;  // may be null
-  const void* encode;      // may be null
+  const void* encode_region;  // may be null
+  const void* encode;         // may be null
   const void* decode;
   const void* prepare;
   const void* unprepare;

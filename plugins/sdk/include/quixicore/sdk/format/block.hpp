@@ -24,6 +24,11 @@ struct WeightsInfo {
   int64_t cols;
   Plane planes[max_planes];
   int64_t plane_expert_bytes[max_planes];
+  // Positions, counted from 1, of the planes named row_scale and tensor_scale; 0 when absent.
+  int32_t row_scale;
+  int32_t tensor_scale;
+
+  [[nodiscard]] QC_HD bool has_outer_scale() const { return (row_scale | tensor_scale) != 0; }
 };
 
 // Where a block lies in its weights.
@@ -46,6 +51,12 @@ struct Place {
     if (part.present())
       part.data = static_cast<char*>(part.data) + expert * weights->plane_expert_bytes[index];
     return part;
+  }
+
+  // The SDK multiplies decoded weights by this, or in a matmul the finished sums.
+  [[nodiscard]] QC_HD float outer_scale() const {
+    const float of_row = weights->row_scale != 0 ? plane(weights->row_scale - 1).get(row) : 1;
+    return weights->tensor_scale != 0 ? of_row * plane(weights->tensor_scale - 1).get(0) : of_row;
   }
 };
 
@@ -104,7 +115,7 @@ struct DenseMatrix {
   }
 };
 
-// The input of an encoder.
+// The input of an encoder. For a region, its place is the matrix's corner and `values` is null.
 struct Source : Place {
   const float* values;      // the block's weights, all finite
   const float* importance;  // one for each of them, or null
@@ -129,6 +140,17 @@ struct BlockWriter {
     const uint16_t half = float_to_f16(clamped(value, -f16_max, f16_max));
     u8(offset, half);
     u8(offset + 1, half >> 8);
+  }
+};
+
+// The output of an encoder that works on regions: one expert's canonical bytes, which start as zeros.
+template <class Format>
+struct MatrixWriter {
+  uint8_t* bytes;
+  int64_t cols;
+
+  [[nodiscard]] QC_HD BlockWriter<Format> block(int64_t row, int64_t column) const {
+    return {bytes + (row * cols + column) / Format::block_length * Format::block_bytes};
   }
 };
 
