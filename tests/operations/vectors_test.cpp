@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 using Record = std::map<std::string, std::string>;
 
 // Without importance these have one right encoding. The others are judged by their error.
-const std::set<std::string> exact_encoders{"q4_0", "q8_0"};
+const std::set<std::string> exact_encoders{"fp8_raw", "q4_0", "q8_0"};
 constexpr host::WeightShape quality_shape{64, 2048};
 
 host::Bytes read_bytes(const fs::path& path) {
@@ -112,8 +112,12 @@ WITH_DATA_ON_BOTH_DEVICES("encoders with one right answer give the reference byt
       input.insert(input.end(), values.begin(), values.begin() + shape.rows * shape.cols / 2);
     }
     const auto dense = host::make_tensor(registry(), input, QC_F32, {shape.rows, shape.cols}, device);
-    CHECK_SAME_BYTES(host::read_bytes(host::quantize(registry(), format, dense.view()).buffer()),
-                     read_bytes(*vectors / format / "packed.bin"));
+    const host::OwnedWeights packed = host::quantize(registry(), format, dense.view());
+    CHECK_SAME_BYTES(host::read_bytes(packed.buffer()), read_bytes(*vectors / format / "packed.bin"));
+    for (const host::Plane& plane : packed.planes()) {
+      CHECK_SAME_BYTES(host::read_bytes(plane.tensor.buffer()),
+                       read_bytes(*vectors / format / "packed_scales.f16"));
+    }
   }
 }
 
