@@ -1,9 +1,18 @@
 #include "cases.hpp"
 
+#include <sstream>
+
 namespace qc::bench {
 
+Subject::Subject(const Context& context, std::string format, host::WeightShape shape)
+    : registry_(context.registry),
+      device_(context.device),
+      format_(std::move(format)),
+      shape_(shape),
+      most_tokens_(shape.experts * std::ranges::max(context.options.tokens)) {}
+
 Weights Subject::descriptor(Layout layout) const {
-  return registry_.weights(format_.c_str(), shape_.rows, shape_.cols, device_, layout);
+  return registry_.weights(format_.c_str(), shape_.rows, shape_.cols, device_, layout, shape_.experts);
 }
 
 const host::PackedSample& Subject::sample() {
@@ -19,6 +28,39 @@ const host::OwnedWeights& Subject::weights(Layout layout) {
 
 const host::ColdWeights& Subject::copies(Layout layout) {
   return copies_.try_emplace(layout, registry_, weights(layout)).first->second;
+}
+
+const host::DenseSample& Subject::all_activations(qc_dtype dtype) {
+  if (!activations_.contains(dtype))
+    activations_[dtype] = host::sample_activations(registry_, most_tokens_, shape_.cols, dtype, device_);
+  return activations_.at(dtype);
+}
+
+Tensor Subject::activations(qc_dtype dtype, int64_t tokens) {
+  Tensor first_rows = all_activations(dtype).tensor.view();
+  first_rows.shape[0] = tokens;
+  return first_rows;
+}
+
+double Subject::sum(qc_dtype dtype, int64_t token, int64_t row) {
+  std::vector<double>& sums = sums_[{dtype, token % host::prime_rows}];
+  if (sums.empty()) {
+    sums = host::reference_product(all_activations(dtype).pattern.row(token), sample().pattern.values,
+                                   shape_.cols);
+  }
+  return sums[row % std::ssize(sums)];
+}
+
+void Subject::check(const host::OwnedTensor& y, const std::function<double(int64_t, int64_t)>& expected,
+                    const char* when, Row& row) {
+  const host::RowError error = host::sampled_error(y, expected);
+  row.error = error;
+  const double tolerance = host::product_tolerance(y.view().dtype, weights(Layout::prepared).view());
+  if (error.relative <= tolerance) return;
+  std::ostringstream message;
+  message << when << ", row " << error.row << " of y has a relative error of " << error.relative
+          << "; the limit is " << tolerance;
+  throw std::runtime_error(message.str());
 }
 
 Row Subject::row(const char* kernel, const char* dtype, std::string asked) const {

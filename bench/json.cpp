@@ -81,6 +81,7 @@ void add_measurements(const Row& row, Json& json) {
 Json describe(const Row& row) {
   Json shape = Json::object();
   if (row.tokens) shape["M"] = *row.tokens;
+  if (row.shape.experts > 1) shape["E"] = row.shape.experts;
   shape["N"] = row.shape.rows;
   shape["K"] = row.shape.cols;
   const char* separator = row.chosen.empty() || row.asked.empty() ? "" : " ";

@@ -85,6 +85,7 @@ void run_format(Context& context, const std::string& format) {
       if (by_shape.contains(operation)) by_shape.at(operation)(context, subject);
     }
   }
+  for (const std::string& operation : options.operations) bench_fusion(context, format, operation);
   if (std::find(options.operations.begin(), options.operations.end(), "overhead") !=
       options.operations.end()) {
     Subject subject(context, format, overhead_shape);

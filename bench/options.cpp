@@ -25,8 +25,11 @@ Presets:
   decode    M 1 and 16; f16 and bf16; 4096x4096, 28672x4096, 4096x14336 and 16384x16384
   batch     M 1, 16, 32, 64, 128, 512 and 2048; f16; the same shapes
   contract  M 1, 16 and 128; f16; N and K of 4096, 8192 and 16384
+  sweep     29 values of M up to 4096; f16; decode's shapes; few samples and no cuBLAS. It lists each M
+            that is more than 10% slower than a larger one
   quick     M 1; f16; 4096x4096
-On the CPU the presets use small shapes instead.
+On the CPU the presets use small shapes instead. The fused and grouped matmuls have shapes of their own, and
+in the grouped ones each expert gets M tokens.
 
 Examples:
   quixi bench --format q4_0,q4_K
@@ -108,7 +111,7 @@ std::vector<Settings> combinations(const Words& assignments) {
 
 Options from_preset(const std::string& name) {
   Options options;
-  options.preset = one_of(name, {"decode", "batch", "contract", "quick"}, "--preset");
+  options.preset = one_of(name, {"decode", "batch", "contract", "sweep", "quick"}, "--preset");
   options.dtypes = {QC_F16};
   options.gpu_shapes = {{4096, 4096}, {28672, 4096}, {4096, 14336}, {16384, 16384}};
   options.cpu_shapes = {{512, 512}, {256, 2048}};
@@ -117,6 +120,11 @@ Options from_preset(const std::string& name) {
     options.dtypes = {QC_F16, QC_BF16};
   } else if (name == "batch") {
     options.tokens = {1, 16, 32, 64, 128, 512, 2048};
+  } else if (name == "sweep") {
+    options.tokens = {1,   2,   4,   8,   9,   12,  16,  17,  24,  32,   33,   48,   64,   65,  96,
+                      128, 129, 192, 256, 257, 384, 512, 640, 768, 1024, 1536, 2048, 3072, 4096};
+    options.with_cublas = false;
+    options.sampling = {.warmup = 0, .iters = 3};
   } else if (name == "contract") {
     options.tokens = {1, 16, 128};
     options.gpu_shapes.clear();
@@ -139,7 +147,9 @@ po::options_description declare_options() {
   add("preset", word("NAME")->default_value("decode"), "The sizes to time; see below");
   add("format", words("LIST"), "Formats (default: all)");
   add("op", words("LIST"),
-      "qgemm (the default); dequantize, quantize, prepare or unprepare, beside a copy; or overhead, the "
+      "qgemm (the default); qgemm_glu, qgemm_multi, qgemm_select, moe_grouped_qgemm or moe_grouped_qswiglu, "
+      "beside qgemm of the same weights; dequantize, quantize, prepare or unprepare, beside a copy; or "
+      "overhead, the "
       "host time of enqueuing qgemm beside that of an empty kernel");
   add("tokens,m", words("LIST"), "Values of M");
   add("dtype", words("LIST"), "f16, bf16 or f32");
@@ -158,7 +168,9 @@ Options interpret(const po::variables_map& given) {
   options.formats = list<std::string>(given, "format", {}, [](const std::string& word) { return word; });
   options.operations = list<std::string>(given, "op", {"qgemm"}, [](const std::string& word) {
     return one_of(word == "qgemv" ? "qgemm" : word,
-                  {"qgemm", "dequantize", "quantize", "prepare", "unprepare", "overhead"}, "--op");
+                  {"qgemm", "qgemm_glu", "qgemm_multi", "qgemm_select", "moe_grouped_qgemm",
+                   "moe_grouped_qswiglu", "dequantize", "quantize", "prepare", "unprepare", "overhead"},
+                  "--op");
   });
   options.tokens =
       list(given, "tokens", options.tokens, [](const std::string& word) { return parse_extent(word, "-m"); });
@@ -167,6 +179,7 @@ Options interpret(const po::variables_map& given) {
   });
   options.gpu_shapes = list(given, "shape", options.gpu_shapes, parse_shape);
   options.cpu_shapes = list(given, "shape", options.cpu_shapes, parse_shape);
+  options.shapes_given = given.count("shape") != 0;
   options.settings = combinations(occurrences(given, "set"));
   if (given.count("device") != 0) {
     options.device = one_of(given["device"].as<std::string>(), {"cpu", "cuda"}, "--device");

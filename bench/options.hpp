@@ -38,6 +38,8 @@ struct Options {
   std::vector<host::WeightShape> gpu_shapes;
   std::vector<host::WeightShape> cpu_shapes;
   std::vector<Settings> settings;  // every combination; never empty
+  bool shapes_given = false;
+  bool with_cublas = true;
   host::Sampling sampling;
   std::string out;
   bool json = false;

@@ -2,7 +2,6 @@
 #include "cases.hpp"
 
 #include <cmath>
-#include <sstream>
 
 namespace qc::bench {
 namespace {
@@ -14,22 +13,24 @@ std::function<double(double)> activation(const Settings& settings) {
       return [](double x) { return x / 2 * (1 + std::erf(x / std::sqrt(2.0))); };
     }
   }
-  return {};
+  return std::identity{};
 }
 
 // One product, with its operands.
 class Product {
  public:
-  Product(const Context& context, const Subject& subject, const Plan& plan, qc_dtype dtype, int64_t tokens)
-      : x_(host::sample_activations(context.registry, tokens, subject.shape().cols, dtype, context.device)),
+  Product(const Context& context, Subject& subject, const Plan& plan, qc_dtype dtype, int64_t tokens)
+      : x_(subject.activations(dtype, tokens)),
         y_(context.registry, dtype, {tokens, subject.shape().rows}, context.device),
         workspace_(context.registry.allocate(context.device, plan.workspace_bytes())),
         stream_(context.registry, context.device) {}
 
-  [[nodiscard]] const Tensor& x() const { return x_.tensor.view(); }
+  [[nodiscard]] const Tensor& x() const { return x_; }
   [[nodiscard]] const Tensor& y() const { return y_.view(); }
   [[nodiscard]] const Buffer& workspace() const { return workspace_; }
-  [[nodiscard]] uint64_t activation_bytes() const { return x_.tensor.buffer().bytes() + y_.buffer().bytes(); }
+  [[nodiscard]] uint64_t activation_bytes() const {
+    return x_.elements() * qc_dtype_bytes(x_.dtype) + y_.buffer().bytes();
+  }
 
   void run_once(const Plan& plan, const Weights& weights) const {
     stream_.fill(y_.buffer().data(), 0xFF, y_.buffer().bytes());
@@ -38,19 +39,13 @@ class Product {
   }
 
   void check(Subject& subject, const Settings& settings, const char* when, Row& row) const {
-    const host::RowError error =
-        host::product_error(y_, x_.pattern, subject.sample().pattern, activation(settings));
-    row.error = error;
-    const double tolerance = host::product_tolerance(y().dtype, subject.weights(Layout::prepared).view());
-    if (error.relative <= tolerance) return;
-    std::ostringstream message;
-    message << when << ", row " << error.row << " of y has a relative error of " << error.relative
-            << "; the limit is " << tolerance;
-    throw std::runtime_error(message.str());
+    const auto activate = activation(settings);
+    subject.check(
+        y_, [&](int64_t token, int64_t n) { return activate(subject.sum(x_.dtype, token, n)); }, when, row);
   }
 
  private:
-  host::DenseSample x_;
+  Tensor x_;
   host::OwnedTensor y_;
   Buffer workspace_;
   host::Stream stream_;
@@ -64,27 +59,27 @@ Plan plan_qgemm(const Context& context, const Subject& subject, qc_dtype dtype, 
   return context.registry.plan("qgemm", context.device, args);
 }
 
+void measure_qgemm(Context& context, Subject& subject, const Plan& plan, qc_dtype dtype, int64_t tokens,
+                   const Settings& settings, Row& row) {
+  const host::ColdWeights& copies = subject.copies(Layout::prepared);
+  const Product product(context, subject, plan, dtype, tokens);
+  product.run_once(plan, copies[copies.count() - 1]);
+  product.check(subject, settings, "before timing", row);
+  row.timing = host::time_plan(context.registry, plan, "w", copies, {{"x", product.x()}, {"y", product.y()}},
+                               context.options.sampling);
+  // Launches overlap only in the graph, so a race between them would show only now.
+  product.check(subject, settings, "after timing", row);
+  count_product(context, subject, tokens, product.activation_bytes(), row);
+}
+
 void time_qgemm(Context& context, Subject& subject, qc_dtype dtype, int64_t tokens,
                 const Settings& settings) {
   Row blank = subject.row("qgemm", qc_dtype_name(dtype), spell(settings));
   blank.tokens = tokens;
   const auto measure = [&](const Plan& plan, Row& row) {
-    const host::ColdWeights& copies = subject.copies(Layout::prepared);
-    const Product product(context, subject, plan, dtype, tokens);
-    product.run_once(plan, copies[copies.count() - 1]);
-    product.check(subject, settings, "before timing", row);
-    row.timing = host::time_plan(context.registry, plan, "w", copies,
-                                 {{"x", product.x()}, {"y", product.y()}}, context.options.sampling);
-    // Launches overlap only in the graph, so a race between them would show only now.
-    product.check(subject, settings, "after timing", row);
-
-    const host::WeightShape shape = subject.shape();
-    const uint64_t weight_bytes = host::total_bytes(subject.weights(Layout::canonical));
-    row.weight_bytes = static_cast<double>(weight_bytes);
-    row.bytes = static_cast<double>(weight_bytes + product.activation_bytes());
-    row.flops = 2 * static_cast<double>(tokens) * static_cast<double>(shape.rows * shape.cols);
-    row.baselines["read_floor"] = context.baselines.read_floor(weight_bytes);
-    if (const auto cublas = context.baselines.cublas_f16(tokens, shape))
+    measure_qgemm(context, subject, plan, dtype, tokens, settings, row);
+    if (!context.options.with_cublas) return;
+    if (const auto cublas = context.baselines.cublas_f16(tokens, subject.shape()))
       row.baselines["cublas_f16"] = *cublas;
   };
   run_case(
@@ -123,6 +118,21 @@ void time_enqueue(Context& context, Subject& subject, int64_t tokens, const Sett
 }
 
 }  // namespace
+
+void count_product(Context& context, Subject& subject, int64_t tokens, uint64_t activation_bytes, Row& row) {
+  const host::WeightShape shape = subject.shape();
+  const uint64_t weight_bytes = host::total_bytes(subject.weights(Layout::canonical));
+  row.weight_bytes = static_cast<double>(weight_bytes);
+  row.bytes = static_cast<double>(weight_bytes + activation_bytes);
+  row.flops = 2 * static_cast<double>(tokens) * static_cast<double>(shape.rows * shape.cols);
+  row.baselines["read_floor"] = context.baselines.read_floor(weight_bytes);
+}
+
+host::Timing time_plain_qgemm(Context& context, Subject& subject, qc_dtype dtype, int64_t tokens) {
+  Row row;
+  measure_qgemm(context, subject, plan_qgemm(context, subject, dtype, tokens, {}), dtype, tokens, {}, row);
+  return row.timing;
+}
 
 void bench_qgemm(Context& context, Subject& subject) {
   for (const Settings& settings : context.options.settings) {

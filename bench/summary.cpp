@@ -22,7 +22,8 @@ std::string microseconds(double milliseconds) {
 }
 
 std::string shape_name(const Row& row) {
-  return std::to_string(row.shape.rows) + 'x' + std::to_string(row.shape.cols);
+  const std::string experts = row.shape.experts > 1 ? std::to_string(row.shape.experts) + 'x' : "";
+  return experts + std::to_string(row.shape.rows) + 'x' + std::to_string(row.shape.cols);
 }
 
 Cells line_label(const Row& row) {
@@ -126,6 +127,31 @@ std::string remarks(const Rows& rows) {
   return text.str();
 }
 
+// Each M that is much slower than a larger one, beside the fastest of those.
+std::string inversions(Rows rows) {
+  constexpr double allowed = 1.1;
+  std::erase_if(rows, [](const Row* row) { return row->status != Status::ok || !row->tokens; });
+  const auto series_name = [](const Row& row) {
+    return line_label(row)[0] + ' ' + row.dtype + ' ' + shape_name(row);
+  };
+  std::ostringstream text;
+  for (const Rows& series : group_by(rows, series_name)) {
+    for (const Row* row : series) {
+      const Row* fastest = row;
+      for (const Row* other : series) {
+        if (other->tokens > row->tokens && other->timing.median_ms < fastest->timing.median_ms)
+          fastest = other;
+      }
+      if (row->timing.median_ms <= allowed * fastest->timing.median_ms) continue;
+      text << "- " << series_name(*row) << ": M=" << *row->tokens << " takes "
+           << microseconds(row->timing.median_ms) << " (" << row->chosen << "), but M=" << *fastest->tokens
+           << " takes " << microseconds(fastest->timing.median_ms) << " (" << fastest->chosen << ")\n";
+    }
+  }
+  return text.str().empty() ? "No M is more than 10% slower than a larger one.\n"
+                            : "More than 10% slower than a larger M:\n\n" + text.str();
+}
+
 }  // namespace
 
 std::string summary(const Run& run) {
@@ -137,6 +163,7 @@ std::string summary(const Run& run) {
   for (const Row& row : run.rows) rows.push_back(&row);
   for (const Rows& kernel : group_by(rows, [](const Row& row) { return row.kernel; })) {
     text += "\n## " + kernel[0]->kernel + "\n\n" + table(kernel);
+    if (run.preset == "sweep" && kernel[0]->tokens) text += '\n' + inversions(kernel);
     const std::string notes = remarks(kernel);
     if (!notes.empty()) text += '\n' + notes;
   }

@@ -13,7 +13,10 @@ constexpr const char* kFormatGroups[] = {
 
 // What quixi-bench times. The contract calls nothing "implemented" without a benchmark.
 bool is_benchmarked(const std::string& operation) {
-  return contains({"qgemm", "dequantize", "quantize", "prepare", "unprepare"}, operation);
+  return contains(
+      {"qgemm", "qgemm_glu", "qgemm_multi", "qgemm_select", "moe_grouped_qgemm", "moe_grouped_qswiglu",
+       "qgemm_int", "act_quant", "dequantize", "quantize", "prepare", "unprepare"},
+      operation);
 }
 
 Json cuda_kernels(const Json& subject) {

@@ -2,14 +2,13 @@
 
 #include "common/stream.hpp"
 
+#include <map>
 #include <numeric>
 #include <set>
 
 namespace qc::host {
 namespace {
 
-// A prime number of rows never falls into step with a kernel's tiles.
-constexpr int64_t prime_rows = 61;
 constexpr float weight_sigma = 0.02F;
 constexpr uint64_t weight_seed = 1;
 constexpr uint64_t activation_seed = 2;
@@ -55,30 +54,35 @@ PackedSample sample_packed_weights(const Registry& registry, const std::string& 
           {{values, values + decoded.view().elements()}, shape.cols}};
 }
 
-RowError product_error(const OwnedTensor& y, const Pattern& x, const Pattern& w,
-                       const std::function<double(double)>& activation) {
-  const int64_t tokens = y.view().shape[0];
-  const int64_t cols = y.view().shape[1];
-  const std::set<int64_t> distinct{0, tokens / 3, 2 * tokens / 3, tokens - 1};
-  const std::vector<int64_t> sampled(distinct.begin(), distinct.end());
+std::vector<int64_t> sampled_rows(int64_t rows) {
+  const std::set<int64_t> distinct{0, rows / 3, 2 * rows / 3, rows - 1};
+  return {distinct.begin(), distinct.end()};
+}
 
+RowError sampled_error(const OwnedTensor& y, const std::function<double(int64_t, int64_t)>& expected) {
+  const int64_t cols = y.view().shape[1];
+  const std::vector<int64_t> sampled = sampled_rows(y.view().shape[0]);
   const uint64_t row_bytes = static_cast<uint64_t>(cols) * qc_dtype_bytes(y.view().dtype);
   Bytes actual(sampled.size() * row_bytes);
-  std::vector<float> inputs;
+  std::vector<double> exact;
   for (size_t i = 0; i < sampled.size(); ++i) {
     y.buffer().read(&actual[i * row_bytes], row_bytes, static_cast<uint64_t>(sampled[i]) * row_bytes);
-    inputs.insert(inputs.end(), x.row(sampled[i]).begin(), x.row(sampled[i]).end());
+    for (int64_t n = 0; n < cols; ++n) exact.push_back(expected(sampled[i], n));
   }
-  std::vector<double> products = reference_product(inputs, w.values, w.cols);
-  if (activation) std::transform(products.begin(), products.end(), products.begin(), activation);
-
-  std::vector<double> expected;
-  for (int64_t i = 0; i < std::ssize(sampled); ++i) {
-    for (int64_t n = 0; n < cols; ++n) expected.push_back(products[i * w.rows() + n % w.rows()]);
-  }
-  RowError error = row_error(decode(actual, y.view().dtype), expected, cols);
+  RowError error = row_error(decode(actual, y.view().dtype), exact, cols);
   error.row = sampled[error.row];
   return error;
+}
+
+RowError product_error(const OwnedTensor& y, const Pattern& x, const Pattern& w,
+                       const std::function<double(double)>& activation) {
+  std::map<int64_t, std::vector<double>> products;
+  for (const int64_t row : sampled_rows(y.view().shape[0]))
+    products[row] = reference_product(x.row(row), w.values, w.cols);
+  return sampled_error(y, [&](int64_t row, int64_t column) {
+    const double sum = products.at(row)[column % w.rows()];
+    return activation ? activation(sum) : sum;
+  });
 }
 
 bool repeats(const Buffer& memory, std::span<const uint8_t> pattern) {

@@ -31,6 +31,9 @@ struct PackedSample {
   Pattern pattern;              // what the CPU kernel decodes that to
 };
 
+// A prime number of rows never falls into step with a kernel's tiles. Activations repeat after this many.
+inline constexpr int64_t prime_rows = 61;
+
 // A multiple of the rows that any block or tile of scales spans, so that planes repeat with the bytes.
 inline constexpr int64_t weight_pattern_rows = 384;
 
@@ -43,7 +46,13 @@ DenseSample sample_dense_weights(const Registry& registry, WeightShape shape, qc
 PackedSample sample_packed_weights(const Registry& registry, const std::string& format, WeightShape shape,
                                    Device device);
 
-// Against fp64, over every column of the first and last rows of y and of two between.
+// The first and last of that many rows, and two between.
+std::vector<int64_t> sampled_rows(int64_t rows);
+
+// Over every column of the sampled rows of y. `expected(row, column)` is the exact value.
+RowError sampled_error(const OwnedTensor& y, const std::function<double(int64_t, int64_t)>& expected);
+
+// The same, against the product in fp64.
 RowError product_error(const OwnedTensor& y, const Pattern& x, const Pattern& w,
                        const std::function<double(double)>& activation = {});
 

@@ -10,9 +10,12 @@ constexpr uint64_t cold_bytes = uint64_t{400} << 20U;
 constexpr uint64_t most_copies = 16384;
 constexpr uint64_t copy_alignment = 4096;
 constexpr uint64_t plane_alignment = 256;
-// A graph's own start is shared among several launches, unless they are so long that it does not show.
+// A graph's own start is shared among several launches.
 constexpr int64_t least_brief_launches = 8;
-constexpr double long_launch_ms = 5;
+// Longer launches are steady and hardly feel the cache, so they get a short graph and half the samples.
+constexpr double long_launch_ms = 0.2;
+constexpr double long_graph_ms = 2;
+constexpr int least_long_samples = 3;
 
 uint64_t round_up(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
 
@@ -34,6 +37,20 @@ double quantile(const std::vector<double>& sorted, double fraction) {
   const auto below = static_cast<size_t>(position);
   return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)],
                    position - static_cast<double>(below));
+}
+
+// The least of a few tries, since a delay on the host must not make a launch seem long.
+double rough_milliseconds(const Stream& stream, const std::function<void(int64_t)>& enqueue) {
+  Event start(stream);
+  Event end(stream);
+  double least = INFINITY;
+  for (int attempt = 0; attempt < 3 && least > long_launch_ms; ++attempt) {
+    start.record();
+    enqueue(0);
+    end.record();
+    least = std::min(least, end.milliseconds_since(start));
+  }
+  return least;
 }
 
 }  // namespace
@@ -89,11 +106,14 @@ Timing time_launches(const Stream& stream, int64_t copies, const std::function<v
   Event start(stream);
   Event end(stream);
   enqueue(0);  // A library may set itself up in its first call, which cannot be captured.
-  start.record();
-  enqueue(0);
-  end.record();
-  const bool brief = end.milliseconds_since(start) < long_launch_ms && stream.device().type != QC_CPU;
-  const int64_t launches = brief ? std::max(copies, least_brief_launches) : copies;
+  int64_t launches = copies;
+  if (stream.device().type != QC_CPU) {
+    launches = std::max(copies, least_brief_launches);
+    if (const double rough_ms = rough_milliseconds(stream, enqueue); rough_ms > long_launch_ms) {
+      launches = std::clamp<int64_t>(std::lround(long_graph_ms / rough_ms), 2, launches);
+      sampling.iters = std::min(sampling.iters, std::max(least_long_samples, (sampling.iters + 1) / 2));
+    }
+  }
   const Graph graph(stream, [&] {
     for (int64_t launch = 0; launch < launches; ++launch) enqueue(launch % copies);
   });
