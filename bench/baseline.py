@@ -11,6 +11,7 @@ Record = dict[str, Any]
 
 # Tighter than the contract's default of 0.5, which a GPU timed from a graph never comes near.
 NOISIEST_CV = 0.10
+DEFAULT_SETTINGS = {"variant=auto", "batch_invariant=false", "batch_invariant=0"}
 
 
 def fingerprint(run: Record) -> str:
@@ -18,10 +19,16 @@ def fingerprint(run: Record) -> str:
     return re.sub(r"[^a-z0-9]+", "-", joined.lower()).strip("-")
 
 
+def settings_of(row: Record) -> str:
+    """What the case asked for beyond the defaults. In `variant` it follows the code path that was taken."""
+    asked = [setting for setting in re.split("[ ,]", row["variant"]) if "=" in setting]
+    return ",".join(setting for setting in asked if setting not in DEFAULT_SETTINGS)
+
+
 def identity(row: Record) -> str:
-    return json.dumps(
-        [row.get(key) for key in ("kernel", "variant", "shape", "dtype", "format")], sort_keys=True
-    )
+    """Leaves out the code path, so that a case replaces its like when the plan's choice has changed."""
+    named = [row.get(key) for key in ("kernel", "peer", "shape", "dtype", "format")]
+    return json.dumps([*named, settings_of(row)], sort_keys=True)
 
 
 def is_trustworthy(row: Record) -> bool:
@@ -35,19 +42,23 @@ def read_run(folder: Path) -> tuple[Record, list[Record]]:
 
 def note_commit(row: Record, commit: str) -> None:
     notes = row.get("notes", "")
-    if "measured at " not in notes:
+    if "peer" not in row and "measured at " not in notes:
         row["notes"] = f"{notes}; measured at {commit}".removeprefix("; ")
 
 
 def merge(source: Path, baselines: Path) -> str:
     """New rows replace their like. Others stay, and name their commit once run.json names a later one."""
     run, rows = read_run(source)
+    if run.get("preset") == "sweep":
+        raise ValueError("a sweep has too few samples to be a baseline")
     kept = [row for row in rows if is_trustworthy(row)]
     if not kept:
         raise ValueError(f"none of its {len(rows)} rows is checked and quiet")
 
     folder = baselines / fingerprint(run)
     earlier_run, earlier = read_run(folder) if (folder / "run.json").exists() else (run, [])
+    if "peer" in run:
+        run = earlier_run  # It goes on describing our own kernels.
     if earlier_run["git"] != run["git"]:
         for row in earlier:
             note_commit(row, earlier_run["git"])

@@ -13,6 +13,7 @@ from typing import Any
 
 BENCH = Path(sys.argv.pop(1)).resolve()
 BASELINE = Path(__file__).resolve().parents[2] / "bench" / "baseline.py"
+PLOT = BASELINE.with_name("plot.py")
 
 Record = dict[str, Any]
 
@@ -106,6 +107,23 @@ class Benchmark(InScratchFolder):
                 row["check_passed"] and row["gbps"] > 0 and row["baselines"]["copy"]["ms"] > 0, row
             )
 
+    def test_times_the_other_matmuls_beside_qgemm(self) -> None:
+        kernels = ["qgemm_glu", "qgemm_multi", "qgemm_select", "moe_grouped_qgemm", "moe_grouped_qswiglu"]
+        rows = self.rows(f"--preset quick -m 3 --format q4_0,fp8_raw --op {','.join(kernels)}")
+        self.assertEqual([row["kernel"] for row in rows], 2 * kernels)
+        for row in rows:
+            self.assertTrue(row["check_passed"], row)
+            self.assertEqual(set(row["baselines"]), {"qgemm", "read_floor"})
+            self.assertEqual("E" in row["shape"], row["kernel"].startswith("moe_"))
+
+    def test_a_sweep_lists_each_m_that_is_slower_than_a_larger_one(self) -> None:
+        printed = self.bench("--preset sweep --format q8_0 --shape 32x32 --out here").stdout
+        times = {row["shape"]["M"]: row["target_ms"] for row in read_rows(self.folder / "here")}
+        slow = [m for m in times if any(more > m and times[m] > 1.1 * times[more] for more in times)]
+        self.assertEqual((len(times), max(times)), (29, 4096))
+        self.assertIn("slower than a larger", printed)
+        self.assertEqual([int(m) for m in re.findall(r": M=(\d+) takes", printed)], slow)
+
     def test_times_the_checks_of_a_run(self) -> None:
         (row,) = self.rows("--op overhead --format q4_0")
         self.assertEqual((row["kernel"], row["shape"]["M"], row["status"]), ("qgemm_enqueue", 0, "ok"))
@@ -180,6 +198,35 @@ class Baselines(InScratchFolder):
         found = [(row["format"], row["target_ms"], row.get("notes")) for row in read_rows(folder)]
         self.assertEqual(found, [("old", 1, "measured at aaa"), ("both", 3, None)])
         self.assertEqual(json.loads((folder / "run.json").read_text())["git"], "bbb")
+
+    def test_settings_and_peers_set_rows_apart_but_the_code_path_does_not(self) -> None:
+        others: list[Record] = [{"variant": "tile variant=tile"}, {"variant": "rival", "peer": "rival"}]
+        self.save("aaa", [{"variant": "stream"}, *others])
+        kept = [row["variant"] for row in read_rows(self.save("aaa", [{"variant": "tile variant=auto"}]))]
+        self.assertEqual(kept, ["tile variant=auto", "tile variant=tile", "rival"])
+
+    def test_the_page_gets_means_of_the_four_shapes(self) -> None:
+        shapes = {(4096, 4096): 1, (28672, 4096): 4, (4096, 14336): 2, (16384, 16384): 2}
+        rows: list[Record] = [
+            {
+                "format": "q4_0",
+                "dtype": "f16",
+                "variant": variant,
+                "shape": {"M": m, "N": n, "K": k},
+                "target_ms": ms * size,
+                "baselines": {"cublas_f16": {"ms": 0.03 * size}},
+            }
+            for variant, m, ms in (("v", 32, 0.01), ("v batch_invariant=true", 32, 0.02), ("v", 64, 0.01))
+            for (n, k), size in shapes.items()
+        ]
+        page = self.folder / "performance.md"
+        page.write_text("Kept\n<!-- table:batch -->stale<!-- /table --><!-- table:forced --><!-- /table -->")
+        folder = self.save("aaa", rows[:-1])
+        self.execute([sys.executable, str(PLOT), str(folder), "--docs", ".", "--tables-only"], 0)
+        text = page.read_text(encoding="utf-8")
+        self.assertTrue(text.startswith("Kept\n") and "stale" not in text)
+        self.assertIn("| q4_0 | 20.0 (3.00) | - |", text)
+        self.assertIn("| `batch_invariant=true` | q4_0 | f16 | - | - | 40.0 (1.50) |", text)
 
     def test_a_run_with_nothing_to_keep_changes_nothing(self) -> None:
         self.assertFalse(self.save("aaa", [{"status": "fail"}], status=1).exists())

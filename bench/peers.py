@@ -1,0 +1,302 @@
+"""Times another library's 4-bit matmul on the GPU, by the method and at the sizes of `quixi bench`.
+
+Needs PyTorch, and the package gemlite or humming-kernels for those peers. Writes run.json and results.jsonl,
+which `scripts/bench --baseline FOLDER` merges into the baseline.
+"""
+
+import argparse
+import importlib.metadata
+import json
+import multiprocessing
+import os
+import platform
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import torch
+
+Record = dict[str, Any]
+Tensors = list[torch.Tensor]
+Shape = tuple[int, int]
+
+SHAPES = [(4096, 4096), (28672, 4096), (4096, 14336), (16384, 16384)]
+TOKENS = (1, 16, 32, 64, 128, 512, 2048)
+GROUP = 128
+# The contract's for quantized products. Ours is tighter, but some peers add partial sums in 16 bits.
+TOLERANCE = 3e-2
+COMPILING_PROCESSES = 14
+
+# As in hosttools/common/timing.cpp.
+COLD_BYTES = 400 << 20
+WARMUP, ITERS, LONG_ITERS = 1, 9, 5
+LEAST_BRIEF_LAUNCHES = 8
+LONG_LAUNCH_MS, LONG_GRAPH_MS = 0.2, 2.0
+
+
+@dataclass
+class Packed:
+    """Weights as a peer wants them. `multiply` takes x, and these tensors or copies of them."""
+
+    tensors: Tensors
+    multiply: Callable[[torch.Tensor, Tensors], torch.Tensor]
+
+
+def nibble_pairs(low: torch.Tensor, high: torch.Tensor) -> torch.Tensor:
+    return (low | high << 4).contiguous()
+
+
+def decode(codes: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    return codes.view(*scales.shape, GROUP).to(scales.dtype).sub_(8).mul_(scales[..., None]).flatten(1)
+
+
+def pack_for_torch(codes: torch.Tensor, scales: torch.Tensor) -> Packed:
+    weights = torch._convert_weight_to_int4pack(nibble_pairs(codes[:, 1::2], codes[:, ::2]), 8)
+    scales_and_zeros = torch.stack((scales.T, torch.zeros_like(scales.T)), dim=2).contiguous()
+    return Packed([weights, scales_and_zeros], lambda x, w: torch._weight_int4pack_mm(x, w[0], GROUP, w[1]))
+
+
+def pack_for_unfused(codes: torch.Tensor, scales: torch.Tensor) -> Packed:
+    def multiply(x: torch.Tensor, w: Tensors) -> torch.Tensor:
+        return torch.nn.functional.linear(x, decode(torch.cat((w[0] & 15, w[0] >> 4), dim=1), w[1]))
+
+    return Packed([nibble_pairs(*codes.chunk(2, dim=1)), scales], multiply)
+
+
+def pack_for_gemlite(codes: torch.Tensor, scales: torch.Tensor) -> Packed:
+    import gemlite
+
+    def key(m: int, shape: Shape) -> str:
+        return str((m, *shape, GROUP, 8, 104))  # 8 codes in a word; 104 is its number for f16 by 4 bits
+
+    # Its shipped H100 settings stand in for minutes of tuning. A shape that has none borrows the widest's.
+    gemlite.load_config(str(Path(gemlite.__file__).parent / "configs" / "h100.json"))
+    n, k = codes.shape
+    kernel_for = {}
+    for kernel, configs in gemlite.core.GEMLITE_TRITON_CONFIG_CACHE.items():
+        for m in TOKENS:
+            if borrowed := configs.get(key(m, SHAPES[1])):
+                configs.setdefault(key(m, (n, k)), borrowed)
+                kernel_for[m] = gemlite.core.GEMLITE_MATMUL_TYPES_MAPPING[kernel]
+
+    layer = gemlite.GemLiteLinear(W_nbits=4, group_size=GROUP, in_features=k, out_features=n)
+    layer.pack(codes, scales, torch.full_like(scales, 8))
+    meta = layer.get_meta_args()
+    return Packed(
+        layer.get_tensor_args(), lambda x, w: gemlite.forward_functional(x, None, w, meta, kernel_for[len(x)])
+    )
+
+
+def pack_for_humming(codes: torch.Tensor, scales: torch.Tensor) -> Packed:
+    from humming.forward import humming_forward
+    from humming.layer import HummingLayer
+    from humming.tune import get_heuristics_config
+
+    n, k = codes.shape
+    layer = HummingLayer(
+        shape_n=n, shape_k=k, weight_config={"dtype": "int4", "group_size": GROUP}, torch_dtype=scales.dtype
+    ).cuda()
+    words = nibble_pairs(codes[:, ::2], codes[:, 1::2]).view(torch.int32)
+    layer.load_from_tensors({"weight": words, "weight_scale": scales})
+    layer.transform()
+    parameters = dict(layer.named_parameters())
+
+    def multiply(x: torch.Tensor, w: Tensors) -> torch.Tensor:
+        # Its own choice for this M. Given none, it would compile its choices for every M.
+        tuning = get_heuristics_config(layer.humming_config, shape_m=len(x))
+        named = dict(zip(parameters, w, strict=True))
+        return humming_forward(layer.humming_config, x, locks=layer.locks, tuning_config=tuning, **named)
+
+    return Packed(list(parameters.values()), multiply)
+
+
+@dataclass
+class Peer:
+    package: str
+    pack: Callable[[torch.Tensor, torch.Tensor], Packed]
+    dtype: str = "f16"
+    tokens: tuple[int, ...] = TOKENS
+    compiles: bool = False
+
+    def random(self, rows: int, cols: int) -> torch.Tensor:
+        """Normal, and exact in both 16-bit types."""
+        values = torch.randn(rows, cols, device="cuda").bfloat16()
+        return values.half() if self.dtype == "f16" else values
+
+    def weights(self, n: int, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+        codes = torch.randint(16, (n, k), dtype=torch.uint8, device="cuda")
+        return codes, (self.random(n, k // GROUP).abs() + 1) / 512
+
+
+PEERS = {
+    "torch_int4": Peer("torch", pack_for_torch, dtype="bf16", tokens=TOKENS[:5]),
+    "torch_unfused": Peer("torch", pack_for_unfused, tokens=(1, 2048)),
+    "gemlite": Peer("gemlite", pack_for_gemlite, compiles=True),
+    "humming": Peer("humming-kernels", pack_for_humming, compiles=True),
+}
+
+
+def compile_cases(peer: Peer, cases: list[tuple[Shape, int]]) -> None:
+    for (n, k), m in cases:
+        with suppress(Exception):  # The timed run meets the same failure, and reports it.
+            packed = peer.pack(*peer.weights(n, k))
+            packed.multiply(peer.random(m, k), packed.tensors)
+            torch.cuda.synchronize()
+    os._exit(0)  # A peer's idle compiler threads could hold up an ordinary exit.
+
+
+def compile_in_parallel(peer: Peer, deadline: float) -> None:
+    """Fills the peer's cache on disk. It forks, so it must come before any use of CUDA."""
+    cases = [(shape, m) for shape in SHAPES for m in peer.tokens]
+    workers = [
+        multiprocessing.get_context("fork").Process(
+            target=compile_cases, args=(peer, cases[first::COMPILING_PROCESSES])
+        )
+        for first in range(COMPILING_PROCESSES)
+    ]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join(max(0, deadline - time.monotonic()))
+        worker.kill()
+        worker.join()
+
+
+def time_graph(launch: Callable[[int], object], launches: int, iters: int) -> list[float]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for index in range(launches):
+            launch(index)
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    samples = []
+    for _ in range(WARMUP + iters):
+        graph.replay()  # Keeps the GPU busy while the timed replay is submitted.
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        samples.append(start.elapsed_time(end) / launches)
+    return samples[WARMUP:]
+
+
+def measure(packed: Packed, copies: list[Tensors], x: torch.Tensor, exact_weights: torch.Tensor) -> Record:
+    rows = sorted({0, len(x) // 3, 2 * len(x) // 3, len(x) - 1})
+    expected = x[rows].double() @ exact_weights.T
+    difference = packed.multiply(x, copies[-1])[rows].double() - expected
+    error = (difference.norm(dim=1) / expected.norm(dim=1)).max().item()
+    if not error <= TOLERANCE:
+        raise ValueError(f"a row of y has a relative error of {error:.3g}; the limit is {TOLERANCE}")
+
+    def launch(index: int) -> None:
+        packed.multiply(x, copies[index % len(copies)])
+
+    launches, iters = max(len(copies), LEAST_BRIEF_LAUNCHES), ITERS
+    if (rough_ms := min(time_graph(launch, 2, 2))) > LONG_LAUNCH_MS:
+        launches, iters = min(launches, max(2, round(LONG_GRAPH_MS / rough_ms))), LONG_ITERS
+    samples = time_graph(launch, launches, iters)
+    fifths = statistics.quantiles(samples, n=5, method="inclusive")
+    return {
+        "status": "ok",
+        "check_passed": True,
+        "max_abs_err": difference.abs().max().item(),
+        "max_rel_err": error,
+        "target_ms": statistics.median(samples),
+        "target_p20_ms": fifths[0],
+        "target_p80_ms": fifths[-1],
+        "target_cv": statistics.pstdev(samples) / statistics.fmean(samples),
+        "batch": launches,
+        "gflops": 2 * len(x) * exact_weights.numel() / statistics.median(samples) / 1e6,
+    }
+
+
+def skipped(error: Exception) -> Record:
+    return {"status": "skip", "skip_reason": f"{type(error).__name__}: {error}"[:2000]}
+
+
+def check_time(deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise TimeoutError("the time given by --seconds ran out")
+
+
+def measure_shape(peer: Peer, n: int, k: int, deadline: float) -> Iterator[Record]:
+    """One result for each of the peer's values of M."""
+    try:
+        check_time(deadline)
+        notes = f"{peer.package} {importlib.metadata.version(peer.package)}"
+        codes, scales = peer.weights(n, k)
+        exact_weights = decode(codes, scales.double())
+        packed = peer.pack(codes, scales)
+        count = max(2, COLD_BYTES // sum(tensor.nbytes for tensor in packed.tensors) + 1)
+        copies = [[tensor.clone() for tensor in packed.tensors] for _ in range(count)]
+    except Exception as error:
+        yield from [skipped(error)] * len(peer.tokens)
+        return
+    for m in peer.tokens:
+        try:
+            check_time(deadline)
+            yield measure(packed, copies, peer.random(m, k), exact_weights) | {"notes": notes}
+        except Exception as error:
+            yield skipped(error)
+
+
+def describe_run(name: str) -> Record:
+    commit = "unknown"
+    with suppress(OSError, subprocess.CalledProcessError):
+        command = ["git", "-C", str(Path(__file__).parent), "rev-parse", "--short", "HEAD"]
+        commit = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    major, minor = torch.cuda.get_device_capability()
+    return {
+        "schema": 1,
+        "backend": "cuda",
+        "repo": "quixicore-cuda/quixicore-cuda",
+        "contract": "v0.1",
+        "git": commit,
+        "timestamp": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "warmup": WARMUP,
+        "iters": ITERS,
+        "os": f"{platform.system()} {platform.release()}",
+        "arch": f"sm{major}{minor}",
+        "device": torch.cuda.get_device_name(),
+        "peer": name,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", choices=PEERS, required=True)
+    parser.add_argument("--out", type=Path, required=True, help="the folder for the two files")
+    parser.add_argument("--seconds", type=float, default=60, help="no case starts after this (default: 60)")
+    arguments = parser.parse_args()
+    name, peer, start = arguments.peer, PEERS[arguments.peer], time.monotonic()
+
+    torch.set_grad_enabled(False)
+    if peer.compiles:
+        compile_in_parallel(peer, start + 0.6 * arguments.seconds)
+    if not torch.cuda.is_available():
+        parser.exit(1, "PyTorch finds no GPU\n")
+    torch.manual_seed(1)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    (arguments.out / "run.json").write_text(json.dumps(describe_run(name), indent=2) + "\n")
+
+    common = {"schema": 1, "kernel": "qgemm", "variant": name, "peer": name, "format": "int4_g128"}
+    with (arguments.out / "results.jsonl").open("w") as results:
+        for n, k in SHAPES:
+            for m, result in zip(
+                peer.tokens, measure_shape(peer, n, k, start + arguments.seconds), strict=True
+            ):
+                row = common | {"shape": {"M": m, "N": n, "K": k}, "dtype": peer.dtype} | result
+                print(json.dumps(row), file=results, flush=True)
+                outcome = result.get("skip_reason") or f"{1e3 * result['target_ms']:.1f} us"
+                print(
+                    f"[{time.monotonic() - start:3.0f} s] {name} {n}x{k} M={m}: {outcome[:200]}", flush=True
+                )
+
+
+if __name__ == "__main__":
+    main()
