@@ -10,6 +10,7 @@ struct Fp8Raw {
   static constexpr int block_length = 128;
   static constexpr int block_bytes = 128;
   static constexpr int group_length = 128;
+  static constexpr int group_rows = 128;
   using Codes = Striped<0, 8>;
   using Element = E4M3;
   static constexpr const char* planes[] = {"tile_scale", "row_scale", "tensor_scale"};
@@ -17,9 +18,8 @@ struct Fp8Raw {
   static constexpr int64_t tile = 128;
 
   QC_HD static Scale group(const Block& block, int /*index*/) {
-    const auto tile_of = [](int64_t position) { return static_cast<uint64_t>(position) / tile; };
-    return {block.plane(0).get(
-        static_cast<int64_t>(tile_of(block.row) * tile_of(block.cols()) + tile_of(block.column)))};
+    const auto tile_of = [](int64_t position) -> int64_t { return static_cast<uint32_t>(position) / tile; };
+    return {block.plane(0).get(tile_of(block.row) * tile_of(block.cols()) + tile_of(block.column))};
   }
 
   static int64_t regions(int64_t rows, int64_t cols) { return ceil_div(rows, tile) * (cols / tile); }

@@ -6,11 +6,15 @@
 
 namespace qc::sdk::detail {
 
-const void* ampere_kernel(qc_dtype dtype, int warp_tokens) {
+template <class T>
+const void* find_ampere_kernel(int tokens) {
   using F = QcPluginFormat;
-  if (dtype == QC_BF16)
-    return address_of(warp_tokens == 32 ? tile_gemm_sm80<F, BF16, 4> : tile_gemm_sm80<F, BF16, 8>);
-  return address_of(warp_tokens == 32 ? tile_gemm_sm80<F, F16, 4> : tile_gemm_sm80<F, F16, 8>);
+  if (tokens == 32) return address_of(tile_gemm_sm80<F, T, 32>);
+  return address_of(tokens == 64 ? tile_gemm_sm80<F, T, 64> : tile_gemm_sm80<F, T, 128>);
+}
+
+const void* ampere_kernel(qc_dtype dtype, int tokens) {
+  return dtype == QC_BF16 ? find_ampere_kernel<BF16>(tokens) : find_ampere_kernel<F16>(tokens);
 }
 
 }  // namespace qc::sdk::detail

@@ -13,8 +13,7 @@ const void* find_hopper_kernel(HopperShape wanted) {
     if (wanted.tokens != shape.tokens || wanted.warp_tiles != shape.warp_tiles)
       return find_hopper_kernel<T, Index + 1>(wanted);
   }
-  return address_of(tile_gemm_sm90<QcPluginFormat, T, shape.tokens, shape.warp_tiles, shape.batch_steps,
-                                   shape.max_threads>);
+  return address_of(tile_gemm_sm90<QcPluginFormat, T, shape.tokens, shape.warp_tiles, shape.max_threads>);
 }
 
 const void* hopper_kernel(qc_dtype dtype, HopperShape shape) {

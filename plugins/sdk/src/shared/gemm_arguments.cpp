@@ -5,13 +5,11 @@
 namespace qc::sdk::detail {
 namespace {
 
-// Kernels count tokens, rows and columns in 32 bits, with room to round up; offsets have 64.
 int32_t extent(const Planning& planning, const char* name) {
-  constexpr int64_t most = 1 << 29;
   const int64_t value = planning.integer(name);
-  if (value > most) {
+  if (value > largest_extent) {
     throw Error(QC_INVALID_SHAPE, std::string(name) + " is " + std::to_string(value) +
-                                      "; the matmul kernels take at most " + std::to_string(most));
+                                      "; the matmul kernels take at most " + std::to_string(largest_extent));
   }
   return static_cast<int32_t>(value);
 }

@@ -1,5 +1,7 @@
 #include "gemm_choice.hpp"
 
+#include "gemm_costs.hpp"
+
 namespace qc::sdk::detail {
 namespace {
 
@@ -23,6 +25,16 @@ Variant pick_variant(const GemmRequest& request, const Target& target) {
                     std::to_string(target.compiled_arch));
   }
   return request.variant;
+}
+
+// Keeps the first of the fastest configs in `best`.
+template <class Config>
+Offer<Config> keep_fastest(Config& best, double& least) {
+  return [&](const Config& config, double cycles) {
+    if (cycles >= least) return;
+    best = config;
+    least = cycles;
+  };
 }
 
 std::string counted(int64_t count, const char* noun) {
@@ -49,12 +61,19 @@ const char* variant_name(Variant variant) { return variant_names[static_cast<int
 GemmChoice choose_gemm(const GemmRequest& request, const Target& target) {
   GemmChoice choice{};
   choice.variant = pick_variant(request, target);
+  double least = INFINITY;
   if (choice.variant == Variant::tile_sm90) {
-    choice.hopper = choose_hopper(request, target);
+    list_hopper_configs(request, target, keep_fastest(choice.hopper, least));
   } else if (choice.variant == Variant::tile_sm80) {
-    choice.ampere = choose_ampere(request, target);
+    list_ampere_configs(request, target, keep_fastest(choice.ampere, least));
   } else {
-    choice.stream = choose_stream(request, target, choice.variant == Variant::stream_sm90);
+    list_stream_configs(request, target, choice.variant == Variant::stream_sm90,
+                        keep_fastest(choice.stream, least));
+  }
+  if (std::isinf(least)) {
+    throw Error(QC_NOT_IMPLEMENTED,
+                std::string("variant ") + variant_name(choice.variant) + " does not fit this GPU's " +
+                    std::to_string(target.shared_bytes_per_block) + " bytes of shared memory");
   }
   return choice;
 }
@@ -84,8 +103,9 @@ std::string explain_gemm(const GemmRequest& request, const Target& target, const
   } else if (choice.variant == Variant::tile_sm80) {
     const AmpereConfig& config = choice.ampere;
     why += "cp.async and mma.sync, " +
-           describe_blocks(config.teams * request.token_tiles(config.tokens()) * config.splits,
-                           config.panel_warps, config.tokens(), config.splits, config.shared_bytes());
+           describe_blocks(config.teams * request.token_tiles(config.tokens) * config.splits,
+                           AmpereConfig::panels, config.tokens, config.splits,
+                           config.shared_bytes(request.geometry));
   } else {
     const StreamConfig& config = choice.stream;
     why += std::string(config.bulk_copies ? "bulk copies" : "cp.async") + " and mma.sync, " +

@@ -53,10 +53,6 @@ struct GemmChoice {
 // run.
 GemmChoice choose_gemm(const GemmRequest& request, const Target& target);
 
-StreamConfig choose_stream(const GemmRequest& request, const Target& target, bool hopper);
-AmpereConfig choose_ampere(const GemmRequest& request, const Target& target);
-HopperConfig choose_hopper(const GemmRequest& request, const Target& target);
-
 // Workspace for the sums of blocks that share K.
 uint64_t partial_sum_bytes(const GemmRequest& request, const GemmChoice& choice);
 

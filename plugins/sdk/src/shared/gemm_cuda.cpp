@@ -45,7 +45,7 @@ class CudaGemm : public GemmKernel {
 #ifdef QC_WITH_SM90A
     if (choice.variant == Variant::tile_sm90) return hopper_kernel(operands, choice.hopper.shape);
 #endif
-    if (choice.variant == Variant::tile_sm80) return ampere_kernel(operands, choice.ampere.warp_tokens);
+    if (choice.variant == Variant::tile_sm80) return ampere_kernel(operands, choice.ampere.tokens);
     return stream_kernel(operands, choice.stream.tokens);
   }
 
@@ -146,9 +146,9 @@ class CudaGemm : public GemmKernel {
     } else if (choice.variant == Variant::tile_sm80) {
       const AmpereConfig& config = choice.ampere;
       auto* partial_sums = workspace<void>(call, partial_offset_);
-      const dim3 blocks(config.teams * problem.token_tiles(config.tokens()), config.splits);
-      function.launch(call, {blocks, 32 * AmpereConfig::warps, config.shared_bytes(), 1, true}, problem,
-                      config, partial_sums);
+      const dim3 blocks(config.teams * problem.token_tiles(config.tokens), config.splits);
+      function.launch(call, {blocks, AmpereConfig::threads, config.shared_bytes(request().geometry), 1, true},
+                      problem, config, partial_sums);
       if (config.splits == 1) return;
       Grid grid = grid_for(int64_t{problem.tokens} * problem.panels * panel_rows / 4, helper_threads);
       grid.dependent = true;

@@ -33,6 +33,12 @@ concept EncodesRegions = requires {
 template <class F>
 concept HasEncoder = EncodesBlocks<F> || EncodesRegions<F>;
 
+// Optional: `group_rows`, a multiple of 32, says that so many rows have the same groups, held in planes.
+template <class F>
+concept SharesGroupsAcrossRows = requires {
+  F::group_rows;
+};
+
 // `planes` is an array of names, in the manifest's order.
 template <class F>
 concept HasPlanes = requires {
@@ -49,6 +55,8 @@ constexpr bool check_format() {
   static_assert(F::Codes::bits >= 1 && F::Codes::bits <= 8, "a code must have 1 to 8 bits");
   static_assert(F::Codes::begin >= 0 && F::Codes::begin + length * F::Codes::bits / 8 <= F::block_bytes,
                 "the codes do not fit in block_bytes");
+  if constexpr (SharesGroupsAcrossRows<F>)
+    static_assert(F::group_rows % 32 == 0, "group_rows must be a multiple of 32");
   return true;
 }
 

@@ -9,6 +9,14 @@ QC_DEVICE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+// The block's dynamic shared memory, aligned for the 128-byte swizzle if the kernel has no static shared
+// memory. The shuffle keeps ptxas from working the address out again, slowly, inside loops.
+QC_DEVICE uint8_t* dynamic_shared() {
+  extern __shared__ __align__(1024) uint8_t all_dynamic_shared[];
+  return static_cast<uint8_t*>(
+      __cvta_shared_to_generic(static_cast<uint32_t>(uniform(shared_address(all_dynamic_shared)))));
+}
+
 // Four 8 x 8 matrices of 16-bit values. Lane 8i + r gives the address of row r of matrix i.
 QC_DEVICE void load_matrices(uint32_t (&matrices)[4], uint32_t row_address) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

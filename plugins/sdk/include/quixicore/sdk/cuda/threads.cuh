@@ -5,8 +5,11 @@
 
 namespace qc::sdk {
 
-// The warp's index, in a form that the compiler knows to be the same for all its lanes.
-QC_DEVICE int warp_index() { return __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0); }
+// A value that all lanes share, in a form that the compiler knows to be shared. What follows from it then
+// stays in the warp's uniform registers.
+QC_DEVICE int uniform(int value) { return __shfl_sync(~0U, value, 0); }
+
+QC_DEVICE int warp_index() { return uniform(static_cast<int>(threadIdx.x / 32)); }
 QC_DEVICE int lane_index() { return static_cast<int>(threadIdx.x % 32); }
 
 // For grid-stride loops.

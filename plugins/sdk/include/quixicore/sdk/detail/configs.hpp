@@ -5,6 +5,20 @@
 
 namespace qc::sdk::detail {
 
+struct Share {
+  int32_t begin;
+  int32_t end;
+};
+
+// One of `parts` runs of nearly equal length, each a whole number of granules.
+QC_HD Share share_of(uint32_t total, uint32_t parts, uint32_t index, uint32_t granule = 1) {
+  const uint32_t length = total / granule / parts;
+  const uint32_t extra = total / granule % parts;
+  const uint32_t begin = length * index + smaller(index, extra);
+  return {static_cast<int32_t>(begin * granule),
+          static_cast<int32_t>((begin + length + (index < extra ? 1 : 0)) * granule)};
+}
+
 // Floats from one token's sums to the next in shared memory. The padding spreads a warp's stores over the
 // banks.
 QC_HD constexpr int sums_stride(int panels) { return panels * panel_rows + 4; }
@@ -24,7 +38,6 @@ struct StreamConfig {
   int token_warps;  // producer warps that copy activations
   int stages;
   bool bulk_copies;  // by the copy engine, not by cp.async
-  bool x_bulk;
 
   // Set by lay_out().
   int panel_bytes;  // one panel's weights in a stage
@@ -51,37 +64,33 @@ struct StreamConfig {
 };
 
 struct AmpereConfig {
-  static constexpr int warps = 8;
-  static constexpr int max_stages = 4;
+  static constexpr int panels = 4;  // a warp for each
+  static constexpr int threads = 32 * panels;
+  static constexpr int max_stages = 3;
 
-  int warp_tokens;  // 32 or 64; fixed by the instantiation
-  int panel_warps;  // warps side by side along N, a panel each; the rest lie along the tokens
-  int teams;        // along N
-  int splits;       // blocks that share K; their sums meet in the workspace
+  int tokens;  // 32, 64 or 128; fixed by the instantiation
+  int teams;   // along N
+  int splits;  // blocks that share K; their sums meet in the workspace
   int stages;
 
-  // Set by lay_out().
-  int tile_bytes;  // one slab of a tile: its codes, then all the tile's side bytes
-  int x_bytes;
-  int stage_bytes;
+  // As many as the registers allow.
+  QC_HD static constexpr int blocks_per_multiprocessor(int tokens) { return 4 - tokens / 64; }
 
-  [[nodiscard]] QC_HD int tokens() const { return warps / panel_warps * warp_tokens; }
-  [[nodiscard]] QC_HD int shared_bytes() const {
-    return larger(stages * stage_bytes, tokens() * sums_stride(panel_warps) * 4);
+  // Activations, then for each tile one slab of codes and all its side bytes.
+  [[nodiscard]] QC_HD constexpr int stage_bytes(const Geometry& geometry) const {
+    const int tile_bytes = geometry.unit_bytes / 2 - (geometry.slabs_per_unit() - 1) * geometry.slab_bytes;
+    return tokens * slab_length * 2 + 2 * panels * tile_bytes;
   }
-
-  void lay_out(const Geometry& geometry) {
-    tile_bytes = geometry.unit_bytes / 2 - (geometry.slabs_per_unit() - 1) * geometry.slab_bytes;
-    x_bytes = tokens() * slab_length * 2;
-    stage_bytes = round_up(x_bytes + 2 * panel_warps * tile_bytes, 128);
+  [[nodiscard]] int shared_bytes(const Geometry& geometry) const {
+    return larger(stages * stage_bytes(geometry), tokens * sums_stride(panels) * 4);
   }
 };
 
 // What an instantiation of the Hopper kernel fixes.
 struct HopperShape {
   int tokens;
-  int warp_tiles;   // tiles of 16 rows for each warp
-  int batch_steps;  // decoded while the batch before is multiplied
+  int warp_tiles;  // tiles of 16 rows for each warp
+
   int max_threads;
 
   [[nodiscard]] QC_HD constexpr int group_panels() const { return 2 * warp_tiles; }
@@ -98,9 +107,10 @@ struct HopperConfig {
 
   HopperShape shape;
   int teams;        // along N; each takes an equal share of the panels
+  int short_teams;  // the last of those, with one warpgroup's panels each, which even out the last wave
   int splits;       // blocks in a team, which share K as a cluster
   int row_groups;   // consumer warpgroups side by side along N
-  int unit_groups;  // and along K, a unit of each stage each
+  int unit_groups;  // and along K, a unit of each stage each; like splits, a power of two
   int weight_stages;
   int token_stages;
 
@@ -116,6 +126,14 @@ struct HopperConfig {
     return 32 * (consumer_warps() + (shape.trades_registers() ? 4 : 2));
   }
   [[nodiscard]] QC_HD int shared_bytes() const { return barriers_offset + barrier_bytes; }
+
+  [[nodiscard]] QC_HD Share team_panels(int all_panels, int granule, int team) const {
+    const int of_full_teams = all_panels - short_teams * shape.group_panels();
+    const int short_team = team - (teams - short_teams);
+    if (short_team < 0) return share_of(of_full_teams, teams - short_teams, team, granule);
+    return {of_full_teams + short_team * shape.group_panels(),
+            of_full_teams + (short_team + 1) * shape.group_panels()};
+  }
 
   void lay_out(const Geometry& geometry) {
     token_stage_bytes = unit_groups * shape.stage_boxes() * shape.box_bytes();

@@ -11,6 +11,8 @@ inline constexpr int quads_per_panel = panel_rows / 4;
 
 QC_DEVICE float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
 
+QC_DEVICE float4 operator*(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+
 // Adds partial sums in order.
 QC_DEVICE float4 add_parts(const float4* first, int count, int stride) {
   float4 total = first[0];
@@ -29,42 +31,73 @@ struct TokenTurns {
 // cover a panel, with the same tokens.
 class QuadWriter {
  public:
-  // `quad` counts from the first row of the problem's first panel.
+  // `quad` counts from the first row of the problem's first panel. Construct this before the main loop: it
+  // reads several cache lines of the kernel's parameters, which takes half a microsecond.
   QC_DEVICE QuadWriter(const Problem& problem, TokenTile tile, int quad)
-      : problem_(problem), epilogue_(problem.epilogue), tile_(tile), panel_(quad / quads_per_panel) {
-    const PanelPlace place = problem.locate(panel_);
-    matrix_ = &problem.matrices[place.matrix];
-    row_ = place.panel * panel_rows + quad % quads_per_panel * 4;
-    rows_ = smaller(4, static_cast<int>(matrix_->w.info.rows) - row_);
+      : problem_(problem), epilogue_(problem.epilogue), tile_(tile), quad_(quad) {
+    locate();
+    const bool plain =
+        epilogue_.mode == Epilogue::Mode::store && epilogue_.glu.activation.kind == Activation::Kind::none &&
+        epilogue_.y_dtype != QC_F32 && epilogue_.residual.data == nullptr && matrix_->bias.data == nullptr &&
+        !matrix_->w.info.has_outer_scale() && is_vector(matrix_->y, epilogue_.y_dtype);
+    plain_stride_ = matrix_->y.stride;
+    if (plain) plain_y_ = static_cast<uint16_t*>(matrix_->y.data) + tile.first * plain_stride_ + row_;
+    asm volatile("" : "+l"(plain_y_), "+l"(plain_stride_));
   }
 
   // load(token, quads) returns the sums of the tile's token, that many quads after this thread's.
-  template <class Load>
-  QC_DEVICE void write(TokenTurns turns, Load load) const {
-    const bool plain = epilogue_.mode == Epilogue::Mode::store &&
-                       epilogue_.glu.activation.kind == Activation::Kind::none &&
-                       epilogue_.y_dtype != QC_F32 && epilogue_.residual.data == nullptr &&
-                       matrix_->bias.data == nullptr && !matrix_->w.info.has_outer_scale();
-    if (plain && is_vector(matrix_->y, epilogue_.y_dtype)) {
-      const int64_t stride = matrix_->y.stride;
-      auto* y = static_cast<uint16_t*>(matrix_->y.data) + (tile_.first + turns.first) * stride + row_;
-#pragma unroll 2
-      for (int token = turns.first; token < tile_.count; token += turns.step, y += turns.step * stride) {
-        *reinterpret_cast<uint2*>(y) = narrow(load(token, 0));
+  template <int Unroll = 1, class Load>
+  QC_DEVICE void write(TokenTurns turns, Load load) {
+    if (plain_y_ != nullptr) {
+      uint16_t* y = plain_y_ + turns.first * plain_stride_;
+#pragma unroll Unroll
+      for (int token = turns.first; token < tile_.count;
+           token += turns.step, y += turns.step * plain_stride_) {
+        __stwb(reinterpret_cast<uint2*>(y), narrow(load(token, 0)));
       }
-    } else if (!problem_.gated() || panel_ % 2 == 0) {
-      write_in_full(turns, load);
+      return;
     }
+    // Worked out afresh, so that it holds no registers during the main loop.
+    asm volatile("" : "+r"(quad_));
+    locate();
+    if (!problem_.gated() || panel_ % 2 == 0) write_in_full(turns, load);
   }
 
  private:
+  QC_DEVICE void locate() {
+    panel_ = quad_ / quads_per_panel;
+    const PanelPlace place = problem_.locate(smaller(panel_, problem_.panels - 1));
+    matrix_ = &problem_.matrices[place.matrix];
+    row_ = place.panel * panel_rows + quad_ % quads_per_panel * 4;
+    rows_ = smaller(4, static_cast<int>(matrix_->w.info.rows) - row_);
+  }
+
+  // What the sums of four rows are multiplied by, and what is added to them.
+  struct RowTerms {
+    float4 scale;
+    float4 bias;
+  };
+
+  QC_DEVICE RowTerms row_terms(int row) const {
+    RowTerms terms{{1, 1, 1, 1}, load_quad(matrix_->bias, tile_.expert, row)};
+    QC_ROLLED
+    for (int i = 0; i < 4 && matrix_->w.info.has_outer_scale() && rows_ > 0; ++i) {
+      terms.scale.x = Place{&matrix_->w.info, tile_.expert, row + smaller(i, rows_ - 1), 0}.outer_scale();
+      terms.scale = rotate(terms.scale);
+    }
+    return terms;
+  }
+
   template <class Load>
   QC_DEVICE void write_in_full(TokenTurns turns, Load load) const {
     const int halves = problem_.gated() ? 2 : 1;
-    const float4 bias = load_quad(matrix_->bias, tile_.expert, row_);
-    float4 up_bias{};
-    if (problem_.gated())
-      up_bias = load_quad(matrix_->bias, tile_.expert, row_ + problem_.panels / 2 * panel_rows);
+    RowTerms own{};
+    RowTerms of_up{};
+    QC_ROLLED
+    for (int half = halves - 1; half >= 0; --half) {
+      of_up = own;
+      own = row_terms(row_ + half * (problem_.panels / 2) * panel_rows);
+    }
     QC_ROLLED
     for (int turn = turns.first; turn < tile_.count; turn += turns.step) {
       const int token = tile_.first + turn;
@@ -74,11 +107,11 @@ class QuadWriter {
       float4 up{};
       QC_ROLLED
       for (int half = halves - 1; half >= 0; --half) {
-        const float4 part = load(turn, half * quads_per_panel);
         up = sums;
-        sums = float4{part.x * scale, part.y * scale, part.z * scale, part.w * scale} +
-               (half == 0 ? bias : up_bias);
+        sums = load(turn, half * quads_per_panel) * float4{scale, scale, scale, scale};
       }
+      sums = sums * own.scale + own.bias;
+      up = up * of_up.scale + of_up.bias;
       if (epilogue_.mode == Epilogue::Mode::select) {
         select(token, sums);
       } else {
@@ -161,8 +194,11 @@ class QuadWriter {
 
   const Problem& problem_;
   const Epilogue& epilogue_;
-  const Matrix* matrix_;
   TokenTile tile_;
+  int quad_;
+  uint16_t* plain_y_ = nullptr;  // set when a sum is just rounded and stored
+  int64_t plain_stride_;
+  const Matrix* matrix_;
   int panel_;
   int row_;
   int rows_;  // that exist, of the quad's four

@@ -24,15 +24,13 @@ inline constexpr int codec_threads = 256;
 inline constexpr int encode_threads = 64;
 inline constexpr int plain_gemm_tokens = 4;
 
-inline constexpr HopperShape hopper_shapes[] = {
-    {32, 1, 4, 640},  {32, 2, 2, 640},  {64, 1, 4, 640},  {64, 2, 4, 384},
-    {128, 1, 4, 448}, {128, 2, 4, 384}, {256, 1, 4, 384},
-};
+inline constexpr HopperShape hopper_shapes[] = {{32, 1, 640},  {64, 1, 640},  {64, 2, 384},
+                                                {128, 1, 448}, {128, 2, 384}, {256, 1, 384}};
 inline constexpr int hopper_shape_count = sizeof hopper_shapes / sizeof hopper_shapes[0];
 
 CodecKernels codec_kernels();
 const void* stream_kernel(qc_dtype dtype, int tokens);
-const void* ampere_kernel(qc_dtype dtype, int warp_tokens);
+const void* ampere_kernel(qc_dtype dtype, int tokens);
 // Only in a build for sm_90a.
 const void* hopper_kernel(qc_dtype dtype, HopperShape shape);
 

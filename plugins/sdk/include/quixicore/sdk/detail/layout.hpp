@@ -30,7 +30,7 @@ struct Geometry {
   int unit_bytes;  // of both tiles
   int slab_bytes;  // the codes of one tile
 
-  [[nodiscard]] QC_HD int slabs_per_unit() const { return unit_length / slab_length; }
+  [[nodiscard]] QC_HD constexpr int slabs_per_unit() const { return unit_length / slab_length; }
   [[nodiscard]] QC_HD int64_t units(int64_t cols) const { return ceil_div<int64_t>(cols, unit_length); }
   [[nodiscard]] QC_HD int64_t row_bytes(int64_t cols) const { return cols / block_length * block_bytes; }
   [[nodiscard]] QC_HD int64_t prepared_bytes(int64_t rows, int64_t cols) const {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <quixicore/sdk/activations.hpp>
-#include <quixicore/sdk/detail/layout.hpp>
+#include <quixicore/sdk/detail/configs.hpp>
 #include <quixicore/sdk/random.hpp>
 
 namespace qc::sdk::detail {
@@ -98,18 +98,6 @@ struct Matrix {
   int32_t panels;
 };
 
-// One of `parts` runs of nearly equal length.
-struct Share {
-  int32_t begin;
-  int32_t end;
-};
-
-QC_HD Share share_of(uint32_t total, uint32_t parts, uint32_t index) {
-  const uint32_t extra = total % parts;
-  const uint32_t begin = total / parts * index + smaller(index, extra);
-  return {static_cast<int32_t>(begin), static_cast<int32_t>(begin + total / parts + (index < extra ? 1 : 0))};
-}
-
 // Neighbouring tokens that use the same expert.
 struct TokenTile {
   int32_t first;
@@ -142,11 +130,6 @@ struct Problem {
 
   // Panels that must stay in one block of threads.
   [[nodiscard]] QC_HD int panel_granule() const { return gated() ? 2 : 1; }
-
-  [[nodiscard]] QC_HD Share panel_share(uint32_t teams, uint32_t team) const {
-    const Share granules = share_of(panels / panel_granule(), teams, team);
-    return {granules.begin * panel_granule(), granules.end * panel_granule()};
-  }
 
   // Kernels count panels through all matrices, and with a gate's panel followed by its up panel.
   [[nodiscard]] QC_HD PanelPlace locate(int32_t panel) const {

@@ -3,10 +3,37 @@
 #pragma once
 
 #include <quixicore/sdk/cuda/shared.cuh>
-#include <quixicore/sdk/detail/layout.hpp>
 #include <quixicore/sdk/detail/pair_decoder.cuh>
+#include <quixicore/sdk/detail/problem.hpp>
 
 namespace qc::sdk::detail {
+
+// Calls body(slab within its unit) with a constant, since a group's scale often decodes far more cheaply
+// when the half of its block is known.
+template <class F, class Body>
+QC_DEVICE void with_constant_slab(int slab, Body body) {
+  if (Layout<F>::slabs_per_unit == 2 && (slab & 1) != 0) {
+    body(1);
+  } else {
+    body(0);
+  }
+}
+
+// By a warp. Scales that live in planes do not come through the ring, so each new cache line of them
+// would stall the main loop. Reading them all at once stalls once, before there is anything to do.
+template <class F>
+QC_DEVICE void warm_planes(const Problem& problem, Place corner, Share units) {
+  if constexpr (HasPlanes<F> && Layout<F>::side_bytes == 0) {
+    if (!problem.constant_weights) wait_for_previous_kernel();
+    corner.row = smaller(corner.row, corner.rows() - 1);
+    QC_ROLLED
+    for (int first = units.begin; first < units.end; first += 128) {
+      corner.column = smaller(first + 4 * lane_index(), units.end - 1) * Layout<F>::unit_length;
+      const float scale = F::group(Block(corner, nullptr), 0).scale;
+      if (__any_sync(~0U, float_bits(scale) == ~0U)) __nanosleep(0);  // A use, or the read would be dropped.
+    }
+  }
+}
 
 template <class F, class T>
 class SlabDecoder {
@@ -84,14 +111,17 @@ class SlabDecoder {
     const auto row_group = [&](int row) {
       // Padding borrows the place of the last real block, so that planes are read within bounds.
       Place place = corner;
-      place.row = smaller(corner.row + row, corner.rows() - 1);
-      place.column = smaller(corner.column + column / F::block_length * F::block_length,
-                             corner.cols() - F::block_length);
+      place.row = SharesGroupsAcrossRows<F> ? static_cast<uint32_t>(corner.row) / panel_rows * panel_rows
+                                            : smaller<uint32_t>(corner.row + row, corner.rows() - 1);
+      if constexpr (L::blocks_per_unit > 1) {
+        place.column = smaller<uint32_t>(corner.column + column / F::block_length * F::block_length,
+                                         corner.cols() - F::block_length);
+      }
       return F::group(L::block(place, sides, row, column),
                       static_cast<int>(column % F::block_length / F::group_length));
     };
     const Group upper = row_group(lane_index() / 4);
-    const Group lower = row_group(lane_index() / 4 + 8);
+    const Group lower = SharesGroupsAcrossRows<F> ? upper : row_group(lane_index() / 4 + 8);
     Factors result{T::pack(upper.scale * Pairs::gain, lower.scale * Pairs::gain), 0};
     if constexpr (Group::has_offset)
       result.offset = T::pack(upper.apply(Pairs::centre), lower.apply(Pairs::centre));

@@ -33,7 +33,7 @@ struct StreamWorker : StreamBlock {
                            4 * config.slab_warps};
     while (next_pass()) {
       open_inbox();
-      wait_for_previous_kernel();
+      QuadWriter writer(problem, tile, first_panel * quads_per_panel + quad);
       WarpProduct<F, T, TokenTiles> product;
       multiply(panel, slab, product);
 
@@ -42,7 +42,8 @@ struct StreamWorker : StreamBlock {
       product.store(reinterpret_cast<float*>(stage()) + slab * config.tokens * stride + panel * panel_rows,
                     stride, tile.count);
       sync_threads<1>(32 * config.consumer_warps());
-      if (quad < panels * quads_per_panel) store_sums(quad, turns);
+      if (quad < panels * quads_per_panel) store_sums(writer, quad, turns);
+      if (is_last_pass()) return;
       fence_async_proxy();
       // Tells ptxas that the warp has converged, which saves 15 registers in the main loop.
       sync_threads<1>(32 * config.consumer_warps());
@@ -64,18 +65,22 @@ struct StreamWorker : StreamBlock {
           config.x_offset + token * config.x_stride + slab * slab_length * 2 + lane_index() / 8 * 16;
     }
     const Place corner = problem.corner(tile.expert, first_panel + panel);
+    warm_planes<F>(problem, corner, units);
+    wait_for_previous_kernel();
     QC_ROLLED
     for (int first = units.begin; first < units.end; first += stage_units) {
       ring.wait_full();
       const int unit = first + slab / L::slabs_per_unit;
       if (panel < panels && unit < units.end) {
-        QC_UNROLL
-        for (int i = 0; i < 2; ++i) {
-          product.tiles[i].load(stage() + weights_offset + i * L::tile_bytes, slab % L::slabs_per_unit,
-                                corner.moved(i * tile_rows, unit * L::unit_length));
-        }
-        product.multiply([&](int token_tile, int step) {
-          return shared_address(stage()) + x_offsets[token_tile] + step * 32;
+        with_constant_slab<F>(slab, [&](int in_unit) {
+          QC_UNROLL
+          for (int i = 0; i < 2; ++i) {
+            product.tiles[i].load(stage() + weights_offset + i * L::tile_bytes, in_unit,
+                                  corner.moved(i * tile_rows, unit * L::unit_length));
+          }
+          product.multiply([&](int token_tile, int step) {
+            return shared_address(stage()) + x_offsets[token_tile] + step * 32;
+          });
         });
       }
       ring.release();
@@ -96,12 +101,12 @@ struct StreamWorker : StreamBlock {
   }
 
   // The stage holds [slab warp][token][row].
-  QC_DEVICE void store_sums(int quad, TokenTurns turns) const {
+  QC_DEVICE void store_sums(QuadWriter& writer, int quad, TokenTurns turns) const {
     const float4* parts = reinterpret_cast<const float4*>(stage()) + quad;
     int token_stride = sums_stride(config.panel_warps) / 4;
     int part_stride = config.tokens * token_stride;
     int part_count = config.slab_warps;
-    const QuadWriter writer(problem, tile, first_panel * quads_per_panel + quad);
+
 #if __CUDA_ARCH__ >= 900
     if (config.split_bits > 0) {
       const int row_quads = config.panel_warps * quads_per_panel;
@@ -131,9 +136,8 @@ struct StreamWorker : StreamBlock {
 template <class F, class T, int TokenTiles>
 __global__ void __launch_bounds__(32 * StreamConfig::max_warps, 1)
     stream_gemm(const __grid_constant__ Problem problem, const __grid_constant__ StreamConfig config) {
-  extern __shared__ __align__(128) uint8_t stream_shared[];
   let_next_kernel_start();
-  StreamWorker<F, T, TokenTiles> worker(problem, config, stream_shared);
+  StreamWorker<F, T, TokenTiles> worker(problem, config, dynamic_shared());
   const int warp = warp_index();
   const int consumers = config.consumer_warps();
   if (warp == 0) {

@@ -22,11 +22,10 @@ struct StreamBlock {
 
   QC_DEVICE StreamBlock(const Problem& launched, const StreamConfig& launch, uint8_t* memory)
       : problem(launched), config(launch), shared(memory), ring(shared_address(memory), launch.stages) {
-    const int granule = problem.panel_granule();
-    const Share share =
-        share_of(problem.token_tiles(config.tokens) * (problem.panels / granule), config.teams, blockIdx.y);
-    next_ = share.begin * granule;
-    end_ = share.end * granule;
+    const Share share = share_of(problem.token_tiles(config.tokens) * problem.panels, config.teams,
+                                 blockIdx.y, problem.panel_granule());
+    next_ = share.begin;
+    end_ = share.end;
     units.begin = problem.units * blockIdx.x >> config.split_bits;
     units.end = problem.units * (blockIdx.x + 1) >> config.split_bits;
   }
@@ -34,6 +33,7 @@ struct StreamBlock {
   QC_DEVICE bool next_pass() {
     while (next_ < end_) {
       tile = problem.token_tile(config.tokens, next_ / problem.panels);
+      tile.count = uniform(tile.count);
       first_panel = next_ % problem.panels;
       panels = smaller<int>(end_ - next_, problem.panels - first_panel);
       if (tile.count > 0) panels = smaller(panels, config.panel_warps);
@@ -42,6 +42,8 @@ struct StreamBlock {
     }
     return false;
   }
+
+  QC_DEVICE bool is_last_pass() const { return next_ == end_; }
 
   QC_DEVICE uint8_t* stage() const {
     return shared + config.stages_offset + ring.stage() * config.stage_bytes;
@@ -122,11 +124,12 @@ struct StreamBlock {
       }
     };
 #if __CUDA_ARCH__ >= 900
-    if (config.x_bulk && first + length <= problem.cols) {
+    // With the copy engine there is one token warp.
+    if (config.bulk_copies && first + length <= problem.cols) {
       if (elect_one()) {
-        if (warp == 0) ring.full().expect(2 * length * tile.count);
+        ring.full().expect(2 * length * tile.count);
         for_each_token(row, x + first, [&](uint32_t to, const uint16_t* from) {
-          copy_bulk(to, from, 2 * length, ring.full(), cache_policy(Reuse::likely));
+          copy_bulk(to, from, 2 * length, ring.full());
         });
       }
       __syncwarp();

@@ -16,12 +16,16 @@
 namespace qc::sdk::detail {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-template <class F, class T, int Tokens, int WarpTiles, int Batch>
+template <class F, class T, int Tokens, int WarpTiles>
 struct HopperBlock {
   using L = Layout<F>;
-  static constexpr int stage_boxes = HopperShape{Tokens, WarpTiles, Batch, 0}.stage_boxes();
-  static constexpr int box_bytes = HopperShape{Tokens, WarpTiles, Batch, 0}.box_bytes();
+  static constexpr int stage_boxes = HopperShape{Tokens, WarpTiles, 0}.stage_boxes();
+  static constexpr int box_bytes = HopperShape{Tokens, WarpTiles, 0}.box_bytes();
   static constexpr int stage_steps = 4 * stage_boxes;
+  // A batch is one box. With more than two batches between branches, ptxas mixes their decoding and then
+  // serialises every wgmma (C7513).
+  static constexpr int batch_steps = 4;
+  using Operands = uint32_t[2][batch_steps][WarpTiles][4];
   using Sums = float[WarpTiles][Tokens / 2];
 
   const Problem& problem;
@@ -44,7 +48,8 @@ struct HopperBlock {
     const uint32_t token_tiles = problem.token_tiles(Tokens);
     const uint32_t cluster = blockIdx.x / config.splits;
     tile = problem.token_tile(Tokens, cluster % token_tiles);
-    const Share share = problem.panel_share(config.teams, cluster / token_tiles);
+    tile.count = uniform(tile.count);
+    const Share share = config.team_panels(problem.panels, problem.panel_granule(), cluster / token_tiles);
     first_panel = share.begin;
     panels = share.end - share.begin;
     const Share units = share_of(problem.units, config.splits, rank);
@@ -108,11 +113,23 @@ struct HopperBlock {
   QC_DEVICE void consume(int warp) {
     const int unit_group = warp / 4 / config.row_groups;
     const int first_tile = warp % (4 * config.row_groups) * WarpTiles;
-    Sums sums;
-    multiply(unit_group, first_tile, sums);
-    share_sums(unit_group, first_tile, sums);
-    store_sums();
+    const int row_quads = config.panels() * quads_per_panel;
+    const int quad = threadIdx.x % row_quads;
+    const TokenTurns turns{static_cast<int>(threadIdx.x) / row_quads * config.splits + rank,
+                           8 / WarpTiles * config.unit_groups * config.splits};
+    QuadWriter writer(problem, tile, first_panel * quads_per_panel + quad);
+    if (first_tile / (4 * WarpTiles) < busy_row_groups()) {
+      Sums sums;
+      multiply(unit_group, first_tile, sums);
+      share_sums(unit_group, first_tile, sums);
+    }
+    wait_for_previous_kernel();
+    store_sums(writer, quad, turns);
   }
+
+  // Warpgroups that have no panel leave the tensor cores to the others.
+  QC_DEVICE int busy_row_groups() const { return ceil_div(panels, 2 * WarpTiles); }
+  QC_DEVICE int busy_warps() const { return 4 * busy_row_groups() * config.unit_groups; }
 
   // Every warpgroup has a unit in the first stage. One that has none in the last stage just leaves, since
   // nothing is waiting to refill it. Rows past the block's panels multiply stale bytes and are dropped.
@@ -122,59 +139,62 @@ struct HopperBlock {
     const int tokens_offset = unit_group * stage_boxes * box_bytes;
     const Place corner =
         problem.corner(tile.expert, first_panel + first_tile / 2).moved(first_tile % 2 * tile_rows, 0);
-    uint32_t a[2][Batch][WarpTiles][4];
+    Operands a;
     int unit = first_unit + unit_group;
-    int slab = 0;
     int last_stage = -1;
+    warm_planes<F>(problem, corner, {first_unit, end_unit});
     do {
-      if (slab == 0) weights.wait_full();
-      SlabDecoder<F, T> tiles[WarpTiles];
+      weights.wait_full();
       QC_UNROLL
-      for (int i = 0; i < WarpTiles; ++i) {
-        tiles[i].load(weight_stage() + weights_offset + i * L::tile_bytes, slab,
-                      corner.moved(i * tile_rows, unit * L::unit_length));
-      }
-      QC_UNROLL
-      for (int first = 0; first < steps_per_slab; first += Batch) {
-        auto& batch = a[first / Batch % 2];
+      for (int slab = 0; slab < L::slabs_per_unit; ++slab) {
+        SlabDecoder<F, T> tiles[WarpTiles];
         QC_UNROLL
-        for (int step = 0; step < Batch; ++step) {
-          QC_UNROLL
-          for (int i = 0; i < WarpTiles; ++i) tiles[i].decode(first + step, batch[step][i]);
+        for (int i = 0; i < WarpTiles; ++i) {
+          tiles[i].load(weight_stage() + weights_offset + i * L::tile_bytes, slab,
+                        corner.moved(i * tile_rows, unit * L::unit_length));
         }
-        // Only a stage's first batch has to wait. But with more than two batches in straight-line code,
-        // ptxas mixes their decoding and then serialises every wgmma (C7513).
-        if (first % stage_steps == 0 || Batch < 4) tokens.wait_full();
-        const uint64_t x = swizzled_operand(token_stage() + tokens_offset);
-        wgmma_fence();
-        QC_UNROLL
-        for (int step = 0; step < Batch; ++step) {
-          const int offset = (first + step) % stage_steps / 4 * box_bytes + (first + step) % 4 * 32;
-          QC_UNROLL
-          for (int i = 0; i < WarpTiles; ++i) {
-            wgmma(T{}, sums[i], batch[step][i], x + offset / 16, first + step > 0 || last_stage >= 0);
-          }
-        }
-        wgmma_commit();
-        wgmma_wait<1>();
-        // The batch before this one has finished, and with it the last stage.
-        if (first % stage_steps == 0 && (first > 0 || last_stage >= 0)) tokens.release(last_stage);
-        if ((first + Batch) % stage_steps == 0) {
-          last_stage = tokens.stage();
-          tokens.advance();
-        }
+        multiply_slab(tiles, tokens_offset, slab > 0, last_stage, a, sums);
       }
-      if (++slab == L::slabs_per_unit) {
-        slab = 0;
-        unit += config.unit_groups;
-        weights.release();
-        weights.advance();
-      }
+      weights.release();
+      weights.advance();
+      unit += config.unit_groups;
     } while (unit < end_unit);
     wgmma_wait<0>();
     tokens.release(last_stage);
     QC_UNROLL
     for (int i = 0; i < WarpTiles; ++i) pin_sums(sums[i]);
+  }
+
+  // last_stage is the stage of activations that the batch in flight reads, or -1 before the first batch.
+  QC_DEVICE void multiply_slab(const SlabDecoder<F, T> (&tiles)[WarpTiles], int tokens_offset,
+                               bool later_slab, int& last_stage, Operands& a, Sums& sums) {
+    QC_UNROLL
+    for (int first = 0; first < steps_per_slab; first += batch_steps) {
+      auto& batch = a[first / batch_steps];
+      QC_UNROLL
+      for (int step = 0; step < batch_steps; ++step) {
+        QC_UNROLL
+        for (int i = 0; i < WarpTiles; ++i) tiles[i].decode(first + step, batch[step][i]);
+      }
+      const bool started = later_slab || first > 0 || last_stage >= 0;
+      if (first % stage_steps == 0) tokens.wait_full();
+      const uint64_t x = swizzled_operand(token_stage() + tokens_offset) +
+                         first % stage_steps / batch_steps * box_bytes / 16;
+      wgmma_fence();
+      QC_UNROLL
+      for (int step = 0; step < batch_steps; ++step) {
+        QC_UNROLL
+        for (int i = 0; i < WarpTiles; ++i)
+          wgmma(T{}, sums[i], batch[step][i], x + step * 2, started || step > 0);
+      }
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (first % stage_steps == 0 && started) tokens.release(last_stage);
+      if ((first + batch_steps) % stage_steps == 0) {
+        last_stage = tokens.stage();
+        tokens.advance();
+      }
+    }
   }
 
   // Leaves shared memory holding [unit group][token][row].
@@ -183,65 +203,77 @@ struct HopperBlock {
     const int stride = sums_stride(config.panels());
     float* own = reinterpret_cast<float*>(shared) + (unit_group * Tokens + lane % 4 * 2) * stride +
                  first_tile * tile_rows + lane / 4;
-    sync_threads<1>(32 * config.consumer_warps());
+    sync_threads<1>(32 * busy_warps());
     QC_UNROLL
     for (int e = 0; e < Tokens / 2; ++e) {
       QC_UNROLL
       for (int i = 0; i < WarpTiles; ++i)
         own[(e / 4 * 8 + e % 2) * stride + i * tile_rows + e % 4 / 2 * 8] = sums[i][e];
     }
-    if (config.splits > 1) {
-      cluster_arrive();
-      cluster_wait();
-    } else {
-      sync_threads<1>(32 * config.consumer_warps());
+  }
+
+  // Adds up the parts of this thread's sums, and leaves each total in its own block's first part. Several
+  // tokens go at once, because a read from another block takes hundreds of cycles.
+  QC_DEVICE void gather_sums(float4* own, TokenTurns turns) const {
+    constexpr int at_once = Tokens * WarpTiles >= 128 ? 4 : 2;
+    const int stride = sums_stride(config.panels()) / 4;
+    QC_ROLLED
+    for (int first = turns.first; first < tile.count; first += at_once * turns.step) {
+      float4 totals[at_once] = {};
+      QC_ROLLED
+      for (int part = 0; part < config.splits * config.unit_groups; part += 2) {
+        float4 parts[at_once][2] = {};
+        QC_UNROLL
+        for (int i = 0; i < 2 * at_once; ++i) {
+          const int token = first + i / 2 * turns.step;
+          const int group = (part + i % 2) >> (__ffs(config.splits) - 1);
+          const float4* address = own + (group * Tokens + token) * stride;
+          if (token >= tile.count) continue;
+          parts[i / 2][i % 2] = config.splits == 1 ? *address
+                                                   : load_from_block((part + i % 2) & (config.splits - 1),
+                                                                     shared_address(address));
+        }
+        QC_UNROLL
+        for (int i = 0; i < at_once; ++i) totals[i] = totals[i] + parts[i][0] + parts[i][1];
+      }
+      QC_UNROLL
+      for (int i = 0; i < at_once; ++i) {
+        if (first + i * turns.step < tile.count) own[(first + i * turns.step) * stride] = totals[i];
+      }
     }
   }
 
   // The blocks of a cluster take turns at the tokens.
-  QC_DEVICE void store_sums() const {
-    const int row_quads = config.panels() * quads_per_panel;
-    const int quad = threadIdx.x % row_quads;
+  QC_DEVICE void store_sums(QuadWriter& writer, int quad, TokenTurns turns) const {
     const int stride = sums_stride(config.panels()) / 4;
-    const float4* own = reinterpret_cast<const float4*>(shared) + quad;
-    const TokenTurns turns{static_cast<int>(threadIdx.x) / row_quads * config.splits + rank,
-                           32 * config.consumer_warps() / row_quads * config.splits};
-    const auto add_sums = [&](int token, int quads) {
-      const float4* first = own + token * stride + quads;
-      if (config.splits == 1 && config.unit_groups == 1) return *first;
-      float4 total{};
-      QC_ROLLED
-      for (int group = 0; group < config.unit_groups; ++group, first += Tokens * stride) {
-        if (config.splits == 1) total = total + *first;
-        QC_ROLLED
-        for (int odd = 1; odd < config.splits; odd += 2) {
-          const float4 part = load_from_block(odd - 1, shared_address(first));
-          total = total + part + load_from_block(odd, shared_address(first));
-        }
-      }
-      return total;
-    };
-    if (quad < panels * quads_per_panel)
-      QuadWriter(problem, tile, first_panel * quads_per_panel + quad).write(turns, add_sums);
-    // No block may leave while another reads its sums.
+    float4* own = reinterpret_cast<float4*>(shared) + quad;
+    const bool has_rows = quad < panels * quads_per_panel;
     if (config.splits > 1) {
-      cluster_arrive_relaxed();
+      cluster_arrive();
       cluster_wait();
+    } else {
+      sync_threads<2>(32 * config.consumer_warps());
     }
+    if (has_rows && config.splits * config.unit_groups > 1) gather_sums(own, turns);
+    __syncwarp();
+    // No block may leave while another reads its sums.
+    if (config.splits > 1) cluster_arrive_relaxed();
+    if (has_rows) writer.write<4>(turns, [&](int token, int quads) { return own[token * stride + quads]; });
+    __syncwarp();
+    if (config.splits > 1) cluster_wait();
   }
 };
 #endif
 
-template <class F, class T, int Tokens, int WarpTiles, int Batch, int Threads>
+template <class F, class T, int Tokens, int WarpTiles, int Threads>
 __global__ void __launch_bounds__(Threads, 1)
     tile_gemm_sm90(const __grid_constant__ Problem problem, const __grid_constant__ HopperConfig config,
                    const __grid_constant__ TensorMap x) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  extern __shared__ __align__(1024) uint8_t hopper_shared[];
-  constexpr bool trades_registers = HopperShape{Tokens, WarpTiles, Batch, Threads}.trades_registers();
+  constexpr bool trades_registers = HopperShape{Tokens, WarpTiles, Threads}.trades_registers();
   let_next_kernel_start();
   if (problem.block_expert != nullptr) wait_for_previous_kernel();
-  HopperBlock<F, T, Tokens, WarpTiles, Batch> block(problem, config, hopper_shared);
+  HopperBlock<F, T, Tokens, WarpTiles> block(problem, config, dynamic_shared());
   if (block.tile.count == 0 || block.panels == 0) {
     // A block with no work stays too. If it left, the next launch would put two blocks on its SM.
     wait_for_previous_kernel();
@@ -249,8 +281,8 @@ __global__ void __launch_bounds__(Threads, 1)
   }
   const int warp = warp_index();
   const int consumers = config.consumer_warps();
-  if (warp == 0) block.weights.init(1, consumers);
-  if (warp == 1) block.tokens.init(1, consumers);
+  if (warp == 0) block.weights.init(1, block.busy_warps());
+  if (warp == 1) block.tokens.init(1, block.busy_warps());
   __syncthreads();
   if (warp >= consumers) {
     if constexpr (trades_registers) shrink_registers<40>();
@@ -258,7 +290,6 @@ __global__ void __launch_bounds__(Threads, 1)
     if (warp == consumers + 1 && elect_one()) block.produce_tokens(x);
   } else {
     if constexpr (trades_registers) grow_registers<232>();
-    wait_for_previous_kernel();
     block.consume(warp);
   }
 #endif

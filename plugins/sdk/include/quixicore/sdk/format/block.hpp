@@ -23,7 +23,7 @@ struct WeightsInfo {
   int64_t rows;
   int64_t cols;
   Plane planes[max_planes];
-  int64_t plane_expert_bytes[max_planes];
+  int64_t plane_expert_bytes[max_planes];  // 0 for an absent plane
   // Positions, counted from 1, of the planes named row_scale and tensor_scale; 0 when absent.
   int32_t row_scale;
   int32_t tensor_scale;
@@ -48,8 +48,7 @@ struct Place {
   // By position in the format's `planes`.
   [[nodiscard]] QC_HD Plane plane(int index) const {
     Plane part = weights->planes[index];
-    if (part.present())
-      part.data = static_cast<char*>(part.data) + expert * weights->plane_expert_bytes[index];
+    part.data = static_cast<char*>(part.data) + expert * weights->plane_expert_bytes[index];
     return part;
   }
 
@@ -78,6 +77,12 @@ class Block : public Place {
   [[nodiscard]] QC_HD uint32_t u16(int offset) const { return word<uint16_t>(offset); }
   [[nodiscard]] QC_HD uint32_t u32(int offset) const { return word<uint32_t>(offset); }
   [[nodiscard]] QC_HD float f16(int offset) const { return f16_to_float(word<uint16_t>(offset)); }
+
+  // An entry of a Striped field, such as a sub-scale.
+  template <class Field>
+  [[nodiscard]] QC_HD uint32_t entry(int index) const {
+    return bit_field(u8(static_cast<int>(Field::byte_of(index))), Field::shift_of(index), Field::bits);
+  }
 
  private:
   template <class Word>

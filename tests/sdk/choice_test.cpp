@@ -1,0 +1,162 @@
+// Kernel choice, with no GPU. A shape that breaks one of these rules would hang or miss outputs.
+#include <random>
+
+#include "gemm_costs.hpp"
+#include "support/support.hpp"
+
+namespace qc::sdk::detail {
+namespace {
+
+constexpr Target a100{108, 166912, 167936, 80};
+constexpr Target rtx3090{82, 101376, 102400, 86};
+constexpr Target h100{132, 232448, 233472, 90};
+constexpr Target h100_slice{15, 232448, 233472, 90};
+constexpr Target rtx5090{170, 101376, 102400, 120};
+
+// Those of q4_0, q8_0, q6_K and bitnet, and of an 8-bit format with 256-weight blocks.
+constexpr Geometry geometries[] = {{32, 18, 128, 2304, 1024},
+                                   {32, 34, 128, 4352, 2048},
+                                   {256, 210, 256, 6720, 1536},
+                                   {32, 10, 128, 1280, 512},
+                                   {256, 292, 256, 9344, 2048}};
+
+GemmRequest plain(int tokens, int rows = 4096, int cols = 4096) {
+  return {geometries[0], tokens, rows, cols, 0, false, false, Variant::automatic};
+}
+
+GemmRequest random_request(std::mt19937& random) {
+  const auto up_to_power = [&](uint32_t bits) {
+    return static_cast<int>(1 + random() % (2U << random() % bits));
+  };
+  GemmRequest request = plain(up_to_power(13), up_to_power(17));
+  request.geometry = geometries[random() % std::size(geometries)];
+  request.cols = up_to_power(8) * request.geometry.block_length;
+  request.block_tokens = random() % 4 == 0 ? up_to_power(8) : 0;
+  request.gated = random() % 4 == 0;
+  if (request.gated) request.rows = round_up(request.rows, 2 * panel_rows);
+  return request;
+}
+
+// True when the teams' shares follow each other from the first panel to the last, and none is too large.
+template <class ShareOf>
+bool covers_panels(const GemmRequest& request, int teams, int most, ShareOf share_of_team) {
+  int next = 0;
+  for (int team = 0; team < teams; ++team) {
+    const Share share = share_of_team(team);
+    if (share.begin != next || share.end < next || share.end - next > most ||
+        (request.gated && share.end % 2 != 0))
+      return false;
+    next = share.end;
+  }
+  return next == request.panels();
+}
+
+void check_stream(const GemmRequest& request, const Target& target, const StreamConfig& config) {
+  const int granule = request.gated ? 2 : 1;
+  REQUIRE(config.shared_bytes() <= target.shared_bytes_per_block);
+  REQUIRE(config.threads() <= 32 * StreamConfig::max_warps);
+  REQUIRE(config.stages >= 2);
+  REQUIRE(config.stages <= StreamConfig::max_stages);
+  REQUIRE(config.slab_warps % request.geometry.slabs_per_unit() == 0);
+  REQUIRE(config.panel_warps % granule == 0);
+  REQUIRE((!config.bulk_copies || config.token_warps == 1));
+  if (config.splits() == 1) return;
+  REQUIRE(config.bulk_copies);
+  REQUIRE(request.token_tiles(config.tokens) == 1);
+  REQUIRE(covers_panels(request, config.teams, config.panel_warps,
+                        [&](int team) { return share_of(request.panels(), config.teams, team, granule); }));
+}
+
+void check_ampere(const GemmRequest& request, const Target& /*target*/, const AmpereConfig& config) {
+  REQUIRE(config.shared_bytes(request.geometry) <= 99 * 1024);
+  REQUIRE(config.splits <= ceil_div(request.cols, slab_length));
+  REQUIRE(covers_panels(request, config.teams, AmpereConfig::panels, [&](int team) {
+    return share_of(request.panels(), config.teams, team, request.gated ? 2 : 1);
+  }));
+}
+
+void check_hopper(const GemmRequest& request, const Target& target, const HopperConfig& config) {
+  REQUIRE(config.shared_bytes() <= target.shared_bytes_per_block);
+  REQUIRE(config.threads() <= config.shape.max_threads);
+  REQUIRE(smaller(config.token_stages, config.weight_stages) >= 2);
+  REQUIRE(larger(config.token_stages, config.weight_stages) <= HopperConfig::max_stages);
+  REQUIRE(request.geometry.units(request.cols) / config.splits >= config.unit_groups);
+  REQUIRE(covers_panels(request, config.teams, config.panels(), [&](int team) {
+    return config.team_panels(request.panels(), request.gated ? 2 : 1, team);
+  }));
+}
+
+TEST_CASE("every launch shape on offer fits its GPU and covers its problem") {
+  std::mt19937 random(7);
+  for (int round = 0; round < 400; ++round) {
+    const GemmRequest request = random_request(random);
+    for (const Target& target : {a100, rtx3090, h100, h100_slice, rtx5090}) {
+      INFO("round ", round, " on sm_", target.compiled_arch, ": ", request.tokens, " x ", request.rows, " x ",
+           request.cols);
+      int offers = 0;
+      const auto checked = [&](auto check) {
+        offers = 0;
+        return [&, check](const auto& config, double cycles) {
+          REQUIRE((cycles > 0 && std::isfinite(cycles)));
+          check(request, target, config);
+          ++offers;
+        };
+      };
+      list_stream_configs(request, target, target.compiled_arch >= 90, checked(check_stream));
+      REQUIRE(offers > 0);
+      list_ampere_configs(request, target, checked(check_ampere));
+      REQUIRE(offers > 0);
+      if (target.compiled_arch != 90) continue;
+      list_hopper_configs(request, target, checked(check_hopper));
+      REQUIRE(offers > 0);
+    }
+  }
+}
+
+TEST_CASE("up to 16 tokens stream, and more take the GPU's tile kernel") {
+  CHECK(choose_gemm(plain(16), h100).variant == Variant::stream_sm90);
+  CHECK(choose_gemm(plain(17), h100).variant == Variant::tile_sm90);
+  CHECK(choose_gemm(plain(1), a100).variant == Variant::stream_sm80);
+  CHECK(choose_gemm(plain(17), a100).variant == Variant::tile_sm80);
+  CHECK(choose_gemm(plain(512), rtx5090).variant == Variant::tile_sm80);
+
+  GemmRequest experts = plain(4096);
+  experts.block_tokens = 8;
+  CHECK(choose_gemm(experts, h100).variant == Variant::stream_sm90);
+}
+
+TEST_CASE("a forced variant is used, or refused with the reason") {
+  GemmRequest request = plain(512);
+  request.variant = Variant::stream_sm80;
+  CHECK_FALSE(choose_gemm(request, h100).stream.bulk_copies);
+  CHECK_CONTAINS(explain_gemm(request, h100, choose_gemm(request, h100)), "forced");
+  request.variant = Variant::tile_sm90;
+  CHECK_THROWS_WITH_AS(choose_gemm(request, a100), doctest::Contains("needs a Hopper GPU"), Error);
+  request.variant = Variant::stream_sm90;
+  request.batch_invariant = true;
+  CHECK_THROWS_WITH_AS(choose_gemm(request, h100), doctest::Contains("not batch invariant"), Error);
+}
+
+TEST_CASE("batch invariance never splits K") {
+  for (const int tokens : {1, 16, 32, 100, 4096}) {
+    GemmRequest request = plain(tokens, 1024, 16384);
+    request.batch_invariant = true;
+    const HopperConfig hopper = choose_gemm(request, h100).hopper;
+    CHECK(hopper.splits * hopper.unit_groups == 1);
+    CHECK(choose_gemm(request, a100).ampere.splits == 1);
+  }
+}
+
+TEST_CASE("every token count falls in a size class that is large enough") {
+  for (int tokens = 1; tokens < 10000; ++tokens) {
+    const int size = size_class(tokens);
+    REQUIRE(tokens <= largest_of_size_class(size));
+    REQUIRE((size == 0 || tokens > largest_of_size_class(size - 1)));
+  }
+  const GemmRequest largest = plain(largest_of_size_class(size_class(70000)), 33, 256);
+  CHECK(choose_gemm(largest, h100).hopper.splits == 1);
+  CHECK(partial_sum_bytes(largest, choose_gemm(largest, a100)) == 0);
+}
+
+}  // namespace
+}  // namespace qc::sdk::detail
