@@ -51,7 +51,11 @@ TEST_CASE("the cases of each operation cover every choice, optional tensor and l
     CAPTURE(operation);
     const harness::Declaration declaration = harness::read_declaration(registry(), operation);
     const std::string format = declaration.format_attributes.empty() ? "" : registry().list(QC_FORMAT).at(0);
-    const auto cases = harness::standard_cases(registry(), declaration, format, Effort::full);
+    auto cases = harness::standard_cases(registry(), declaration, format, Effort::full);
+    for (const std::string& own : declaration.own_formats) {
+      const auto more = harness::standard_cases(registry(), declaration, own, Effort::full);
+      cases.insert(cases.end(), more.begin(), more.end());
+    }
     const auto some = [&](auto holds) { return std::any_of(cases.begin(), cases.end(), holds); };
     for (const harness::Choice& choice : declaration.choices) {
       if (harness::tunings(declaration)[0].contains(choice.name)) continue;

@@ -68,9 +68,18 @@ TEST_CASE("the harness evaluates a manifest's arithmetic") {
   CHECK(harness::evaluate("2 * N - row_begin / 3", names) == 239);
   CHECK(harness::evaluate("ceil_div(N, 128) * (1 + min(N, 2)) + max(1, N % 7)", names) == 10);
   CHECK(harness::evaluate("-N / 4", names) == -33);
-  for (const char* bad : {"K", "N / 0", "(N", "N < 3", "pow(N, 2)", ""}) {
+  for (const char* bad : {"K", "N / 0", "(N", "N = 3", "pow(N, 2)", ""}) {
     CHECK_THROWS_AS(harness::evaluate(bad, names), Error);
   }
+}
+
+TEST_CASE("the harness tests a manifest's rules, except those that need a name with no value") {
+  const harness::Numbers names{{"N", 130}, {"bias", 1}, {"mode", harness::word_value("fast")}};
+  for (const char* kept :
+       {"N >= 130 && N < 131", "mode == 'fast' && !has(zero)", "has(bias) == (N > 3)", "K == 1"})
+    CHECK_FALSE(harness::is_broken(kept, names));
+  for (const char* broken : {"N <= 129 || mode != 'fast'", "has(bias) && has(zero)", "!has(bias)"})
+    CHECK(harness::is_broken(broken, names));
 }
 
 }  // namespace

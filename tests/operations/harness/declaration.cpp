@@ -74,12 +74,14 @@ Declaration read_declaration(const Registry& registry, const std::string& operat
     if (type == "bool") declaration.flags.push_back(name);
     if (type == "int") declaration.integers.push_back(name);
     if (type == "format") declaration.format_attributes.push_back(name);
+    if (name == "format") declaration.own_formats = attribute.at("values").get<std::vector<std::string>>();
     if (type != "choice" && type != "dtype") continue;
     declaration.choices.push_back(
         {name, attribute.at("values").get<std::vector<std::string>>(), type == "dtype"});
   }
   for (const Json& weights : json.at("weights")) declaration.parameters.push_back(read_weights(weights));
   for (const Json& tensor : json.at("tensors")) declaration.parameters.push_back(read_tensor(tensor));
+  for (const Json& rule : json.at("rules")) declaration.rules.push_back(text(rule, "check"));
   for (const Json& kernel : json.at("kernels")) declaration.kernels.push_back(read_kernel(kernel));
   return declaration;
 }

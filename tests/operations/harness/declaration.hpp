@@ -60,6 +60,8 @@ struct Declaration {
   std::vector<std::string> flags;
   std::vector<std::string> integers;
   std::vector<std::string> format_attributes;
+  std::vector<std::string> own_formats;  // words that `format` takes beside the registered formats
+  std::vector<std::string> rules;
   std::vector<Parameter> parameters;
   std::vector<Kernel> kernels;
 };
@@ -72,7 +74,11 @@ std::vector<Kernel> kernels_for(const Registry& registry, const Declaration& dec
 
 using Numbers = std::map<std::string, int64_t>;
 
-// The arithmetic of a manifest's expressions: + - * / %, brackets, ceil_div, min and max.
+// A manifest's expression. has(name) asks whether it is among the names, and a quoted word is its word_value.
 int64_t evaluate(const std::string& expression, const Numbers& names);
+int64_t word_value(const std::string& word);
+
+// A rule that needs a name with no value is not tested.
+bool is_broken(const std::string& rule, const Numbers& names);
 
 }  // namespace qc::harness

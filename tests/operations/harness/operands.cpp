@@ -10,6 +10,8 @@ namespace {
 // With standard normal inputs, sums of 32 to 10000 products are then neither lost beside a bias nor far
 // from an activation's bend.
 constexpr float weight_sigma = 0.05F;
+// Beside int8 codes the positive values are scales, which at this size keep products within f16.
+constexpr float int8_scale_size = 0x1p-8F;
 constexpr uint64_t distinct_weights = 3;
 
 Numbers all_numbers(const Case& call) {
@@ -69,7 +71,7 @@ std::vector<int64_t> index_row(Fill fill, int64_t length, int64_t limit, host::R
 }
 
 host::Bytes tensor_contents(const Parameter& parameter, const Tensor& shape, const Case& call,
-                            uint64_t seed) {
+                            float positive_size, uint64_t seed) {
   const Fill fill = parameter.fill;
   if (fill == Fill::permutation || fill == Fill::index || fill == Fill::offsets) {
     const int64_t limit = fill == Fill::permutation ? 0 : evaluate(parameter.limit, all_numbers(call));
@@ -85,7 +87,7 @@ host::Bytes tensor_contents(const Parameter& parameter, const Tensor& shape, con
   if (fill == Fill::bytes || !is_float(shape.dtype)) return host::random_bytes(dense_bytes(shape), seed);
   std::vector<float> values = host::normal_values(shape.elements(), seed);
   if (fill == Fill::positive) {
-    for (float& value : values) value = std::fabs(value) + 0.125F;
+    for (float& value : values) value = (std::fabs(value) + 0.125F) * positive_size;
   }
   return host::encode(values, shape.dtype);
 }
@@ -137,6 +139,8 @@ void Filler::fill(const Declaration& declaration, const Case& call, uint64_t see
   host::Random seeds(seed);
   host::OwnedWeights weights;
   uint64_t weights_seed = seed;
+  const bool has_int8 = std::any_of(operands.begin(), operands.end(),
+                                    [](const Operand& operand) { return operand.shape.dtype == QC_I8; });
   for (Operand& operand : operands) {
     if (operand.access == Access::out) continue;
     const auto is_named = [&](const auto& other) { return other.name == operand.name; };
@@ -149,7 +153,8 @@ void Filler::fill(const Declaration& declaration, const Case& call, uint64_t see
     } else {
       const Parameter& parameter =
           *std::find_if(declaration.parameters.begin(), declaration.parameters.end(), is_named);
-      operand.contents = tensor_contents(parameter, operand.shape, call, seeds.next());
+      operand.contents =
+          tensor_contents(parameter, operand.shape, call, has_int8 ? int8_scale_size : 1, seeds.next());
     }
   }
 }

@@ -8,6 +8,10 @@ namespace {
 // The attribute by which a caller forces one of a kernel's code paths. Its first value forces none.
 constexpr const char* variant_attribute = "variant";
 
+bool is_own_format(const Declaration& declaration, const std::string& format) {
+  return std::count(declaration.own_formats.begin(), declaration.own_formats.end(), format) != 0;
+}
+
 class CaseMaker {
  public:
   CaseMaker(const Registry& registry, const Declaration& declaration, const std::string& format)
@@ -16,7 +20,7 @@ class CaseMaker {
       const std::vector<std::string> all = registry.list(QC_FORMAT);
       other_format_ = all[(std::find(all.begin(), all.end(), format) - all.begin() + 1) % all.size()];
     }
-    if (format.empty()) return;
+    if (format.empty() || is_own_format(declaration, format)) return;
     for (const std::string& name : {format_, other_format_}) {
       const host::FormatInfo info = host::format_info(registry, name);
       block_rows_ = std::lcm(block_rows_, info.block_rows);
@@ -42,10 +46,32 @@ class CaseMaker {
     }
     choose_words(dtype, call);
     choose_parameters(call);
+    for (int draw = 0; draw < most_draws && breaks_a_rule(call); ++draw) draw_extras(call);
     return call;
   }
 
  private:
+  // After this many the case stays as it is, and the core names the rule that it breaks.
+  static constexpr int most_draws = 4096;
+
+  [[nodiscard]] bool breaks_a_rule(const Case& call) const {
+    Numbers names = call.numbers;
+    names.insert(call.dims.begin(), call.dims.end());
+    for (const std::string& flag : declaration_.flags) names.emplace(flag, 0);
+    for (const std::string& name : call.optionals) names.emplace(name, 1);
+    for (const auto& [name, word] : call.words) names.emplace(name, word_value(word));
+    return std::any_of(declaration_.rules.begin(), declaration_.rules.end(),
+                       [&](const std::string& rule) { return is_broken(rule, names); });
+  }
+
+  void draw_extras(Case& call) {
+    for (const std::string& flag : declaration_.flags) call.numbers[flag] = random_.below(2);
+    call.optionals.clear();
+    for (const Parameter& parameter : declaration_.parameters) {
+      if (parameter.optional && random_.below(2) == 0) call.optionals.insert(parameter.name);
+    }
+  }
+
   bool wanted() { return turn_ == 1 || (turn_ == 2 && random_.below(2) == 0); }
 
   void choose_words(size_t dtype, Case& call) {
@@ -99,6 +125,7 @@ class Suite {
     }
     size_t turn = 0;
     for (const std::string& format : registry_.list(QC_FORMAT)) verify_format(format, turn++);
+    for (const std::string& format : declaration_.own_formats) verify_format(format, turn++);
     return report_;
   }
 
@@ -176,6 +203,7 @@ std::vector<Words> tunings(const Declaration& declaration) {
 std::vector<Case> standard_cases(const Registry& registry, const Declaration& declaration,
                                  const std::string& format, Effort effort) {
   const bool either_layout =
+      !is_own_format(declaration, format) &&
       std::any_of(declaration.parameters.begin(), declaration.parameters.end(),
                   [](const Parameter& parameter) { return parameter.is_weights && !parameter.layout; });
   size_t dtypes = 1;
