@@ -21,6 +21,8 @@ foreach(manifest IN LISTS format_manifests)
     SOURCES ${sources} CUDA_SOURCES ${cuda_sources})
 endforeach()
 
+add_subdirectory(quantization)
+
 if(QUIXICORE_HAS_CUDA)
   add_bundled_plugin(cuda MANIFEST ${manifests}/cuda.yaml SOURCES cuda/runtime.cpp)
 endif()

@@ -22,3 +22,4 @@ kernels:
   - {operation: qgemm_select, devices: [cpu, cuda]}
   - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
   - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+  - {operation: qgemm_int, devices: [cpu, cuda]}

@@ -68,6 +68,13 @@ QC_DEVICE uint64_t cache_policy(Reuse reuse) {
 }
 
 // One thread hands the copy engine a run of bytes. Addresses and size are multiples of 16.
+QC_DEVICE void copy_bulk(uint32_t to, const void* from, uint32_t bytes, Barrier done) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(done.address)
+      : "memory");
+}
+
 QC_DEVICE void copy_bulk(uint32_t to, const void* from, uint32_t bytes, Barrier done, uint64_t policy) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, "
@@ -111,6 +118,7 @@ class Ring {
 
   QC_DEVICE int stage() const { return stage_; }
   QC_DEVICE Barrier full() const { return full(stage_); }
+  QC_DEVICE Barrier empty(int stage) const { return {barriers_ + stage * barrier_bytes_per_stage + 8}; }
 
   // A fresh barrier counts as having ended a phase of parity 1, so the first lap does not wait.
   QC_DEVICE void wait_empty() const { empty(stage_).wait(parity_ ^ 1); }
@@ -131,7 +139,6 @@ class Ring {
 
  private:
   QC_DEVICE Barrier full(int stage) const { return {barriers_ + stage * barrier_bytes_per_stage}; }
-  QC_DEVICE Barrier empty(int stage) const { return {barriers_ + stage * barrier_bytes_per_stage + 8}; }
 
   uint32_t barriers_;
   int stages_;

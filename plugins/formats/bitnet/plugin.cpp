@@ -1,0 +1,122 @@
+// The plugin's entry point, which adds qgemm_int to the operations that every format has.
+#include <quixicore/sdk/int_gemm.hpp>
+
+#ifdef QC_WITH_CUDA
+#include <quixicore/sdk/cuda/launch.hpp>
+#endif
+
+#include "int_gemm.hpp"
+
+namespace qc::formats {
+namespace {
+
+constexpr int block_length = Bitnet::block_length;
+
+class TernaryGemm : public IntGemmKernel {
+ protected:
+  explicit TernaryGemm(const Planning& planning) : IntGemmKernel(planning), wq_(planning.slot("wq")) {}
+
+  [[nodiscard]] TernaryProduct with_weights(const Call& call, const IntProduct& product) const {
+    const qc_weights& weights = *call.weights(wq_);
+    return {product, static_cast<const uint8_t*>(weights.data), weights.layout != QC_CANONICAL};
+  }
+
+ private:
+  Slot wq_;
+};
+
+struct TernaryBlock {
+  float scale;
+  int8_t weights[block_length];
+};
+
+TernaryBlock read_block(const TernaryProduct& product, int64_t row, int index) {
+  TernaryBlock block{};
+  if (!product.prepared) {
+    const uint8_t* bytes = product.canonical_block(row, index);
+    block.scale = block_scale(bytes);
+    for (int i = 0; i < block_length; ++i)
+      block.weights[i] = static_cast<int8_t>(Bitnet::Codes::get(bytes, i) - 1);
+    return block;
+  }
+  const uint8_t* tile = product.prepared_tile(row, index / BitnetLayout::blocks_per_unit);
+  const auto tile_row = static_cast<uint32_t>(row % detail::tile_rows);
+  const uint32_t column = index % BitnetLayout::blocks_per_unit * block_length;
+  block.scale = block_scale(BitnetLayout::side(tile + BitnetLayout::side_offset, tile_row, column));
+  for (int i = 0; i < block_length; ++i)
+    block.weights[i] = static_cast<int8_t>(BitnetLayout::code(tile, tile_row, column + i) - 1);
+  return block;
+}
+
+class CpuTernaryGemm : public TernaryGemm {
+ public:
+  explicit CpuTernaryGemm(const Planning& planning) : TernaryGemm(planning) {}
+
+ private:
+  void multiply(const Call& call, const IntProduct& given) const override {
+    constexpr int64_t tile_tokens = 64;  // These share the decoding of a block.
+    const TernaryProduct product = with_weights(call, given);
+    parallel_for(ceil_div<int64_t>(product.tokens, tile_tokens) * product.rows, [&](int64_t task) {
+      const int64_t row = task % product.rows;
+      const int64_t first = task / product.rows * tile_tokens;
+      const int64_t count = smaller(tile_tokens, product.tokens - first);
+      float sums[tile_tokens] = {};
+      for (int index = 0; index < product.blocks(); ++index) {
+        const TernaryBlock block = read_block(product, row, index);
+        for (int64_t token = 0; token < count; ++token) {
+          const int8_t* x = product.x.row(first + token) + index * block_length;
+          int32_t dot = 0;
+          for (int i = 0; i < block_length; ++i) dot += x[i] * block.weights[i];
+          sums[token] += block.scale * static_cast<float>(dot);
+        }
+      }
+      for (int64_t token = 0; token < count; ++token) product.finish(first + token, row, sums[token]);
+    });
+  }
+};
+
+#ifdef QC_WITH_CUDA
+class CudaTernaryGemm : public TernaryGemm {
+ public:
+  explicit CudaTernaryGemm(const Planning& planning)
+      : TernaryGemm(planning),
+        stage_(planning, ternary_staging_kernel()),
+        multiply_(planning, ternary_gemm_kernel()) {
+    if (planning.text("variant") == "tile_sm90")
+      throw Error(QC_NOT_IMPLEMENTED, "bitnet has no variant tile_sm90; it runs tile_sm80 on every GPU");
+    workspace_bytes = staged_bytes(planned());
+    variant = "tile_sm80";
+    reason = "each block of 32 weights is one mma.sync step, scaled in f32";
+  }
+
+ private:
+  static int64_t staged_bytes(const IntProduct& product) {
+    return int64_t{product.tokens} * round_up(product.cols, detail::slab_length);
+  }
+
+  void multiply(const Call& call, const IntProduct& given) const override {
+    const TernaryProduct product = with_weights(call, given);
+    auto* staged = static_cast<uint32_t*>(call.launch().workspace);
+    Grid staging = grid_for(staged_bytes(product) / 4, ternary_threads);
+    staging.dependent = true;
+    stage_.launch(call, staging, product, staged);
+    const dim3 blocks(ceil_div(product.tokens, ternary_tile_tokens) *
+                      ceil_div(product.rows, detail::panel_rows));
+    multiply_.launch(call, {.blocks = blocks, .threads = ternary_threads, .dependent = true}, product,
+                     staged);
+  }
+
+  GpuFunction stage_, multiply_;
+};
+#endif
+
+}  // namespace
+}  // namespace qc::formats
+
+QC_PLUGIN(plugin) {
+  qc::sdk::add_format_operations(plugin);
+  plugin.add<qc::formats::CpuTernaryGemm>("qgemm_int", QC_CPU, QC_PLUGIN_NAME);
+#ifdef QC_WITH_CUDA
+  plugin.add<qc::formats::CudaTernaryGemm>("qgemm_int", QC_CUDA, QC_PLUGIN_NAME);
+#endif
+}

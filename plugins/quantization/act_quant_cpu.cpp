@@ -1,0 +1,73 @@
+#include "kernels.hpp"
+
+#include <atomic>
+
+namespace qc::quantization {
+namespace {
+
+ValueRange range_of_span(const ActQuantJob& job, int64_t span) {
+  const int64_t first = job.offset(span, job.x_stride);
+  ValueRange range = ValueRange::empty();
+  for (int64_t i = 0; i < job.span_length; ++i) range.include(load_float(job.x, job.dtype, first + i));
+  return range;
+}
+
+ValueRange range_of_tensor(const ActQuantJob& job) {
+  constexpr int64_t parts = 256;
+  std::vector<ValueRange> ranges(parts, ValueRange::empty());
+  parallel_for(parts, [&](int64_t part) {
+    for (int64_t span = part; span < job.spans; span += parts) ranges[part].include(range_of_span(job, span));
+  });
+  ValueRange whole = ValueRange::empty();
+  for (const ValueRange& range : ranges) whole.include(range);
+  return whole;
+}
+
+// False if the span holds a value that has no code.
+bool encode_span(const ActQuantJob& job, int64_t span) {
+  const Scaling scaling = job.load_scaling(span);
+  const int64_t first = job.offset(span, job.x_stride);
+  uint8_t* codes = job.codes + job.offset(span, job.codes_stride);
+  bool accepted = true;
+  for (int64_t i = 0; i < job.span_length; ++i) {
+    const float value = load_float(job.x, job.dtype, first + i);
+    accepted = accepted && job.rule.accepts(value);
+    codes[i] = job.rule.encode(value, scaling);
+  }
+  return accepted;
+}
+
+void fail_on_first_refused(const Call& call, const ActQuantJob& job) {
+  const int64_t cols = int64_t{job.spans_per_row} * job.span_length;
+  for (int64_t i = 0; i < job.spans * job.span_length; ++i) {
+    const float value = load_float(job.x, job.dtype, i / cols * job.x_stride + i % cols);
+    if (job.rule.accepts(value)) continue;
+    fail_on_data(call, QC_FAULT_VALUE,
+                 "x[" + std::to_string(i / cols) + ", " + std::to_string(i % cols) + "] is " +
+                     std::to_string(value) + ", but int8 encodes only finite values");
+  }
+}
+
+class CpuActQuant : public ActQuantKernel {
+ public:
+  explicit CpuActQuant(const Planning& planning) : ActQuantKernel(planning) {}
+
+ private:
+  void quantize(const Call& call, const ActQuantJob& job) const override {
+    if (!job.is_static && job.one_scale) job.store_scaling(0, job.rule.scaling(range_of_tensor(job)));
+    std::atomic<bool> refused = false;
+    parallel_for(job.spans, [&](int64_t span) {
+      if (!job.is_static && !job.one_scale)
+        job.store_scaling(span, job.rule.scaling(range_of_span(job, span)));
+      if (!encode_span(job, span)) refused = true;
+    });
+    if (job.is_static) check_scales(call, "static_scale", job.scale, QC_F32, job.one_scale ? 1 : job.spans);
+    if (refused) fail_on_first_refused(call, job);
+  }
+};
+
+}  // namespace
+
+void add_cpu_act_quant(Plugin& plugin) { plugin.add<CpuActQuant>("act_quant", QC_CPU); }
+
+}  // namespace qc::quantization

@@ -1,0 +1,11 @@
+#include "kernels.hpp"
+
+QC_PLUGIN(plugin) {
+  using namespace qc::quantization;
+  add_cpu_act_quant(plugin);
+  add_cpu_int8_gemm(plugin);
+#ifdef QC_WITH_CUDA
+  add_cuda_act_quant(plugin);
+  add_cuda_int8_gemm(plugin);
+#endif
+}
