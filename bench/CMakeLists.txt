@@ -9,8 +9,8 @@ add_custom_target(bench_revision
   COMMENT "Recording the commit")
 
 add_executable(quixi-bench
-  baselines.cpp cases.cpp conversions.cpp fusions.cpp json.cpp main.cpp options.cpp products.cpp summary.cpp
-  ${revision_source})
+  baselines.cpp cases.cpp conversions.cpp eight_bits.cpp fusions.cpp json.cpp main.cpp options.cpp products.cpp
+  summary.cpp ${revision_source})
 add_dependencies(quixi-bench bench_revision)
 target_link_libraries(quixi-bench PRIVATE quixicore_hosttools Boost::program_options nlohmann_json::nlohmann_json)
 

@@ -8,6 +8,9 @@
 
 namespace qc::bench {
 
+// The one format that is not registered: qgemm_int takes its weights as plain tensors.
+inline constexpr const char* plain_int8 = "int8";
+
 struct Context {
   Registry registry;
   Device device;
@@ -68,6 +71,9 @@ host::Timing time_plain_qgemm(Context& context, Subject& subject, qc_dtype dtype
 void bench_qgemm(Context& context, Subject& subject);
 // The other matmuls, which have shapes of their own. Does nothing for any other operation.
 void bench_fusion(Context& context, const std::string& format, const std::string& operation);
+// qgemm_int and act_quant. Does nothing for any other operation.
+void bench_eight_bits(Context& context, const std::vector<std::string>& formats,
+                      const std::string& operation);
 void bench_overhead(Context& context, Subject& subject);
 void bench_dequantize(Context& context, Subject& subject);
 void bench_quantize(Context& context, Subject& subject);

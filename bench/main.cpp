@@ -64,7 +64,8 @@ std::vector<std::string> chosen_formats(const Registry& registry, const Options&
   if (options.formats.empty()) return registry.list(QC_FORMAT);
   std::vector<std::string> formats;
   try {
-    for (const std::string& name : options.formats) formats.push_back(host::format_info(registry, name).name);
+    for (const std::string& name : options.formats)
+      formats.push_back(name == plain_int8 ? name : host::format_info(registry, name).name);
   } catch (const Error& error) {
     throw UsageError(std::string("--format: ") + error.what());
   }
@@ -134,6 +135,7 @@ int run_benchmark(const Options& options) {
   };
   Context context{registry, device, options, Baselines(registry, device, options.sampling), report};
   for (const std::string& format : formats) run_format(context, format);
+  for (const std::string& operation : options.operations) bench_eight_bits(context, formats, operation);
   std::cerr << clear_line;
   run.wall_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 

@@ -124,6 +124,19 @@ class Benchmark(InScratchFolder):
         self.assertIn("slower than a larger", printed)
         self.assertEqual([int(m) for m in re.findall(r": M=(\d+) takes", printed)], slow)
 
+    def test_times_integer_products_in_the_formats_that_have_them(self) -> None:
+        rows = self.rows("--op qgemm_int -m 3 --dtype f16 --shape 100x256")
+        self.assertEqual([(row["format"], row["status"]) for row in rows], [("int8", "ok"), ("bitnet", "ok")])
+        (row,) = self.rows("--op qgemm_int --format int8 -m 70 --dtype f32 --shape 100x250")
+        self.assertLess(row["max_rel_err"], 1e-5)
+
+    def test_times_act_quant_beside_a_copy(self) -> None:
+        rows = self.rows("--op act_quant --preset quick --set code_dtype=i8 --set code_dtype=e4m3")
+        self.assertEqual([row["format"] for row in rows], ["i8", "e4m3"])
+        rows += self.rows("--op act_quant --preset quick --set granularity=group --set asymmetric=true")
+        for row in rows:
+            self.assertEqual((row["status"], list(row["baselines"])), ("ok", ["copy"]))
+
     def test_times_the_checks_of_a_run(self) -> None:
         (row,) = self.rows("--op overhead --format q4_0")
         self.assertEqual((row["kernel"], row["shape"]["M"], row["status"]), ("qgemm_enqueue", 0, "ok"))
