@@ -97,9 +97,13 @@ Arg typed_argument(const Catalog& catalog, const Json& operation, const std::str
   const std::vector<std::string> choices = type == "bool"
                                                ? std::vector<std::string>{"true", "false", "1", "0"}
                                                : words_of(member(*attribute, "values"));
+  if (type == "format") {
+    // Its choices are words that it takes beside the registered formats.
+    if (!contains(choices, value)) value = field(catalog.get(QC_FORMAT, value), "name");
+    return {name.c_str(), value};
+  }
   if (!choices.empty() && !contains(choices, value)) throw UsageError(unknown_name(name, value, choices));
   if (type == "bool") return {name.c_str(), value == "true" || value == "1"};
-  if (type == "format") value = field(catalog.get(QC_FORMAT, value), "name");
   return {name.c_str(), value};
 }
 
