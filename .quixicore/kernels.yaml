@@ -32,14 +32,25 @@ families:
     status: partial
     paths:
       - plugins/sdk
+      - plugins/formats/bitnet
+      - plugins/formats/fp8_raw
+      - plugins/formats/hqq
+      - plugins/formats/kU4
+      - plugins/formats/kU4B8
       - plugins/formats/q4_0
       - plugins/formats/q4_K
       - plugins/formats/q6_K
       - plugins/formats/q8_0
+      - plugins/quantization
   moe:
     status: partial
     paths:
       - plugins/sdk
+      - plugins/formats/bitnet
+      - plugins/formats/fp8_raw
+      - plugins/formats/hqq
+      - plugins/formats/kU4
+      - plugins/formats/kU4B8
       - plugins/formats/q4_0
       - plugins/formats/q4_K
       - plugins/formats/q6_K
@@ -60,6 +71,24 @@ families:
     status: planned
     paths: []
 operations:
+  act_quant:
+    family: quantization
+    status: implemented
+    path: plugins/quantization
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Encodes x as int8 or fp8 codes that mean scale * (code - zero). It writes scale and zero, or reads static_scale and static_zero in their place.
+  act_quant_int8:
+    family: quantization
+    status: implemented
+    path: plugins/quantization
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Another name for act_quant.
   dequantize:
     family: quantization
     status: implemented
@@ -68,23 +97,25 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are q4_0, q4_K, q6_K, q8_0.
+    notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, fp8_raw, hqq, kU4, kU4B8, q4_0, q4_K, q6_K, q8_0.
   moe_grouped_qgemm:
     family: moe
-    status: partial
+    status: implemented
     path: plugins/sdk
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
-    notes: qgemm with each block of rows multiplied by its own expert. Formats are q4_0, q4_K, q6_K, q8_0.
+    benchmark: bench
+    notes: qgemm with each block of rows multiplied by its own expert. Formats are bitnet, fp8_raw, hqq, kU4, kU4B8, q4_0, q4_K, q6_K, q8_0.
   moe_grouped_qswiglu:
     family: moe
-    status: partial
+    status: implemented
     path: plugins/sdk
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
-    notes: qgemm_glu with each block of rows multiplied by its own expert. Formats are q4_0, q4_K, q6_K, q8_0.
+    benchmark: bench
+    notes: qgemm_glu with each block of rows multiplied by its own expert. Formats are bitnet, fp8_raw, hqq, kU4, kU4B8, q4_0, q4_K, q6_K, q8_0.
   prepare:
     family: quantization
     status: implemented
@@ -93,7 +124,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Rearranges R rows of canonical bytes, losslessly, into their place in the prepared weights. Formats are q4_0, q4_K, q6_K, q8_0.
+    notes: Rearranges R rows of canonical bytes, losslessly, into their place in the prepared weights. Formats are bitnet, fp8_raw, hqq, kU4, kU4B8, q4_0, q4_K, q6_K, q8_0.
   qgemm:
     family: quantization
     status: implemented
@@ -102,7 +133,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: y = activation(x[:, perm] * transpose(w) + bias) + residual. Prepared weights are the fast ones. Formats are q4_0, q4_K, q6_K, q8_0.
+    notes: y = activation(x[:, perm] * transpose(w) + bias) + residual. Prepared weights are the fast ones. Formats are bitnet, fp8_raw, hqq, kU4, kU4B8, q4_0, q4_K, q6_K, q8_0.
   qgemv:
     family: quantization
     status: implemented
@@ -114,28 +145,40 @@ operations:
     notes: Another name for qgemm.
   qgemm_glu:
     family: quantization
-    status: partial
+    status: implemented
     path: plugins/sdk
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
-    notes: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows. Formats are q4_0, q4_K, q6_K, q8_0.
+    benchmark: bench
+    notes: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows. Formats are bitnet, fp8_raw, hqq, kU4, kU4B8, q4_0, q4_K, q6_K, q8_0.
+  qgemm_int:
+    family: quantization
+    status: implemented
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: y = x_scale * (xq - x_zero) * transpose(weights) + bias, with integer sums. The weights are w_scale * w for the format int8, and wq for any other. Formats are bitnet, int8.
   qgemm_multi:
     family: quantization
-    status: partial
+    status: implemented
     path: plugins/sdk
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
-    notes: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch. Formats are q4_0, q4_K, q6_K, q8_0.
+    benchmark: bench
+    notes: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch. Formats are bitnet, fp8_raw, hqq, kU4, kU4B8, q4_0, q4_K, q6_K, q8_0.
   qgemm_select:
     family: quantization
-    status: partial
+    status: implemented
     path: plugins/sdk
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
-    notes: The top_k best scores of each row, best first, without storing the logits x * transpose(w) + bias. A score is logit / temperature, plus Gumbel noise if asked, which makes the best one a draw from the softmax. Ties go to the lower index, and a place with no finite score gets index -1. Formats are q4_0, q4_K, q6_K, q8_0.
+    benchmark: bench
+    notes: The top_k best scores of each row, best first, without storing the logits x * transpose(w) + bias. A score is logit / temperature, plus Gumbel noise if asked, which makes the best one a draw from the softmax. Ties go to the lower index, and a place with no finite score gets index -1. Formats are bitnet, fp8_raw, hqq, kU4, kU4B8, q4_0, q4_K, q6_K, q8_0.
   quantize:
     family: quantization
     status: implemented
@@ -144,7 +187,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Encodes a dense matrix as canonical bytes. NaN and infinity are faults. Formats are q4_0, q4_K, q6_K, q8_0.
+    notes: Encodes a dense matrix as canonical bytes. NaN and infinity are faults. Formats are bitnet, fp8_raw, hqq, kU4, kU4B8, q4_0, q4_K, q6_K, q8_0.
   unprepare:
     family: quantization
     status: implemented
@@ -153,5 +196,5 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Recovers R rows of canonical bytes from prepared weights. Formats are q4_0, q4_K, q6_K, q8_0.
+    notes: Recovers R rows of canonical bytes from prepared weights. Formats are bitnet, fp8_raw, hqq, kU4, kU4B8, q4_0, q4_K, q6_K, q8_0.
 notes: Only the entries under operations are claims. A family with any kernel is listed as partial.

@@ -1,7 +1,7 @@
 // One call of act_quant as plain values, and the GPU kernels that take it.
 #pragma once
 
-#include <quixicore/sdk/act_quant.hpp>
+#include <quixicore/sdk/detail/act_quant.hpp>
 
 namespace qc::quantization {
 using namespace sdk;

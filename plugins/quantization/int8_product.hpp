@@ -1,7 +1,7 @@
 // One call of qgemm_int with int8 weights, and the arithmetic that makes both devices give the same bits.
 #pragma once
 
-#include <quixicore/sdk/int_product.hpp>
+#include <quixicore/sdk/detail/int_product.hpp>
 
 namespace qc::quantization {
 using namespace sdk;

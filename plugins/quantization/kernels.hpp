@@ -1,7 +1,7 @@
 // The plugin's kernels, and the arguments that those of the two devices read alike.
 #pragma once
 
-#include <quixicore/sdk/int_gemm.hpp>
+#include <quixicore/sdk/detail/int_gemm.hpp>
 
 #include "act_quant_job.hpp"
 #include "int8_product.hpp"
@@ -40,8 +40,8 @@ class ActQuantKernel : public Kernel {
         static_scale_(planning.slot("static_scale")),
         static_zero_(planning.slot("static_zero")) {
     const std::string granularity = planning.text("granularity");
-    const int32_t cols = narrow_extent(planning, "D");
-    const int32_t group_size = narrow_extent(planning, "group_size");
+    const int32_t cols = planning.extent("D");
+    const int32_t group_size = planning.extent("group_size");
     planned_.rule = {planning.dtype("code_dtype"), planning.integer("asymmetric") != 0,
                      planning.integer("pow2_scale") != 0,
                      fabsf(static_cast<float>(planning.real("amax_floor")))};

@@ -1,8 +1,8 @@
 // qgemm_int with ternary weights: what the kernels of both devices share.
 #pragma once
 
+#include <quixicore/sdk/detail/int_product.hpp>
 #include <quixicore/sdk/detail/layout.hpp>
-#include <quixicore/sdk/int_product.hpp>
 
 #include "bitnet.hpp"
 

@@ -1,5 +1,5 @@
 // The plugin's entry point, which adds qgemm_int to the operations that every format has.
-#include <quixicore/sdk/int_gemm.hpp>
+#include <quixicore/sdk/detail/int_gemm.hpp>
 
 #ifdef QC_WITH_CUDA
 #include <quixicore/sdk/cuda/launch.hpp>

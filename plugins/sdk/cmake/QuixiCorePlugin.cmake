@@ -32,7 +32,8 @@ function(_quixicore_compile_like_sdk target)
     CUDA_ARCHITECTURES "${architectures}" CUDA_RUNTIME_LIBRARY Shared)
   # No fused multiply-add unless the code asks for it: decoding and encoding must give the same bits on
   # both devices.
-  target_compile_options(${target} PRIVATE
+  # Optimised even when the project names no build type.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3>
     "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-fno-math-errno;-ffunction-sections>"
     "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xfatbin=-compress-all>")
 endfunction()

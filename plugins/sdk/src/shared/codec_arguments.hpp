@@ -5,9 +5,6 @@
 
 namespace qc::sdk::detail {
 
-// Kernels count tokens, rows and columns in 32 bits, with room to round up; offsets have 64.
-inline constexpr int64_t largest_extent = 1 << 29;
-
 inline PackedWeights packed_weights(const qc_weights& weights) {
   if (weights.rows > largest_extent || weights.cols > largest_extent) {
     throw Error(QC_INVALID_SHAPE, "the weights are " + std::to_string(weights.rows) + " x " +

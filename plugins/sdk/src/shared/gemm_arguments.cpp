@@ -5,15 +5,6 @@
 namespace qc::sdk::detail {
 namespace {
 
-int32_t extent(const Planning& planning, const char* name) {
-  const int64_t value = planning.integer(name);
-  if (value > largest_extent) {
-    throw Error(QC_INVALID_SHAPE, std::string(name) + " is " + std::to_string(value) +
-                                      "; the matmul kernels take at most " + std::to_string(largest_extent));
-  }
-  return static_cast<int32_t>(value);
-}
-
 Activation activation_named(std::string_view name) {
   if (name == "gelu_tanh" || name == "geglu") return Activation::gelu_tanh();
   if (name == "gelu_erf" || name == "geglu_erf") return {Activation::Kind::gelu_erf};
@@ -42,8 +33,8 @@ GemmKernel::GemmKernel(const Planning& planning) {
   const std::string_view operation = planning.raw().operation;
   const bool grouped = operation.starts_with("moe_");
   request_.geometry = format_code().geometry;
-  request_.tokens = extent(planning, grouped ? "C" : "M");
-  request_.cols = extent(planning, "K");
+  request_.tokens = planning.extent(grouped ? "C" : "M");
+  request_.cols = planning.extent("K");
   request_.gated = operation == "qgemm_glu" || operation == "moe_grouped_qswiglu";
   request_.variant = variant_named(planning.text("variant"));
   request_.batch_invariant = planning.integer("batch_invariant") != 0;
@@ -54,7 +45,7 @@ GemmKernel::GemmKernel(const Planning& planning) {
   x_ = planning.slot(grouped ? "xs" : "x");
   if (grouped) {
     block_expert_ = planning.slot("block_expert");
-    request_.block_tokens = fixed_.block_tokens = extent(planning, "block");
+    request_.block_tokens = fixed_.block_tokens = planning.extent("block");
   } else if (operation != "qgemm_multi") {
     perm_ = planning.slot("perm");
   }
@@ -71,7 +62,7 @@ GemmKernel::GemmKernel(const Planning& planning) {
     return;
   }
   if (operation == "qgemm_select") plan_selection(planning);
-  request_.rows = request_.gated ? 2 * extent(planning, "I") : extent(planning, "N");
+  request_.rows = request_.gated ? 2 * planning.extent("I") : planning.extent("N");
   matrices_.push_back(
       {planning.slot("w"), planning.slot("bias"), top_k_ > 0 ? Slot{} : planning.slot("y"), nullptr});
 }
@@ -84,7 +75,7 @@ void GemmKernel::plan_matrices(const Planning& planning) {
                       planning.slot(named("y").c_str()), nullptr};
     const qc_arg format = planning.value(i == 0 ? "format" : named("format").c_str());
     if (format.kind == QC_ARG_NONE) continue;
-    const int32_t rows = extent(planning, named("N").c_str());
+    const int32_t rows = planning.extent(named("N").c_str());
     if (std::string_view(format.value.string) == format_code().name) {
       request_.rows += round_up(rows, panel_rows);
     } else {
@@ -109,7 +100,7 @@ void GemmKernel::plan_matrices(const Planning& planning) {
 }
 
 void GemmKernel::plan_selection(const Planning& planning) {
-  top_k_ = extent(planning, "top_k");
+  top_k_ = planning.extent("top_k");
   fixed_.epilogue.mode = Epilogue::Mode::select;
   fixed_.epilogue.selection.gumbel = planning.integer("gumbel") != 0;
   selection_ = {planning.slot("temperature"), planning.slot("seed"), planning.slot("offset"),
@@ -164,7 +155,9 @@ void GemmKernel::run(const Call& call) const {
 
   for (const MatrixSlots& slots : matrices_) {
     const qc_weights* w = call.weights(slots.w);
-    if (w == nullptr || w->rows == 0 || slots.delegate) continue;
+    if (w == nullptr)
+      throw Error(QC_INVALID_ARGUMENT, "w2 is missing, but the plan was made for three matrices");
+    if (w->rows == 0 || slots.delegate) continue;
     const auto panels = static_cast<int32_t>(ceil_div<int64_t>(w->rows, panel_rows));
     problem.matrices[problem.matrix_count++] = {packed_weights(*w), rows_of(call.tensor(slots.bias)),
                                                 top_k_ > 0 ? Rows{} : rows_of(call.tensor(slots.y)), panels};
@@ -172,7 +165,7 @@ void GemmKernel::run(const Call& call) const {
   }
   if (problem.matrix_count > 0) multiply(call, problem, perm_ ? call.data<const int32_t>(*perm_) : nullptr);
   for (const MatrixSlots& slots : matrices_) {
-    if (slots.delegate && call.weights(slots.w) != nullptr) run_delegate(call, slots);
+    if (slots.delegate) run_delegate(call, slots);
   }
 }
 

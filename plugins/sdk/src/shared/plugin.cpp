@@ -72,6 +72,15 @@ std::string Planning::text(const char* name) const {
   return required(*this, name, QC_ARG_STRING).value.string;
 }
 
+int32_t Planning::extent(const char* name) const {
+  const int64_t size = integer(name);
+  if (size > largest_extent) {
+    throw Error(QC_INVALID_SHAPE, std::string(name) + " is " + std::to_string(size) +
+                                      "; this kernel takes at most " + std::to_string(largest_extent));
+  }
+  return static_cast<int32_t>(size);
+}
+
 qc_dtype Planning::dtype(const char* name) const {
   // In the order of qc_dtype. A plugin does not link to the core, which has the same list.
   static constexpr std::string_view names[] = {"bool", "i8",  "u8",   "i16", "u16", "i32",  "u32", "i64",

@@ -12,7 +12,7 @@
 #define QC_UNROLL _Pragma("unroll")
 #define QC_ROLLED _Pragma("unroll 1")
 #else
-#define QC_HD inline
+#define QC_HD inline __attribute__((always_inline))
 #define QC_UNROLL _Pragma("GCC unroll 32")
 #define QC_ROLLED
 #endif

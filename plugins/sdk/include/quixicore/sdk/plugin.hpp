@@ -41,6 +41,9 @@ qc_status guarded(Body body) noexcept {
   }
 }
 
+// Kernels count rows, columns and tokens in 32 bits, with room to round up; offsets have 64.
+inline constexpr int64_t largest_extent = 1 << 29;
+
 // Where an argument is in every call of one plan.
 struct Slot {
   uint32_t index = 0;
@@ -56,6 +59,8 @@ class Planning {
   [[nodiscard]] qc_arg value(const char* name) const;
   // A dimension's size or bound, or an int or bool attribute.
   [[nodiscard]] int64_t integer(const char* name) const;
+  // The same, refused above largest_extent.
+  [[nodiscard]] int32_t extent(const char* name) const;
   [[nodiscard]] double real(const char* name) const;
   [[nodiscard]] std::string text(const char* name) const;
   [[nodiscard]] qc_dtype dtype(const char* name) const;

@@ -1,7 +1,7 @@
 // One call of qgemm_int apart from its weights, as plain values for the kernels of both devices.
 #pragma once
 
-#include <quixicore/sdk/act_quant.hpp>
+#include <quixicore/sdk/detail/act_quant.hpp>
 
 namespace qc::sdk {
 

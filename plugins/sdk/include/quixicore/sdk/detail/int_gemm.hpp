@@ -2,22 +2,11 @@
 #pragma once
 
 #include <quixicore/sdk/cpu.hpp>
-#include <quixicore/sdk/int_product.hpp>
+#include <quixicore/sdk/detail/int_product.hpp>
 
 #include <cstdio>
 
 namespace qc::sdk {
-
-// A dimension that kernels count in 32 bits, with room to round up. Offsets have 64.
-inline int32_t narrow_extent(const Planning& planning, const char* name) {
-  constexpr int64_t most = 1 << 29;
-  const int64_t value = planning.integer(name);
-  if (value > most) {
-    throw Error(QC_INVALID_SHAPE, std::string(name) + " is " + std::to_string(value) +
-                                      "; this kernel takes at most " + std::to_string(most));
-  }
-  return static_cast<int32_t>(value);
-}
 
 // On the CPU: fails on the first of a dense tensor's scales that is negative or not finite.
 inline void check_scales(const Call& call, const char* name, const void* scales, qc_dtype dtype,
@@ -68,9 +57,9 @@ class IntGemmKernel : public Kernel {
         x_zero_(planning.slot("x_zero")),
         bias_(planning.slot("bias")),
         y_(planning.slot("y")) {
-    planned_.tokens = narrow_extent(planning, "M");
-    planned_.rows = narrow_extent(planning, "N");
-    planned_.cols = narrow_extent(planning, "K");
+    planned_.tokens = planning.extent("M");
+    planned_.rows = planning.extent("N");
+    planned_.cols = planning.extent("K");
     planned_.dtype = planning.dtype("dtype");
   }
 
