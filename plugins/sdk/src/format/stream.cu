@@ -6,10 +6,15 @@
 
 namespace qc::sdk::detail {
 
-const void* stream_kernel(qc_dtype dtype, int tokens) {
+template <class T>
+const void* find_stream_kernel(int tokens) {
   using F = QcPluginFormat;
-  if (dtype == QC_BF16) return address_of(tokens <= 8 ? stream_gemm<F, BF16, 1> : stream_gemm<F, BF16, 2>);
-  return address_of(tokens <= 8 ? stream_gemm<F, F16, 1> : stream_gemm<F, F16, 2>);
+  if (tokens == 1) return address_of(stream_gemm<F, T, 1>);
+  return address_of(tokens <= 8 ? stream_gemm<F, T, 8> : stream_gemm<F, T, 16>);
+}
+
+const void* stream_kernel(qc_dtype dtype, int tokens) {
+  return dtype == QC_BF16 ? find_stream_kernel<BF16>(tokens) : find_stream_kernel<F16>(tokens);
 }
 
 }  // namespace qc::sdk::detail

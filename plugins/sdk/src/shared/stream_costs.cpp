@@ -19,7 +19,8 @@ double estimate(const GemmRequest& request, const Target& target, const StreamCo
   const double evenness = static_cast<double>(ceil_div<int64_t>(panels * resident, config.teams)) /
                           static_cast<double>(ceil_div<int64_t>(panels, config.teams) * resident);
 
-  const double per_slab = 262 + (has_sub_scales(geometry) ? 85 : 0) + (config.tokens > 8 ? 107 : 0);
+  const double per_slab = 262 + (has_sub_scales(geometry) ? 85 : 0) + (config.tokens > 8 ? 107 : 0) -
+                          (config.tokens == 1 ? 60 : 0);
   const double issuing = (ceil_div(config.consumer_warps() * resident, 4) * evenness + 1.25) * per_slab;
   const double moving =
       resident * (config.tokens * config.x_stride / 50.0 + config.x_offset * evenness / 22.0);

@@ -35,12 +35,76 @@ QC_DEVICE void warm_planes(const Problem& problem, Place corner, Share units) {
   }
 }
 
+// A lane's share of a slab's codes, and the way to their groups.
 template <class F, class T>
-class SlabDecoder {
+class SlabCodes {
   using L = Layout<F>;
+
+ public:
   using Group = decltype(F::group(Block({}, nullptr), 0));
   using Pairs = PairDecoder<typename F::Element, L::bits, T, Group::has_offset>;
 
+  // A weight is scale * (its value from decode) + offset.
+  struct Terms {
+    float scale;
+    float offset;
+  };
+
+  // For the lane's upper row and the one eight below it. `corner` is the place of the tile's first weight,
+  // and `column` counts from there.
+  QC_DEVICE static void terms(const uint8_t* sides, uint32_t column, const Place& corner,
+                              Terms (&of_row)[2]) {
+    QC_UNROLL
+    for (int i = 0; i < (SharesGroupsAcrossRows<F> ? 1 : 2); ++i) {
+      const int row = lane_index() / 4 + 8 * i;
+      // Padding borrows the place of the last real block, so that planes are read within bounds.
+      Place place = corner;
+      place.row = SharesGroupsAcrossRows<F> ? static_cast<uint32_t>(corner.row) / panel_rows * panel_rows
+                                            : smaller<uint32_t>(corner.row + row, corner.rows() - 1);
+      if constexpr (L::blocks_per_unit > 1) {
+        place.column = smaller<uint32_t>(corner.column + column / F::block_length * F::block_length,
+                                         corner.cols() - F::block_length);
+      }
+      const Group group = F::group(L::block(place, sides, row, column),
+                                   static_cast<int>(column % F::block_length / F::group_length));
+      of_row[i] = of_row[1] = {group.scale * Pairs::gain, Group::has_offset ? group.apply(Pairs::centre) : 0};
+    }
+  }
+
+  QC_DEVICE void load(const uint8_t* codes) {
+    QC_UNROLL
+    for (int word = 0; word + 4 <= L::words_per_lane; word += 4) {
+      const uint4 run = *reinterpret_cast<const uint4*>(codes + L::word_offset(lane_index(), word));
+      words_[word] = run.x;
+      words_[word + 1] = run.y;
+      words_[word + 2] = run.z;
+      words_[word + 3] = run.w;
+    }
+    if constexpr (L::words_per_lane % 4 != 0) {
+      constexpr int word = L::words_per_lane - 2;
+      const uint2 run = *reinterpret_cast<const uint2*>(codes + L::word_offset(lane_index(), word));
+      words_[word] = run.x;
+      words_[word + 1] = run.y;
+    }
+  }
+
+  // Unscaled values of columns 16 * step to 16 * step + 15. `step` must be a constant after unrolling.
+  QC_DEVICE void decode(int step, uint32_t (&a)[4]) const {
+    QC_UNROLL
+    for (int i = 0; i < 4; ++i) a[i] = Pairs::decode(words_, 4 * step + i);
+  }
+
+ private:
+  uint32_t words_[L::words_per_lane];
+};
+
+// The same with the scales applied.
+template <class F, class T>
+class SlabDecoder {
+  using L = Layout<F>;
+  using Codes = SlabCodes<F, T>;
+
+  static constexpr bool has_offset = Codes::Group::has_offset;
   static constexpr int group_length = smaller(F::group_length, slab_length);
   static constexpr int groups = slab_length / group_length;
 
@@ -51,50 +115,31 @@ class SlabDecoder {
   }
 
   QC_DEVICE void load(const uint8_t* codes, const uint8_t* sides, int slab, const Place& corner) {
-    const int lane = lane_index();
-    // The four lanes of a quad need the same two rows, so they share out the groups when there are enough.
-    if constexpr (groups >= 4) {
-      QC_UNROLL
-      for (int first = 0; first < groups; first += 4) {
-        const Factors own = factors(sides, slab, first + lane % 4, corner);
-        QC_UNROLL
-        for (int i = 0; i < 4; ++i) {
-          factors_[first + i].scale = __shfl_sync(~0U, own.scale, i, 4);
-          if constexpr (Group::has_offset) factors_[first + i].offset = __shfl_sync(~0U, own.offset, i, 4);
-        }
-      }
-    } else {
-      QC_UNROLL
-      for (int i = 0; i < groups; ++i) factors_[i] = factors(sides, slab, i, corner);
-    }
-
+    // The four lanes of a quad need the same two rows, so they share out the groups.
+    constexpr int sharers = smaller(groups, 4);
+    const auto of_lane = [](uint32_t value, int lane) {
+      return sharers == 1 ? value : __shfl_sync(~0U, value, lane, 4);
+    };
     QC_UNROLL
-    for (int word = 0; word + 4 <= L::words_per_lane; word += 4) {
-      const uint4 run = *reinterpret_cast<const uint4*>(codes + L::word_offset(lane, word));
-      words_[word] = run.x;
-      words_[word + 1] = run.y;
-      words_[word + 2] = run.z;
-      words_[word + 3] = run.w;
+    for (int first = 0; first < groups; first += sharers) {
+      const Factors own = factors(sides, slab, first + lane_index() % sharers, corner);
+      QC_UNROLL
+      for (int i = 0; i < sharers; ++i)
+        factors_[first + i] = {of_lane(own.scale, i), has_offset ? of_lane(own.offset, i) : 0};
     }
-    if constexpr (L::words_per_lane % 4 != 0) {
-      constexpr int word = L::words_per_lane - 2;
-      const uint2 run = *reinterpret_cast<const uint2*>(codes + L::word_offset(lane, word));
-      words_[word] = run.x;
-      words_[word + 1] = run.y;
-    }
+    codes_.load(codes);
   }
 
-  // Columns 16 * step to 16 * step + 15. `step` must be a constant after unrolling.
   QC_DEVICE void decode(int step, uint32_t (&a)[4]) const {
     const Factors& group = factors_[step * 16 / group_length];
+    codes_.decode(step, a);
     QC_UNROLL
     for (int i = 0; i < 4; ++i) {
-      const uint32_t values = Pairs::decode(words_, 4 * step + i);
       const uint32_t scale = both_halves(group.scale, i % 2);
-      if constexpr (Group::has_offset) {
-        a[i] = T::fma(values, scale, both_halves(group.offset, i % 2));
+      if constexpr (has_offset) {
+        a[i] = T::fma(a[i], scale, both_halves(group.offset, i % 2));
       } else {
-        a[i] = T::mul(values, scale);
+        a[i] = T::mul(a[i], scale);
       }
     }
   }
@@ -107,28 +152,13 @@ class SlabDecoder {
   };
 
   QC_DEVICE static Factors factors(const uint8_t* sides, int slab, int group, const Place& corner) {
-    const uint32_t column = static_cast<uint32_t>(slab * slab_length + group * group_length) % L::unit_length;
-    const auto row_group = [&](int row) {
-      // Padding borrows the place of the last real block, so that planes are read within bounds.
-      Place place = corner;
-      place.row = SharesGroupsAcrossRows<F> ? static_cast<uint32_t>(corner.row) / panel_rows * panel_rows
-                                            : smaller<uint32_t>(corner.row + row, corner.rows() - 1);
-      if constexpr (L::blocks_per_unit > 1) {
-        place.column = smaller<uint32_t>(corner.column + column / F::block_length * F::block_length,
-                                         corner.cols() - F::block_length);
-      }
-      return F::group(L::block(place, sides, row, column),
-                      static_cast<int>(column % F::block_length / F::group_length));
-    };
-    const Group upper = row_group(lane_index() / 4);
-    const Group lower = SharesGroupsAcrossRows<F> ? upper : row_group(lane_index() / 4 + 8);
-    Factors result{T::pack(upper.scale * Pairs::gain, lower.scale * Pairs::gain), 0};
-    if constexpr (Group::has_offset)
-      result.offset = T::pack(upper.apply(Pairs::centre), lower.apply(Pairs::centre));
-    return result;
+    typename Codes::Terms rows[2];
+    Codes::terms(sides, static_cast<uint32_t>(slab * slab_length + group * group_length) % L::unit_length,
+                 corner, rows);
+    return {T::pack(rows[0].scale, rows[1].scale), T::pack(rows[0].offset, rows[1].offset)};
   }
 
-  uint32_t words_[L::words_per_lane];
+  Codes codes_;
   Factors factors_[groups];
 };
 

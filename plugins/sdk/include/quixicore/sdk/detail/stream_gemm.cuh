@@ -9,21 +9,26 @@
 // ring with weights, so memory does not go idle between launches.
 #pragma once
 
+#include <type_traits>
+
 #include <quixicore/sdk/cuda/cluster.cuh>
 #include <quixicore/sdk/detail/epilogue.cuh>
 #include <quixicore/sdk/detail/stream_producers.cuh>
-#include <quixicore/sdk/detail/warp_product.cuh>
+#include <quixicore/sdk/detail/stream_products.cuh>
 
 namespace qc::sdk::detail {
 
-template <class F, class T, int TokenTiles>
+template <class F, class T, int Tokens>
 struct StreamWorker : StreamBlock {
   using L = Layout<F>;
+  using Product = std::conditional_t<Tokens == 1, OneTokenProduct<F, T>, FewTokensProduct<F, T, Tokens>>;
   using StreamBlock::StreamBlock;
 
   // Where the blocks of a cluster send the sums of this block's tokens.
   QC_DEVICE float4* inbox() const { return reinterpret_cast<float4*>(shared + StreamConfig::barrier_bytes); }
   QC_DEVICE Barrier inbox_full() const { return {shared_address(inbox()) - 8}; }
+
+  QC_DEVICE float4* zeros() const { return inbox() - 2; }
 
   QC_DEVICE void consume(int warp) {
     const int panel = warp % config.panel_warps;
@@ -34,7 +39,8 @@ struct StreamWorker : StreamBlock {
     while (next_pass()) {
       open_inbox();
       QuadWriter writer(problem, tile, first_panel * quads_per_panel + quad);
-      WarpProduct<F, T, TokenTiles> product;
+      Product product(
+          {config.x_offset + slab * slab_length * 2, config.x_stride, tile.count, shared_address(zeros())});
       multiply(panel, slab, product);
 
       ring.wait_full();
@@ -53,17 +59,9 @@ struct StreamWorker : StreamBlock {
   }
 
  private:
-  QC_DEVICE void multiply(int panel, int slab, WarpProduct<F, T, TokenTiles>& product) {
+  QC_DEVICE void multiply(int panel, int slab, Product& product) {
     const int stage_units = config.slab_warps / L::slabs_per_unit;
     const int weights_offset = panel * config.panel_bytes + slab / L::slabs_per_unit * L::unit_bytes;
-    // Lanes past the last token reread it; their sums are dropped.
-    int x_offsets[TokenTiles];
-    QC_UNROLL
-    for (int i = 0; i < TokenTiles; ++i) {
-      const int token = smaller(8 * i + lane_index() % 8, tile.count - 1);
-      x_offsets[i] =
-          config.x_offset + token * config.x_stride + slab * slab_length * 2 + lane_index() / 8 * 16;
-    }
     const Place corner = problem.corner(tile.expert, first_panel + panel);
     warm_planes<F>(problem, corner, units);
     wait_for_previous_kernel();
@@ -73,14 +71,7 @@ struct StreamWorker : StreamBlock {
       const int unit = first + slab / L::slabs_per_unit;
       if (panel < panels && unit < units.end) {
         with_constant_slab<F>(slab, [&](int in_unit) {
-          QC_UNROLL
-          for (int i = 0; i < 2; ++i) {
-            product.tiles[i].load(stage() + weights_offset + i * L::tile_bytes, in_unit,
-                                  corner.moved(i * tile_rows, unit * L::unit_length));
-          }
-          product.multiply([&](int token_tile, int step) {
-            return shared_address(stage()) + x_offsets[token_tile] + step * 32;
-          });
+          product.add_slab(stage(), weights_offset, in_unit, corner.moved(0, unit * L::unit_length));
         });
       }
       ring.release();
@@ -132,16 +123,19 @@ struct StreamWorker : StreamBlock {
   }
 };
 
-// The grid is (splits, teams).
-template <class F, class T, int TokenTiles>
+// The grid is (splits, teams). Tokens is 1, 8 or 16.
+template <class F, class T, int Tokens>
 __global__ void __launch_bounds__(32 * StreamConfig::max_warps, 1)
     stream_gemm(const __grid_constant__ Problem problem, const __grid_constant__ StreamConfig config) {
   let_next_kernel_start();
-  StreamWorker<F, T, TokenTiles> worker(problem, config, dynamic_shared());
+  StreamWorker<F, T, Tokens> worker(problem, config, dynamic_shared());
   const int warp = warp_index();
   const int consumers = config.consumer_warps();
   if (warp == 0) {
-    if (threadIdx.x == 0) worker.inbox_full().init(1);
+    if (threadIdx.x == 0) {
+      worker.inbox_full().init(1);
+      *worker.zeros() = {};
+    }
     worker.ring.init((config.bulk_copies ? 1 : 32) + 32 * config.token_warps, consumers);
   }
   __syncthreads();

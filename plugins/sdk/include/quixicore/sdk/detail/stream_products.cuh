@@ -1,0 +1,131 @@
+// What a consumer warp of the streaming kernel does with one slab of one panel. See stream_gemm.cuh.
+#pragma once
+
+#include <quixicore/sdk/detail/warp_product.cuh>
+
+namespace qc::sdk::detail {
+
+// Where a warp's 128 columns of x are in every stage.
+struct SlabTokens {
+  int offset;
+  int stride;
+  int count;
+  uint32_t zeros;  // the address of 16 zero bytes
+};
+
+template <class F, class T, int Tokens>
+class FewTokensProduct : public WarpProduct<F, T, Tokens / 8> {
+ public:
+  QC_DEVICE explicit FewTokensProduct(const SlabTokens& x) {
+    // Lanes past the last token reread it; their sums are dropped.
+    QC_UNROLL
+    for (int i = 0; i < Tokens / 8; ++i) {
+      x_offsets_[i] =
+          x.offset + smaller(8 * i + lane_index() % 8, x.count - 1) * x.stride + lane_index() / 8 * 16;
+    }
+  }
+
+  QC_DEVICE void add_slab(const uint8_t* stage, int unit_offset, int slab, const Place& corner) {
+    QC_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      this->tiles[i].load(stage + unit_offset + i * Layout<F>::tile_bytes, slab,
+                          corner.moved(i * tile_rows, 0));
+    }
+    this->multiply(
+        [&](int token_tile, int step) { return shared_address(stage) + x_offsets_[token_tile] + step * 32; });
+  }
+
+ private:
+  int x_offsets_[Tokens / 8];
+};
+
+// One token leaves seven of the tensor core's eight columns idle. Here each part of the slab that has its
+// own scale goes to its own column, with zeros in the others. So the codes are multiplied unscaled, and a
+// lane scales two sums for each part where it would have scaled 32 pairs of weights.
+//
+// Lane t of a quad gets columns 2t and 2t + 1, which are given parts t and t + 4.
+template <class F, class T>
+class OneTokenProduct {
+  using L = Layout<F>;
+  using Codes = SlabCodes<F, T>;
+  static constexpr int part_length = smaller(F::group_length, 32);
+  static constexpr int parts_per_lane = slab_length / part_length / 4;
+
+ public:
+  QC_DEVICE explicit OneTokenProduct(const SlabTokens& x) : x_offset_(x.offset), zeros_(x.zeros) {}
+
+  QC_DEVICE void add_slab(const uint8_t* stage, int unit_offset, int slab, const Place& corner) {
+    const uint8_t* x = stage + x_offset_;
+    const uint8_t* unit = stage + unit_offset;
+    float unscaled[2][4] = {};
+    multiply_codes(shared_address(x), unit + slab * L::slab_bytes, unscaled);
+    QC_UNROLL
+    for (int i = 0; i < parts_per_lane; ++i) {
+      const int column = (4 * i + lane_index() % 4) * part_length;
+      const float x_total = Codes::Group::has_offset ? add_part(x + 2 * column) : 0;
+      QC_UNROLL
+      for (int tile = 0; tile < 2; ++tile) {
+        typename Codes::Terms rows[2];
+        Codes::terms(unit + tile * L::tile_bytes + L::side_offset, slab * slab_length + column,
+                     corner.moved(tile * tile_rows, 0), rows);
+        QC_UNROLL
+        for (int row = 0; row < 2; ++row) {
+          float& sum = sums_[2 * tile + row];
+          sum = fmaf(rows[row].scale, unscaled[tile][2 * row + i], sum);
+          if constexpr (Codes::Group::has_offset) sum = fmaf(rows[row].offset, x_total, sum);
+        }
+      }
+    }
+  }
+
+  QC_DEVICE void store(float* to, int /*stride*/, int /*tokens*/) const {
+    QC_UNROLL
+    for (int eighth = 0; eighth < 4; ++eighth) {
+      float sum = sums_[eighth] + __shfl_xor_sync(~0U, sums_[eighth], 1);
+      sum += __shfl_xor_sync(~0U, sum, 2);
+      if (lane_index() % 4 == 0) to[8 * eighth + lane_index() / 4] = sum;
+    }
+  }
+
+ private:
+  QC_DEVICE void multiply_codes(uint32_t x, const uint8_t* codes, float (&unscaled)[2][4]) const {
+    Codes tiles[2];
+    tiles[0].load(codes);
+    tiles[1].load(codes + L::tile_bytes);
+    // For ldmatrix, this lane stands for one column and for 8 of every 32 weights.
+    const int own_part = lane_index() % 8 / 2 + lane_index() % 2 * 4;
+    QC_UNROLL
+    for (int step = 0; step < steps_per_slab; step += 2) {
+      const int first = 16 * step + lane_index() / 8 * 8;
+      uint32_t b[4];
+      load_matrices(b, first / part_length == own_part ? x + 2 * first : zeros_);
+      QC_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        uint32_t a[4];
+        tiles[i % 2].decode(step + i / 2, a);
+        T::mma(unscaled[i % 2], a, b[i / 2 * 2], b[i / 2 * 2 + 1]);
+      }
+    }
+  }
+
+  // By the eight lanes that have this part, one for each pair of rows.
+  QC_DEVICE static float add_part(const uint8_t* x) {
+    constexpr int count = part_length / 8;
+    struct alignas(2 * count) Run {
+      uint16_t values[count];
+    };
+    const Run run = reinterpret_cast<const Run*>(x)[lane_index() / 4];
+    float total = load_float(run.values, T::dtype, 0);
+    QC_UNROLL
+    for (int i = 1; i < count; ++i) total += load_float(run.values, T::dtype, i);
+    QC_UNROLL
+    for (int distance = 4; distance < 32; distance *= 2) total += __shfl_xor_sync(~0U, total, distance);
+    return total;
+  }
+
+  int x_offset_;
+  uint32_t zeros_;
+  float sums_[4] = {};
+};
+
+}  // namespace qc::sdk::detail
