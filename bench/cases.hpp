@@ -76,6 +76,7 @@ void bench_eight_bits(Context& context, const std::vector<std::string>& formats,
                       const std::string& operation);
 void bench_overhead(Context& context, Subject& subject);
 void bench_dequantize(Context& context, Subject& subject);
+void bench_embedding(Context& context, Subject& subject);
 void bench_quantize(Context& context, Subject& subject);
 void bench_prepare(Context& context, Subject& subject);
 void bench_unprepare(Context& context, Subject& subject);

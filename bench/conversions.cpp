@@ -89,6 +89,31 @@ void bench_dequantize(Context& context, Subject& subject) {
   }
 }
 
+// Of M rows, spread over the table.
+void bench_embedding(Context& context, Subject& subject) {
+  const host::WeightShape shape = subject.shape();
+  for (const qc_dtype dtype : context.options.dtypes) {
+    for (const int64_t tokens : context.options.tokens) {
+      run_cases(context, subject, "quantized_embedding", dtype, {}, [&](const Plan& plan, Row& row) {
+        row.tokens = tokens;
+        std::vector<int32_t> rows;
+        std::vector<float> expected;
+        for (host::Random random(1); std::ssize(rows) < tokens;) {
+          const auto values = subject.sample().pattern.row(rows.emplace_back(random.below(shape.rows)));
+          expected.insert(expected.end(), values.begin(), values.end());
+        }
+        const host::OwnedTensor ids(context.registry, QC_I32, {tokens}, context.device);
+        ids.buffer().write(rows.data(), ids.buffer().bytes());
+        const host::OwnedTensor out(context.registry, dtype, {tokens, shape.cols}, context.device);
+        const std::vector<Arg> others{{"ids", ids.view()}, {"out", out.view()}};
+        row.timing = host::time_plan(context.registry, plan, "table", subject.copies(Layout::prepared), others, context.options.sampling);
+        require_same(out.buffer(), host::encode(expected, dtype));
+        row.bytes = static_cast<double>(out.buffer().bytes());
+      });
+    }
+  }
+}
+
 void bench_quantize(Context& context, Subject& subject) {
   const host::WeightShape shape = subject.shape();
   for (const qc_dtype dtype : context.options.dtypes) {

@@ -75,7 +75,7 @@ std::vector<std::string> chosen_formats(const Registry& registry, const Options&
 void run_format(Context& context, const std::string& format) {
   static const std::map<std::string, void (*)(Context&, Subject&)> by_shape{{"qgemm", bench_qgemm},
                                                                             {"dequantize", bench_dequantize},
-                                                                            {"quantize", bench_quantize},
+                                                                            {"quantize", bench_quantize}, {"quantized_embedding", bench_embedding},
                                                                             {"prepare", bench_prepare},
                                                                             {"unprepare", bench_unprepare}};
   const Options& options = context.options;

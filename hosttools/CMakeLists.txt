@@ -1,4 +1,4 @@
-foreach(part common checkpoint cli)
+foreach(part common checkpoint harness cli)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -10,6 +10,10 @@ operations:
     attributes:
       format: {type: format}
       dtype: {type: dtype, values: [f32, f16, bf16], default: f32}
+      search:
+        description: Looks for the least error, even where the format has standard bytes. Importance implies it.
+        type: bool
+        default: false
     tensors:
       dense:
         dtype: dtype
@@ -37,6 +41,20 @@ operations:
         forms: [{shape: [N, K], when: E == 1}, {shape: [E, N, K]}]
         access: out
         compare: bits
+
+  quantized_embedding:
+    description: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros.
+    dims: {T: free, N: free, K: free}
+    attributes:
+      format: {type: format}
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      scale: {type: float, default: 1, at: run}
+    weights:
+      table: {format: format, shape: [N, K]}
+    tensors:
+      ids: {dtype: i32, shape: [T], fill: index, limit: N + 1}
+      add: {dtype: dtype, shape: [T, K], optional: true}
+      out: {dtype: dtype, shape: [T, K], access: out, may_alias: [add], compare: bits}
 
   prepare:
     description: Rearranges R rows of canonical bytes, losslessly, into their place in the prepared weights.

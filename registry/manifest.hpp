@@ -33,6 +33,8 @@ struct Format {
   int64_t block_bytes = 0;
   std::optional<int64_t> gguf_type;
   std::vector<Plane> planes;
+  std::string example_block;  // in hexadecimal
+  std::vector<double> example_weights;
 };
 
 // One kernel on one device, as written. The index resolves it, since its operation may be declared elsewhere.

@@ -5,15 +5,25 @@ find_package(yaml-cpp REQUIRED)
 
 set(json_sources
   backend_own.cpp catalog.cpp coverage.cpp device.cpp doctor.cpp explain.cpp info.cpp inspect.cpp json.cpp
-  list.cpp matrix.cpp measure.cpp plane_files.cpp raw_files.cpp run.cpp run_report.cpp)
+  list.cpp matrix.cpp measure.cpp new_format.cpp plane_files.cpp raw_files.cpp run.cpp run_report.cpp verify.cpp)
 set(plain_sources backend_read.cpp bench.cpp child.cpp command.cpp main.cpp output_files.cpp progress.cpp text.cpp)
 
 add_executable(quixi ${json_sources} ${plain_sources})
 target_link_libraries(quixi PRIVATE
-  quixicore quixicore_checkpoint quixicore_hosttools Boost::program_options nlohmann_json::nlohmann_json
+  quixicore quixicore_checkpoint quixicore_harness Boost::program_options nlohmann_json::nlohmann_json
   Threads::Threads $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 # This is glue, so compile time matters more than speed.
 target_compile_options(quixi PRIVATE -O1)
+
+# The files that new-format writes are compiled in, so that quixi needs nothing beside it.
+set(template_files "")
+foreach(name CMakeLists.txt NEW_FORMAT.hpp NEW_FORMAT.yaml)
+  file(READ template/${name}.in text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS template/${name}.in)
+  string(APPEND template_files "{\"${name}\", R\"file(${text})file\"},")
+endforeach()
+file(CONFIGURE OUTPUT template_files.inc CONTENT "@template_files@" @ONLY)
+target_include_directories(quixi PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Two translation units, so that the JSON library is compiled once. -DCMAKE_UNITY_BUILD=OFF gives a
 # command per file.

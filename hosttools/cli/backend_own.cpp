@@ -15,7 +15,7 @@ constexpr const char* kFormatGroups[] = {
 bool is_benchmarked(const std::string& operation) {
   return contains(
       {"qgemm", "qgemm_glu", "qgemm_multi", "qgemm_select", "moe_grouped_qgemm", "moe_grouped_qswiglu",
-       "qgemm_int", "act_quant", "dequantize", "quantize", "prepare", "unprepare"},
+       "qgemm_int", "act_quant", "dequantize", "quantize", "quantized_embedding", "prepare", "unprepare"},
       operation);
 }
 

@@ -10,6 +10,9 @@ namespace qc::cli {
 
 class Catalog {
  public:
+  Catalog() = default;
+  // The folder is searched first.
+  explicit Catalog(const std::string& folder) : registry_(std::vector{folder}) {}
   [[nodiscard]] const Registry& registry() const { return registry_; }
 
   [[nodiscard]] Json all(qc_subject subject) const;

@@ -9,25 +9,24 @@
 #include <iostream>
 #include <memory>
 #include <system_error>
+#include <utility>
 
 namespace qc::cli {
 namespace {
 
-// The first byte of the report is its End. A child that ends some other way leaves it empty.
-[[noreturn]] void be_child(const std::function<std::string()>& work, unsigned seconds, FILE* report) {
+// Each note ends in a zero byte, and an empty one says that the work has ended.
+[[noreturn]] void be_child(const std::function<void(const Notify&)>& work, unsigned seconds, FILE* report) noexcept {
   const rlimit no_core_file{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_file);
   dup2(STDERR_FILENO, STDOUT_FILENO);  // Whatever a plugin prints must stay out of our JSON.
+  const Notify notify = [&](const std::string& note) {
+    alarm(seconds);
+    if (std::fputs(note.c_str(), report) < 0 || std::fputc(0, report) < 0 || std::fflush(report) != 0) _exit(1);
+  };
   alarm(seconds);
-  std::string text;
-  try {
-    text = char{ChildResult::kReturned} + work();
-  } catch (const std::exception& error) {
-    text = char{ChildResult::kThrew} + std::string(error.what());
-  }
-  const bool written =
-      std::fwrite(text.data(), 1, text.size(), report) == text.size() && std::fflush(report) == 0;
-  _exit(written ? 0 : 1);
+  work(notify);
+  notify("");
+  _exit(0);
 }
 
 std::string manner_of_death(int status, unsigned seconds) {
@@ -42,7 +41,7 @@ struct CloseFile {
 
 }  // namespace
 
-ChildResult run_in_child(const std::function<std::string()>& work, unsigned seconds) {
+std::string watch_child(const std::function<void(const Notify&)>& work, unsigned seconds, const Notify& hear) {
   int ends[2];
   if (pipe(ends) != 0) throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
   const std::unique_ptr<FILE, CloseFile> reader(fdopen(ends[0], "r"));
@@ -53,14 +52,35 @@ ChildResult run_in_child(const std::function<std::string()>& work, unsigned seco
   if (child == 0) be_child(work, seconds, writer.get());
   writer.reset();
 
-  std::string report;
+  std::string note;
+  bool ended = false;
   for (int byte = std::fgetc(reader.get()); byte != EOF; byte = std::fgetc(reader.get())) {
-    report += static_cast<char>(byte);
+    if (byte != 0) {
+      note += static_cast<char>(byte);
+    } else if (note.empty()) {
+      ended = true;
+    } else {
+      hear(std::exchange(note, {}));
+    }
   }
   int status = 0;
   waitpid(child, &status, 0);
-  if (status != 0 || report.empty()) return {ChildResult::kDied, manner_of_death(status, seconds)};
-  return {static_cast<ChildResult::End>(report[0]), report.substr(1)};
+  return ended && status == 0 ? "" : manner_of_death(status, seconds);
+}
+
+ChildResult run_in_child(const std::function<std::string()>& work, unsigned seconds) {
+  const auto report = [&](const Notify& notify) {
+    try {
+      notify('r' + work());
+    } catch (const std::exception& error) {
+      notify('t' + std::string(error.what()));
+    }
+  };
+  ChildResult result;
+  const std::string death = watch_child(report, seconds, [&](const std::string& note) {
+    result = {note[0] == 'r' ? ChildResult::kReturned : ChildResult::kThrew, note.substr(1)};
+  });
+  return death.empty() ? result : ChildResult{ChildResult::kDied, death};
 }
 
 }  // namespace qc::cli

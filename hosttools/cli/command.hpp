@@ -80,6 +80,8 @@ Command run_command();
 Command pack_command();
 Command unpack_command();
 Command matmul_command();
+Command new_format_command();
+Command verify_command();
 Command bench_command();
 
 }  // namespace qc::cli

@@ -8,6 +8,14 @@
 namespace qc::cli {
 namespace {
 
+// The plane that a bare --scales FILE means: the only one, or the only one that is required.
+const Json* unnamed_plane(const Json& planes) {
+  const auto is_required = [](const Json& plane) { return member(plane, "optional") != true; };
+  if (planes.size() == 1) return &planes.front();
+  if (std::count_if(planes.begin(), planes.end(), is_required) != 1) return nullptr;
+  return &*std::find_if(planes.begin(), planes.end(), is_required);
+}
+
 PlaneFile parse_plane_file(const Json& format, const std::string& word) {
   const Json& planes = member(format, "planes");
   if (planes.empty()) {
@@ -17,11 +25,11 @@ PlaneFile parse_plane_file(const Json& format, const std::string& word) {
   const auto named = std::find_if(planes.begin(), planes.end(), [&](const Json& plane) {
     return word.starts_with(field(plane, "name") + "=");
   });
-  if (named == planes.end() && planes.size() > 1) {
+  if (named == planes.end() && unnamed_plane(planes) == nullptr) {
     throw UsageError(field(format, "name") + " has the planes " + join(distinct(planes, "name")) +
                      ", so write --scales PLANE=FILE, not " + quote(word));
   }
-  const Json& plane = named == planes.end() ? planes.front() : *named;
+  const Json& plane = named == planes.end() ? *unnamed_plane(planes) : *named;
   PlaneFile file{field(plane, "name"), named == planes.end() ? word : word.substr(word.find('=') + 1),
                  words_of(member(plane, "dtypes"))};
   // A name such as scales.f32 puts that dtype first.
@@ -68,7 +76,7 @@ std::vector<PlaneFile> plane_files(const Json& format, const Arguments& argument
     if (member(plane, "optional") == true || contains(given, name)) continue;
     throw UsageError(field(format, "name") + " keeps its plane " + name +
                      " in a file of its own; name that with --scales " +
-                     (planes.size() > 1 ? name + "=FILE" : "FILE"));
+                     (unnamed_plane(planes) == nullptr ? name + "=FILE" : "FILE"));
   }
   return files;
 }

@@ -148,6 +148,7 @@ host::OwnedWeights pack_matrix(const RawJob& job, OutputFiles& outputs) {
   host::OwnedWeights weights(job.registry, job.format_name, {dense.shape[0], job.cols}, job.placement.device);
   weights.set_planes(allocate_planes(job.registry, weights.view(), job.planes));
   std::vector<Arg> args{{"dense", input.view()}, {"w", weights.view()}};
+  if (job.arguments.has("search")) args.emplace_back("search", true);
   host::OwnedTensor importance;
   if (const auto path = job.arguments.text("importance")) {
     importance = read_importance(job, *path);
@@ -217,19 +218,21 @@ constexpr Option kScalesOption{"scales", "[PLANE=]FILE", "The file of a plane, f
 }  // namespace
 
 Command pack_command() {
-  return {.name = "pack",
-          .summary = "Encode a raw f32 matrix as a format's canonical bytes",
-          .usage = "--format F --cols K IN.f32 OUT.bin [OPTIONS]",
-          .operands = {"IN.f32", "OUT.bin"},
-          .options = {kFormatOption,
-                      kColsOption,
-                      {"importance", "FILE.f32", "K weights: how much each column's error matters"},
-                      kScalesOption,
-                      kDeviceOption,
-                      kJsonOption},
-          .examples = {"quixi pack --format q4_0 --cols 4096 w.f32 w.bin",
-                       "quixi pack --format q4_K --cols 4096 w.f32 w.bin --importance columns.f32"},
-          .run = pack_file};
+  return {
+      .name = "pack",
+      .summary = "Encode a raw f32 matrix as a format's canonical bytes",
+      .usage = "--format F --cols K IN.f32 OUT.bin [OPTIONS]",
+      .operands = {"IN.f32", "OUT.bin"},
+      .options = {kFormatOption,
+                  kColsOption,
+                  {"importance", "FILE.f32", "K weights: how much each column's error matters"},
+                  {"search", nullptr, "Look for the least error, even where the format has standard bytes"},
+                  kScalesOption,
+                  kDeviceOption,
+                  kJsonOption},
+      .examples = {"quixi pack --format q4_0 --cols 4096 w.f32 w.bin",
+                   "quixi pack --format q4_K --cols 4096 w.f32 w.bin --importance columns.f32"},
+      .run = pack_file};
 }
 
 Command unpack_command() {

@@ -14,6 +14,14 @@ FormatInfo format_info(const Registry& registry, const std::string& format) {
   for (const auto& plane : described.at("planes")) {
     info.planes.push_back({plane.at("name").get<std::string>(), plane.value("optional", false)});
   }
+  for (const auto& kernel : described.at("kernels")) {
+    if (kernel.at("device") == "cpu") info.cpu_operations.insert(kernel.at("operation").get<std::string>());
+  }
+  if (const auto& example = described.at("example"); !example.is_null()) {
+    const auto digits = example.at("block").get<std::string>();
+    for (size_t i = 0; i < digits.size(); i += 2) info.example_block.push_back(std::stoi(digits.substr(i, 2), nullptr, 16));
+    info.example_weights = example.at("weights").get<std::vector<double>>();
+  }
   return info;
 }
 

@@ -3,6 +3,7 @@
 
 #include <quixicore/quixicore.hpp>
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,11 @@ struct FormatInfo {
   int64_t block_length = 0;
   int64_t block_bytes = 0;
   std::vector<PlaneInfo> planes;
+  std::set<std::string> cpu_operations;
+  std::vector<uint8_t> example_block;  // may be empty
+  std::vector<double> example_weights;
+
+  [[nodiscard]] bool has(const char* operation) const { return cpu_operations.contains(operation); }
 };
 
 // Matches the name whatever its case, and throws when there is no such format.

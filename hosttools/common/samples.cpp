@@ -2,6 +2,7 @@
 
 #include "common/stream.hpp"
 
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <set>
@@ -25,6 +26,32 @@ DenseSample sample_dense(const Registry& registry, WeightShape shape, int64_t pa
   return {tensor, {decode(bytes, dtype), shape.cols}};
 }
 
+// For a format with no encoder: draws random blocks until each decodes to weights of about that size.
+OwnedWeights sift_random_blocks(const Registry& registry, const FormatInfo& format, WeightShape shape, uint64_t seed, float sigma) {
+  OwnedWeights weights(registry, format.name, shape, cpu);
+  for (const Plane& plane : weights.planes()) plane.tensor.write(std::vector<float>(plane.tensor.view().elements(), sigma));
+  const int64_t across = shape.cols / format.block_length;
+  Bytes kept;
+  Random seeds(seed);
+  for (int round = 0; round < 64 && kept.size() < weights.buffer().bytes(); ++round) {
+    const Bytes bytes = random_bytes(weights.buffer().bytes(), seeds.next());
+    write_bytes(weights.buffer(), bytes);
+    const std::vector<float> values = dequantize(registry, weights.view()).read();
+    std::vector<double> powers(bytes.size() / format.block_bytes);
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+      powers[i / shape.cols / format.block_rows * across + i % shape.cols / format.block_length] += double{values[i]} * values[i];
+    for (int64_t block = 0; block < std::ssize(powers); ++block) {
+      const double size = std::sqrt(powers[block] / static_cast<double>(format.block_rows * format.block_length)) / sigma;
+      if (size > 0.1 && size < 200) kept.insert(kept.end(), &bytes[block * format.block_bytes], &bytes[block * format.block_bytes] + format.block_bytes);
+    }
+  }
+  if (kept.empty()) throw Error(QC_NOT_IMPLEMENTED, format.name + " has no encoder, and no random block of it decodes to ordinary weights");
+  Bytes all(weights.buffer().bytes());
+  for (size_t i = 0; i < all.size(); ++i) all[i] = kept[i % kept.size()];
+  write_bytes(weights.buffer(), all);
+  return weights;
+}
+
 }  // namespace
 
 DenseSample sample_activations(const Registry& registry, int64_t tokens, int64_t cols, qc_dtype dtype,
@@ -39,6 +66,7 @@ DenseSample sample_dense_weights(const Registry& registry, WeightShape shape, qc
 OwnedWeights seed_weights(const Registry& registry, const std::string& format, uint64_t seed, float sigma) {
   const FormatInfo info = format_info(registry, format);
   const WeightShape shape{prime_rows * info.block_rows, std::lcm(info.block_length, 1024)};
+  if (!info.has("quantize")) return sift_random_blocks(registry, info, shape, seed, sigma);
   return quantize(registry, format, normal_values(shape.rows * shape.cols, seed, sigma), shape);
 }
 

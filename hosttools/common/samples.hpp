@@ -38,6 +38,7 @@ inline constexpr int64_t prime_rows = 61;
 inline constexpr int64_t weight_pattern_rows = 384;
 
 // A small normal matrix, quantized on the CPU, to give to tile_weights: some encoders are very slow.
+// A format with no encoder gets random blocks.
 OwnedWeights seed_weights(const Registry& registry, const std::string& format, uint64_t seed, float sigma);
 
 DenseSample sample_activations(const Registry& registry, int64_t tokens, int64_t cols, qc_dtype dtype,

@@ -14,6 +14,7 @@ formats:
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
   - {operation: dequantize, devices: [cpu, cuda]}
+  - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}
   - {operation: unprepare, devices: [cpu, cuda]}
   - {operation: qgemm, devices: [cpu, cuda]}

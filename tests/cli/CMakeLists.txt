@@ -18,7 +18,7 @@ target_link_libraries(test_cli_row8 PRIVATE QuixiCore::headers)
 set_target_properties(test_cli_row8 PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 quixicore_add_test(cli
-  SOURCES checkpoints.cpp coverage.cpp quixi.cpp raw_files.cpp registry_commands.cpp usage.cpp
+  SOURCES checkpoints.cpp coverage.cpp new_formats.cpp quixi.cpp raw_files.cpp registry_commands.cpp usage.cpp
   LIBRARIES quixicore_hosttools nlohmann_json::nlohmann_json $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>
   SUITES cuda_build outside sources terminal)
 target_include_directories(test_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

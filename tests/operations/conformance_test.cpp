@@ -1,5 +1,6 @@
 // Every registered kernel through the harness.
 #include "devices.hpp"
+#include "harness/format_checks.hpp"
 #include "harness/suite.hpp"
 
 #include <iostream>
@@ -44,6 +45,15 @@ ON_BOTH_DEVICES("every kernel agrees with the reference") {
 
 QC_ON_BOTH_DEVICES(smoke, "every kernel runs in memory of the exact size", "cpu", "gpu_smoke") {
   verify_all(device, Effort::smoke);
+}
+
+TEST_CASE("every format passes the checks that take no kernel on trust") {
+  for (const host::FormatInfo& format : formats_with("dequantize", cpu)) {
+    for (const harness::FormatCheck& check : harness::format_checks()) {
+      INFO(format.name, ": ", std::string(check.name));
+      CHECK_NOTHROW(check.run(registry(), format));
+    }
+  }
 }
 
 TEST_CASE("the cases of each operation cover every choice, optional tensor and layout") {

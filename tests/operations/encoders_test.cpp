@@ -11,17 +11,19 @@ namespace qc::test {
 namespace {
 
 host::OwnedWeights encode_on(Device device, const host::FormatInfo& format, const std::vector<float>& values,
-                             host::WeightShape shape) {
+                             host::WeightShape shape, bool search) {
   const auto dense = host::make_tensor(registry(), values, QC_F32, {shape.rows, shape.cols}, device);
-  return host::quantize(registry(), format.name, dense.view());
+  host::OwnedWeights packed(registry(), format.name, shape, device);
+  registry().call("quantize", {{"dense", dense.view()}, {"w", packed.view()}, {"search", search}});
+  return packed;
 }
 
 // Also checks that the device gives the CPU's bytes.
 std::vector<float> round_trip(Device device, const host::FormatInfo& format, const std::vector<float>& values,
-                              host::WeightShape shape) {
-  const host::OwnedWeights packed = encode_on(device, format, values, shape);
+                              host::WeightShape shape, bool search) {
+  const host::OwnedWeights packed = encode_on(device, format, values, shape, search);
   CHECK_SAME_BYTES(host::read_bytes(packed.buffer()),
-                   host::read_bytes(encode_on(cpu, format, values, shape).buffer()));
+                   host::read_bytes(encode_on(cpu, format, values, shape, search).buffer()));
   return host::dequantize(registry(), packed.view()).read();
 }
 
@@ -59,10 +61,15 @@ ON_BOTH_DEVICES("the error of seeded weights falls with the bits that a format s
       const std::vector<double> exact(values.begin(), values.end());
       // No code of that size can beat 2^-bits on normal data; a sound one is within a small factor of it.
       // Small floats spend bits on range, so more than five do not count.
-      const double error =
-          host::row_error(round_trip(device, format, values, shape), exact, shape.cols).relative;
-      CHECK(error > std::exp2(-bits));
-      CHECK(error < 3 * std::exp2(-std::min(bits, 5.0)));
+      const auto error = [&](bool search) {
+        return host::row_error(round_trip(device, format, values, shape, search), exact, shape.cols).relative;
+      };
+      const double searched = error(true);
+      CHECK(searched > std::exp2(-bits));
+      CHECK(searched < 3 * std::exp2(-std::min(bits, 5.0)));
+      // ggml's standard ternary bytes are meant for weights that are ternary already.
+      const bool rounds_to_largest = format.name.starts_with("tq") || format.name == "q2_0";
+      CHECK(error(false) < (rounds_to_largest ? 0.9 : 3 * std::exp2(-std::min(bits, 5.0))));
     }
   }
 }
@@ -72,16 +79,52 @@ ON_BOTH_DEVICES("zero, constant and tiny blocks encode finitely") {
     CAPTURE(format.name);
     const host::WeightShape shape = fit(format, {2, 512});
     const int64_t count = shape.rows * shape.cols;
-    for (const float constant : {0.0F, -0.0F, 0.37F, -0.37F, 100.0F}) {
-      CAPTURE(constant);
-      const auto decoded = round_trip(device, format, std::vector<float>(count, constant), shape);
-      CHECK(largest_distance(decoded, constant) <= 0.1F * std::fabs(constant));
+    for (const bool search : {false, true}) {
+      CAPTURE(search);
+      for (const float constant : {0.0F, -0.0F, 0.37F, -0.37F, 100.0F}) {
+        CAPTURE(constant);
+        const auto decoded = round_trip(device, format, std::vector<float>(count, constant), shape, search);
+        CHECK(largest_distance(decoded, constant) <= 0.1F * std::fabs(constant));
+      }
+      for (const float sigma : {1e-7F, 1e-12F, 1e-22F, 1e-38F, 1e-43F}) {
+        CAPTURE(sigma);
+        const auto decoded = round_trip(device, format, host::normal_values(count, 1, sigma), shape, search);
+        CHECK(largest_distance(decoded, 0) <= 16 * sigma);
+      }
     }
-    for (const float sigma : {1e-7F, 1e-12F, 1e-22F, 1e-38F, 1e-43F}) {
-      CAPTURE(sigma);
-      CHECK(largest_distance(round_trip(device, format, host::normal_values(count, 1, sigma), shape), 0) <=
-            16 * sigma);
-    }
+  }
+}
+
+TEST_CASE("weights that are ternary already are kept exactly") {
+  std::vector<float> values(1024);
+  host::Random random(1);
+  for (float& value : values) value = static_cast<float>(random.below(3) - 1) * 0.375F;
+  for (const char* name : {"bitnet", "q2_0", "tq1_0", "tq2_0"}) {
+    for (const bool search : {false, true})
+      CHECK_MESSAGE(round_trip(cpu, host::format_info(registry(), name), values, {2, 512}, search) == values, name);
+  }
+}
+
+ON_BOTH_DEVICES("an MX scale is the least power of two that clips nothing") {
+  const host::FormatInfo format = host::format_info(registry(), "mxfp4");
+  for (const auto& [largest, code] : {std::pair{6.0F, 127}, {6.01F, 128}, {3.01F, 127}, {3.0F, 126}, {0.0F, 0}, {3e38F, 252}}) {
+    std::vector<float> values(32);
+    values[7] = -largest;
+    CHECK(host::read_bytes(encode_on(device, format, values, {1, 32}, false).buffer()).at(0) == code);
+  }
+}
+
+ON_BOTH_DEVICES("with a tensor scale, nvfp4 is as good on small weights as on large ones") {
+  const host::WeightShape shape{8, 1024, 2};
+  std::vector<float> values = host::normal_values(shape.rows * shape.cols, 1, 0.002F);
+  for (const float value : host::normal_values(shape.rows * shape.cols, 2, 5000)) values.push_back(value);
+  const auto dense = host::make_tensor(registry(), values, QC_F32, {2, shape.rows, shape.cols}, device);
+  for (const char* format : {"nvfp4", "nvfp4_gguf"}) {
+    host::OwnedWeights packed(registry(), format, shape, device);
+    packed.set_planes({{"tensor_scale", host::OwnedTensor(registry(), registry().plane_shape(packed.view(), "tensor_scale"))}});
+    registry().call("quantize", {{"dense", dense.view()}, {"w", packed.view()}});
+    const std::vector<double> exact(values.begin(), values.end());
+    CHECK(host::row_error(host::dequantize(registry(), packed.view()).read(), exact, shape.cols).relative < 0.105);
   }
 }
 

@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 using Record = std::map<std::string, std::string>;
 
 // Without importance these have one right encoding. The others are judged by their error.
-const std::set<std::string> exact_encoders{"fp8_raw", "q4_0", "q8_0"};
+const std::set<std::string> exact_encoders{"fp4_e2m1", "fp8_block", "fp8_e4m3", "fp8_raw", "nvfp4", "nvfp4_gguf", "q1_0", "q2_0", "q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "tq1_0", "tq2_0"};
 constexpr host::WeightShape quality_shape{64, 2048};
 
 host::Bytes read_bytes(const fs::path& path) {
@@ -123,12 +123,14 @@ WITH_DATA_ON_BOTH_DEVICES("encoders with one right answer give the reference byt
 
 // Relative RMSE, weighted by the importance if there is one.
 double encoding_error(const std::string& format, const std::vector<float>& input,
-                      const std::vector<float>& importance, Device device) {
+                      const std::vector<float>& importance, bool search, Device device) {
   const auto dense =
       host::make_tensor(registry(), input, QC_F32, {quality_shape.rows, quality_shape.cols}, device);
   const auto given = host::make_tensor(registry(), importance, QC_F32, {std::ssize(importance)}, device);
-  const auto packed =
-      host::quantize(registry(), format, dense.view(), importance.empty() ? nullptr : &given.view());
+  const host::OwnedWeights packed(registry(), format, quality_shape, device);
+  std::vector<Arg> args{{"dense", dense.view()}, {"w", packed.view()}, {"search", search}};
+  if (!importance.empty()) args.emplace_back("importance", given.view());
+  registry().call("quantize", args);
   const std::vector<float> decoded = host::dequantize(registry(), packed.view()).read();
   double error = 0;
   double power = 0;
@@ -160,11 +162,11 @@ WITH_DATA_ON_BOTH_DEVICES("encoders come within 1% of the best known error") {
       INFO(format.name, " on ", record.at("input"));
       const std::vector<float> input = read_floats(*folder / (record.at("input") + ".f32"));
       const auto plain = best_of(record, {"ggml_rmse", "ggml_rmse_flat", "quixicore_rmse"});
-      if (plain && !exact_encoders.contains(format.name)) {
-        CHECK(encoding_error(format.name, input, {}, device) <= 1.01 * *plain);
-      }
+      // Those with standard bytes, and the MX formats with the contract's rule, must be asked to search.
+      const bool search = exact_encoders.contains(format.name) || format.name.starts_with("mx");
+      CHECK(encoding_error(format.name, input, {}, search, device) <= 1.01 * plain.value_or(0));
       if (const auto weighted = best_of(record, {"ggml_wrmse_plain", "ggml_wrmse"})) {
-        CHECK(encoding_error(format.name, input, importance, device) <= 1.01 * *weighted);
+        CHECK(encoding_error(format.name, input, importance, false, device) <= 1.01 * *weighted);
       }
       ++checked;
     }

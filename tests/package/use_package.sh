@@ -1,26 +1,19 @@
 #!/usr/bin/env bash
 # Builds and runs the example hosts as an outsider would.
-# Usage: use_package.sh cmake|pkg-config|build-tree SOURCE_FOLDER BUILD_FOLDER, with CMAKE, CC and CXX set.
-set -euo pipefail
-way=$1 source=$2 build=$3
-unset QUIXICORE_PLUGIN_PATH LD_LIBRARY_PATH DESTDIR
+# The case is cmake, pkg-config or build-tree.
+source "$(dirname "$0")/common.sh"
 
-if [[ $way == pkg-config ]] && ! command -v pkg-config > /dev/null; then
+if [[ $case == pkg-config ]] && ! command -v pkg-config > /dev/null; then
   echo "SKIPPED: pkg-config is not installed"
   exit 77
 fi
 
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
 cp -r "$source/hosttools/examples" examples
 
-if [[ $way == build-tree ]]; then
+if [[ $case == build-tree ]]; then
   prefix=$build
 else
-  prefix=$scratch/moved
-  "$CMAKE" --install "$build" --prefix "$scratch/installed" > /dev/null
-  mv installed moved
+  install_and_move
   if grep -rIlF -e "$source/" -e "$build/" -e "$scratch/installed" moved; then
     echo "these installed files name a path that a user will not have"
     exit 1
@@ -41,7 +34,7 @@ run_host() {
   "$1"
 }
 
-if [[ $way == pkg-config ]]; then
+if [[ $case == pkg-config ]]; then
   flags=()
   eval "flags=($(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs quixicore))"
   mkdir out

@@ -13,12 +13,16 @@ constexpr Target h100{132, 232448, 233472, 90};
 constexpr Target h100_slice{15, 232448, 233472, 90};
 constexpr Target rtx5090{170, 101376, 102400, 120};
 
-// Those of q4_0, q8_0, q6_K and bitnet, and of an 8-bit format with 256-weight blocks.
-constexpr Geometry geometries[] = {{32, 18, 128, 2304, 1024},
-                                   {32, 34, 128, 4352, 2048},
-                                   {256, 210, 256, 6720, 1536},
-                                   {32, 10, 128, 1280, 512},
-                                   {256, 292, 256, 9344, 2048}};
+// Those of q4_0, q8_0, q6_K, bitnet, iq4_nl and iq3_s, of an 8-bit format with 256-weight blocks, and of
+// one that decodes whole blocks.
+constexpr Geometry geometries[] = {{1, 32, 18, 128, 2304, 1024, {}},
+                                   {1, 32, 34, 128, 4352, 2048, {}},
+                                   {1, 256, 210, 256, 6720, 1536, {}},
+                                   {1, 32, 10, 128, 1280, 512, {}},
+                                   {1, 32, 18, 128, 2304, 1024, {32768, 32768, 0}},
+                                   {1, 256, 110, 256, 3520, 832, {65536, 32768, 0}},
+                                   {1, 256, 292, 256, 9344, 2048, {}},
+                                   {2, 16, 22, 128, 2816, 0, {0, 0, scratch_tile_bytes}}};
 
 GemmRequest plain(int tokens, int rows = 4096, int cols = 4096) {
   return {geometries[0], tokens, rows, cols, 0, false, false, Variant::automatic};
@@ -144,6 +148,17 @@ TEST_CASE("batch invariance never splits K") {
     const HopperConfig hopper = choose_gemm(request, h100).hopper;
     CHECK(hopper.splits * hopper.unit_groups == 1);
     CHECK(choose_gemm(request, a100).ampere.splits == 1);
+  }
+}
+
+TEST_CASE("even tiles are no more in number, and overhang by less than their number") {
+  for (int tokens = 1; tokens < 3000; ++tokens) {
+    for (const int most : {32, 64, 128, 256}) {
+      const int length = even_tile_length(tokens, most);
+      REQUIRE(length <= most);
+      REQUIRE(ceil_div(tokens, length) == ceil_div(tokens, most));
+      REQUIRE(round_up(tokens, length) - tokens < ceil_div(tokens, most));
+    }
   }
 }
 

@@ -18,7 +18,8 @@ struct Bitnet {
   // BitNet's rule takes the mean magnitude as the scale. That would shrink weights which are already
   // ternary and hold zeros, so those keep their own.
   QC_HD static void encode(const Source& source, BlockWriter<Bitnet> out) {
-    const float largest = fabsf(extreme_value<block_length>(source.values));
+    if (source.search) return encode_ternary_by_search(source, out);
+    const float largest = largest_magnitude<block_length>(source.values);
     float mean = 0;
     bool ternary = true;
     for (int i = 0; i < block_length; ++i) {
@@ -28,11 +29,8 @@ struct Bitnet {
     }
     const float scale = ternary ? largest : mean;
     out.f16(0, scale);
-    uint8_t codes[block_length];
-    for (int i = 0; i < block_length; ++i) {
-      codes[i] = static_cast<uint8_t>(1 + (scale == 0 ? 0 : nearest_level(source.values[i] / scale, -1, 1)));
-    }
-    out.codes(codes);
+    write_codes(source, out,
+                [&](float weight) { return TernaryLevels::nearest_code(scale == 0 ? 0 : weight / scale); });
   }
 };
 

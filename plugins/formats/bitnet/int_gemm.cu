@@ -24,7 +24,8 @@ constexpr int warps = ternary_threads / 32;
 constexpr int slab_blocks = BitnetLayout::blocks_per_unit;
 constexpr int slab_words = slab_length / 4;
 constexpr int token_groups = ternary_tile_tokens / 8;
-static_assert(slab_blocks == 4 && BitnetLayout::words_per_lane == 4 && BitnetLayout::side_row_bytes == 8);
+static_assert(slab_blocks == 4 && BitnetLayout::Packing::words_per_lane == 4 &&
+              BitnetLayout::side_row_bytes == 8);
 
 // A slab of a token becomes [lane % 4][block][register of operand B], with zeros past K.
 __global__ void __launch_bounds__(ternary_threads)
@@ -70,7 +71,7 @@ QC_DEVICE TileSlab load_canonical(const TernaryProduct& product, int first_row, 
   TileSlab part{};
   QC_UNROLL
   for (int half = 0; half < 2; ++half) {
-    const int row = first_row + BitnetLayout::pair_row(lane_index(), half);
+    const int row = first_row + detail::pair_row(lane_index(), half);
     QC_UNROLL
     for (int block = 0; block < slab_blocks; ++block) {
       if (row >= product.rows || slab * slab_blocks + block >= product.blocks()) continue;
@@ -78,7 +79,7 @@ QC_DEVICE TileSlab load_canonical(const TernaryProduct& product, int first_row, 
       part.scales[half] |= static_cast<uint64_t>(bytes[0] | bytes[1] << 8) << 16 * block;
       QC_UNROLL
       for (int pair = half; pair < 8; pair += 2) {
-        const int column = BitnetLayout::pair_column(lane_index(), pair);
+        const int column = detail::pair_column(lane_index(), pair);
         part.codes[block] |= (Bitnet::Codes::get(bytes, column) | Bitnet::Codes::get(bytes, column + 1) << 16)
                              << 2 * pair;
       }

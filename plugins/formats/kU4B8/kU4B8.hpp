@@ -15,10 +15,7 @@ struct U4B8 {
 
   QC_HD static Scale group(const Block& block, int /*index*/) { return {block.f16(0)}; }
 
-  QC_HD static void encode(const Source& source, BlockWriter<U4B8> out) {
-    out.f16(0, Group<group_length>(source, 0).fit_scale(-8, 7));
-    write_nearest_codes(source, out);
-  }
+  QC_HD static void encode(const Source& source, BlockWriter<U4B8> out) { encode_with_scale(source, out); }
 };
 
 }  // namespace qc::formats

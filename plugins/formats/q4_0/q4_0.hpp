@@ -1,7 +1,7 @@
 // ggml's Q4_0.
 #pragma once
 
-#include <quixicore/sdk/encode.hpp>
+#include <quixicore/sdk/ggml/rounded.hpp>
 
 namespace qc::formats {
 using namespace sdk;
@@ -16,19 +16,7 @@ struct Q4_0 {
   QC_HD static Scale group(const Block& block, int /*index*/) { return {block.f16(0)}; }
 
   QC_HD static void encode(const Source& source, BlockWriter<Q4_0> out) {
-    if (source.importance != nullptr) {
-      out.f16(0, Group<group_length>(source, 0).fit_scale(-8, 7));
-      write_nearest_codes(source, out);
-      return;
-    }
-    // Without importance, ggml's bytes are the standard.
-    const float scale = extreme_value<block_length>(source.values) / -8;
-    const float inverse = inverse_or_zero(scale);
-    out.f16(0, scale);
-    uint8_t codes[block_length];
-    for (int i = 0; i < block_length; ++i)
-      codes[i] = static_cast<uint8_t>(smaller(source.values[i] * inverse + 8.5F, 15.0F));
-    out.codes(codes);
+    ggml::encode_symmetric(source, out);
   }
 };
 

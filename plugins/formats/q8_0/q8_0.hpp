@@ -15,15 +15,12 @@ struct Q8_0 {
 
   QC_HD static Scale group(const Block& block, int /*index*/) { return {block.f16(0)}; }
 
-  // ggml's bytes, which ignore importance.
   QC_HD static void encode(const Source& source, BlockWriter<Q8_0> out) {
-    const float scale = fabsf(extreme_value<block_length>(source.values)) / 127;
+    if (source.search) return encode_with_scale(source, out);
+    const float scale = largest_magnitude<block_length>(source.values) / 127;
     const float inverse = inverse_or_zero(scale);
     out.f16(0, scale);
-    uint8_t codes[block_length];
-    for (int i = 0; i < block_length; ++i)
-      codes[i] = static_cast<uint8_t>(round_away(source.values[i] * inverse) + 128);
-    out.codes(codes);
+    write_codes(source, out, [&](float weight) { return round_away(weight * inverse) + 128; });
   }
 };
 

@@ -13,7 +13,8 @@ FormatCode instantiate() {
   code.geometry = Layout<F>::geometry();
   code.decode = [](const PackedWeights& w, int64_t expert, int64_t row, int64_t column, int count,
                    float* out) {
-    for (int i = 0; i < count; i += 16) decode_run<F, 16>(w, expert, row, column + i, out + i);
+    constexpr int run = DecodesWholeBlocks<F> ? F::block_length : 16;
+    for (int i = 0; i < count; i += run) decode_run<F, run>(w, expert, row, column + i, out + i);
   };
   code.prepare_tile = [](const Rearranging& job, int64_t expert, int64_t row, int64_t column) {
     for (int lane = 0; lane < 32; ++lane) prepare_lane<F>(job, expert, row, column, lane);
@@ -31,10 +32,10 @@ FormatCode instantiate() {
     };
   }
   if constexpr (HasPlanes<F>) {
-    static_assert(std::size(F::planes) <= max_planes, "a format has at most 4 planes");
     code.planes = F::planes;
     code.plane_count = std::size(F::planes);
   }
+  if constexpr (SetsTensorScale<F>) code.largest_unscaled = F::largest_unscaled;
   if constexpr (EncodesRegions<F>) {
     code.regions = F::regions;
     code.encode_region = encode_region<F>;

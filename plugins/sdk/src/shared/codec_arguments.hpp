@@ -1,4 +1,4 @@
-// The arguments of quantize, dequantize, prepare and unprepare, for the kernels of both devices.
+// The arguments of the codec operations and quantized_embedding, for the kernels of both devices.
 #pragma once
 
 #include "format_code.hpp"
@@ -17,7 +17,7 @@ inline PackedWeights packed_weights(const qc_weights& weights) {
                        static_cast<uint8_t*>(weights.data),
                        weights.experts,
                        prepared ? geometry.prepared_bytes(weights.rows, weights.cols)
-                                : weights.rows * geometry.row_bytes(weights.cols),
+                                : geometry.block_offset(weights.rows, 0, weights.cols),
                        prepared};
   for (uint64_t i = 0; i < weights.plane_count; ++i) {
     if (weights.planes[i].kind != QC_ARG_TENSOR) continue;
@@ -31,6 +31,12 @@ inline PackedWeights packed_weights(const qc_weights& weights) {
   return packed;
 }
 
+inline DenseWeights dense_weights(const qc_tensor* tensor) {
+  if (tensor == nullptr) return {};
+  return {tensor->data, tensor->dtype, tensor->rank == 3 ? tensor->strides[0] : 0,
+          tensor->strides[tensor->rank - 2]};
+}
+
 // For quantize and dequantize.
 class DenseArguments : public Kernel {
  protected:
@@ -40,11 +46,7 @@ class DenseArguments : public Kernel {
 
   [[nodiscard]] PackedWeights packed(const Call& call) const { return packed_weights(*call.weights(w_)); }
 
-  [[nodiscard]] DenseWeights dense(const Call& call) const {
-    const qc_tensor& tensor = *call.tensor(dense_);
-    return {tensor.data, tensor.dtype, tensor.rank == 3 ? tensor.strides[0] : 0,
-            tensor.strides[tensor.rank - 2]};
-  }
+  [[nodiscard]] DenseWeights dense(const Call& call) const { return dense_weights(call.tensor(dense_)); }
 
  private:
   Slot w_, dense_;
@@ -53,14 +55,39 @@ class DenseArguments : public Kernel {
 class EncodingArguments : public DenseArguments {
  protected:
   explicit EncodingArguments(const Planning& planning)
-      : DenseArguments(planning), importance_(planning.slot("importance")) {}
+      : DenseArguments(planning),
+        importance_(planning.slot("importance")),
+        search_(planning.integer("search") != 0) {}
 
   [[nodiscard]] Encoding job(const Call& call) const {
-    return {dense(call), call.data<const float>(importance_), packed(call)};
+    const auto* importance = call.data<const float>(importance_);
+    return {dense(call), importance, search_ || importance != nullptr, packed(call)};
   }
 
  private:
   Slot importance_;
+  bool search_;
+};
+
+class LookupArguments : public Kernel {
+ protected:
+  explicit LookupArguments(const Planning& planning)
+      : table_(planning.slot("table")),
+        ids_(planning.slot("ids")),
+        scale_(planning.slot("scale")),
+        add_(planning.slot("add")),
+        out_(planning.slot("out")) {
+    static_cast<void>(planning.slot("dtype"));
+  }
+
+  [[nodiscard]] Lookup job(const Call& call) const {
+    return {packed_weights(*call.weights(table_)), call.data<const int32_t>(ids_),
+            call.tensor(ids_)->shape[0],           static_cast<float>(call.real(scale_)),
+            dense_weights(call.tensor(add_)),      dense_weights(call.tensor(out_))};
+  }
+
+ private:
+  Slot table_, ids_, scale_, add_, out_;
 };
 
 // For prepare and unprepare.

@@ -1,4 +1,4 @@
-// quantize, dequantize, prepare and unprepare on the CPU.
+// quantize, dequantize, quantized_embedding, prepare and unprepare on the CPU.
 #include <quixicore/sdk/cpu.hpp>
 
 #include <atomic>
@@ -11,6 +11,40 @@ namespace {
 template <class Body>
 void for_each_row(int64_t experts, int64_t rows, const Body& body) {
   parallel_for(experts * rows, [&](int64_t index) { body(index / rows, index % rows); });
+}
+
+template <class Body>
+void for_each_block_row(const PackedWeights& w, const Body& body) {
+  const int block_rows = format_code().geometry.block_rows;
+  for_each_row(w.experts, w.info.rows / block_rows,
+               [&](int64_t expert, int64_t index) { body(expert, index * block_rows); });
+}
+
+// Calls body(column, weight) along a row.
+template <class Body>
+void for_each_weight(const PackedWeights& w, int64_t expert, int64_t row, const Body& body) {
+  constexpr int64_t chunk = 256;
+  float values[chunk];
+  for (int64_t column = 0; column < w.info.cols; column += chunk) {
+    const auto count = static_cast<int>(smaller(chunk, w.info.cols - column));
+    format_code().decode(w, expert, row, column, count, values);
+    for (int i = 0; i < count; ++i) body(column + i, values[i]);
+  }
+}
+
+void set_tensor_scales(const Encoding& job) {
+  const WeightsInfo& shape = job.packed.info;
+  for (int64_t expert = 0; expert < job.packed.experts; ++expert) {
+    const DenseMatrix matrix = job.dense.matrix(expert);
+    std::atomic<uint32_t> largest = 0;
+    parallel_for(shape.rows, [&](int64_t row) {
+      uint32_t own = 0;
+      for (int64_t i = 0; i < shape.cols; ++i) own = larger(own, float_bits(fabsf(matrix.at(row, i))));
+      for (uint32_t known = largest; known < own && !largest.compare_exchange_weak(known, own);) {
+      }
+    });
+    put_tensor_scale(job, expert, largest, format_code().largest_unscaled);
+  }
 }
 
 // Threads find faults in any order, so the first one is looked for afresh.
@@ -43,8 +77,9 @@ struct Quantize : EncodingArguments {
     const FormatCode& format = format_code();
     const Encoding encoding = job(call);
     const PackedWeights& w = encoding.packed;
+    if (format.largest_unscaled != 0 && w.info.tensor_scale != 0) set_tensor_scales(encoding);
     std::atomic<bool> failed = false;
-    for_each_row(w.experts, w.info.rows, [&](int64_t expert, int64_t row) {
+    for_each_block_row(w, [&](int64_t expert, int64_t row) {
       if (!failed.load(std::memory_order_relaxed) && !format.encode_row(encoding, expert, row)) failed = true;
     });
     if (failed) fail_on_data(call, QC_FAULT_VALUE, first_fault(encoding));
@@ -62,14 +97,24 @@ struct Dequantize : DenseArguments {
     const PackedWeights w = packed(call);
     const DenseWeights out = dense(call);
     for_each_row(w.experts, w.info.rows, [&](int64_t expert, int64_t row) {
-      constexpr int64_t chunk = 256;
-      float values[chunk];
       void* to = out.row(expert, row);
-      for (int64_t column = 0; column < w.info.cols; column += chunk) {
-        const auto count = static_cast<int>(smaller(chunk, w.info.cols - column));
-        format_code().decode(w, expert, row, column, count, values);
-        for (int i = 0; i < count; ++i) store_float(to, out.dtype, column + i, values[i]);
-      }
+      for_each_weight(w, expert, row,
+                      [&](int64_t column, float weight) { store_float(to, out.dtype, column, weight); });
+    });
+  }
+};
+
+struct LookUp : LookupArguments {
+  explicit LookUp(const Planning& planning) : LookupArguments(planning) {}
+
+  void run(const Call& call) const override {
+    const Lookup lookup = job(call);
+    parallel_for(lookup.id_count, [&](int64_t token) {
+      const auto put = [&](int64_t column, float weight) {
+        store_float(lookup.out.row(0, token), lookup.out.dtype, column, lookup.finish(token, column, weight));
+      };
+      if (lookup.has_row(token)) return for_each_weight(lookup.table, 0, lookup.ids[token], put);
+      for (int64_t column = 0; column < lookup.table.info.cols; ++column) put(column, 0);
     });
   }
 };
@@ -93,8 +138,8 @@ struct Unprepare : RearrangingArguments {
 
   void run(const Call& call) const override {
     const Rearranging rows = job(call);
-    for_each_row(rows.canonical.experts, rows.canonical.info.rows,
-                 [&](int64_t expert, int64_t row) { format_code().unprepare_row(rows, expert, row); });
+    for_each_block_row(rows.canonical,
+                       [&](int64_t expert, int64_t row) { format_code().unprepare_row(rows, expert, row); });
   }
 };
 
@@ -104,6 +149,7 @@ void add_cpu_codec(Plugin& plugin) {
   const FormatCode& format = format_code();
   if (format.encode_row != nullptr) plugin.add<Quantize>("quantize", QC_CPU, format.name);
   plugin.add<Dequantize>("dequantize", QC_CPU, format.name);
+  plugin.add<LookUp>("quantized_embedding", QC_CPU, format.name);
   plugin.add<Prepare>("prepare", QC_CPU, format.name);
   plugin.add<Unprepare>("unprepare", QC_CPU, format.name);
 }

@@ -1,8 +1,9 @@
 // The seam between the code that is compiled once and the code that is compiled for each format (../format).
 #pragma once
 
-#include <quixicore/sdk/detail/codec.hpp>
+#include <quixicore/sdk/detail/encoding.hpp>
 #include <quixicore/sdk/detail/format_kernels.hpp>
+#include <quixicore/sdk/detail/rearrange.hpp>
 #include <quixicore/sdk/plugin.hpp>
 
 namespace qc::sdk::detail {
@@ -13,13 +14,14 @@ struct FormatCode {
   const char* const* planes;
   int plane_count;
 
-  // `count` and `column` are multiples of 16.
+  // `count` and `column` are whole blocks. The functions that take a row of blocks want its first row.
   void (*decode)(const PackedWeights& w, int64_t expert, int64_t row, int64_t column, int count, float* out);
   void (*prepare_tile)(const Rearranging& job, int64_t expert, int64_t row, int64_t column);
   void (*unprepare_row)(const Rearranging& job, int64_t expert, int64_t row);
 
   // Null without an encoder. Returns false when the row or the importance is not finite.
   bool (*encode_row)(const Encoding& job, int64_t expert, int64_t row);
+  float largest_unscaled;  // 0 unless the encoder sets the tensor scale
   // Null unless the encoder works on regions.
   int64_t (*regions)(int64_t rows, int64_t cols);
   void (*encode_region)(const Encoding& job, int64_t expert, int64_t task);

@@ -8,9 +8,9 @@ void add_format_operations(Plugin& plugin) {
   const auto prepared_bytes = [](int64_t rows, int64_t cols) -> uint64_t {
     return format_code().geometry.prepared_bytes(rows, cols);
   };
-  plugin.add_format({QC_FORMAT_SIZE, prepared_layout_tag, format.name, 1, format.geometry.block_length,
-                     format.geometry.block_bytes, format.planes, static_cast<uint64_t>(format.plane_count),
-                     prepared_bytes});
+  plugin.add_format({QC_FORMAT_SIZE, prepared_layout_tag, format.name, format.geometry.block_rows,
+                     format.geometry.block_length, format.geometry.block_bytes, format.planes,
+                     static_cast<uint64_t>(format.plane_count), prepared_bytes});
   add_cpu_codec(plugin);
   add_cpu_gemm(plugin);
 #ifdef QC_WITH_CUDA

@@ -58,6 +58,9 @@ uint64_t partial_sum_bytes(const GemmRequest& request, const GemmChoice& choice)
 
 std::string explain_gemm(const GemmRequest& request, const Target& target, const GemmChoice& choice);
 
+// The least length that needs no more tiles than `most` does.
+constexpr int even_tile_length(int32_t tokens, int most) { return ceil_div(tokens, ceil_div(tokens, most)); }
+
 // Token counts that share a choice: each count up to 16, then steps of 32 up to 512, of 128 up to 4096,
 // and one class for the rest.
 constexpr int size_class(int32_t tokens) {

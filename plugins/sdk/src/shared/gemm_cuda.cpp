@@ -137,10 +137,11 @@ class CudaGemm : public GemmKernel {
   void run_main_loop(const Call& call, const Problem& problem) const {
     const auto& [choice, function] = loops_[size_class(problem.tokens)];
     if (choice.variant == Variant::tile_sm90) {
-      const HopperConfig& config = choice.hopper;
+      HopperConfig config = choice.hopper;
+      config.tile_tokens = even_tile_length(problem.block_tokens, config.shape.tokens);
       const TensorMap x = make_tensor_map(
-          gpu_, {problem.x.data, 2, problem.tokens, problem.cols, 2 * problem.x.stride, config.shape.tokens});
-      const dim3 blocks(config.teams * config.splits * problem.token_tiles(config.shape.tokens));
+          gpu_, {problem.x.data, 2, problem.tokens, problem.cols, 2 * problem.x.stride, config.tile_tokens});
+      const dim3 blocks(config.teams * config.splits * problem.token_tiles(config.tile_tokens));
       function.launch(call, {blocks, config.threads(), config.shared_bytes(), config.splits, true}, problem,
                       config, x);
     } else if (choice.variant == Variant::tile_sm80) {

@@ -52,7 +52,7 @@ void list_depths(const GemmRequest& request, const Target& target, StreamConfig 
                               StreamConfig::max_stages);
       if (config.stages < 2) continue;
       offer(config, estimate(request, target, config, resident));
-      break;
+      if (config.stages >= 4) break;
     }
   }
 }

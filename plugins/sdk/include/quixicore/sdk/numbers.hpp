@@ -9,12 +9,17 @@
 
 #ifdef __CUDACC__
 #define QC_HD __host__ __device__ __forceinline__
+#define QC_HD_CALLED __host__ __device__ __noinline__
 #define QC_UNROLL _Pragma("unroll")
 #define QC_ROLLED _Pragma("unroll 1")
+#define QC_VECTOR _Pragma("unroll")
 #else
 #define QC_HD inline __attribute__((always_inline))
+#define QC_HD_CALLED
 #define QC_UNROLL _Pragma("GCC unroll 32")
 #define QC_ROLLED
+// GCC would unroll a short loop before it could vectorise it.
+#define QC_VECTOR _Pragma("GCC unroll 1")
 #endif
 
 namespace qc::sdk {
@@ -72,6 +77,15 @@ QC_HD bool is_finite(float value) { return (float_bits(value) & 0x7F800000U) != 
 QC_HD float round_even(float value) {
   constexpr float integers_only = 12582912.0F;  // 1.5 * 2^23
   return (value + integers_only) - integers_only;
+}
+
+// For a product that is exact, so that it makes no difference whether the device fuses the two.
+QC_HD float exact_multiply_add(float a, float b, float c) {
+#ifdef __CUDA_ARCH__
+  return fmaf(a, b, c);
+#else
+  return a * b + c;
+#endif
 }
 
 inline constexpr float f16_max = 65504.0F;

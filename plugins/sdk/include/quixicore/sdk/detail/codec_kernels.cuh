@@ -1,9 +1,10 @@
-// Shares out the pieces of codec.hpp among a grid's threads.
+// Shares out the pieces of encoding.hpp and rearrange.hpp among a grid's threads.
 #pragma once
 
 #include <quixicore/sdk/cuda/threads.cuh>
-#include <quixicore/sdk/detail/codec.hpp>
+#include <quixicore/sdk/detail/encoding.hpp>
 #include <quixicore/sdk/detail/format_kernels.hpp>
+#include <quixicore/sdk/detail/rearrange.hpp>
 
 namespace qc::sdk::detail {
 
@@ -11,8 +12,9 @@ namespace qc::sdk::detail {
 template <class F, class Body>
 QC_DEVICE void for_each_block(const PackedWeights& w, Body body) {
   const int64_t row_blocks = w.info.cols / F::block_length;
-  for (int64_t block = grid_thread(); block < w.experts * w.info.rows * row_blocks; block += grid_threads()) {
-    const int64_t row = block / row_blocks;
+  const int64_t blocks = w.experts * Layout<F>::geometry().blocks(w.info.rows, w.info.cols);
+  for (int64_t block = grid_thread(); block < blocks; block += grid_threads()) {
+    const int64_t row = block / row_blocks * Layout<F>::block_rows;
     body(row / w.info.rows, row % w.info.rows, block % row_blocks * F::block_length);
   }
 }
@@ -33,31 +35,18 @@ __global__ void __launch_bounds__(encode_threads)
   });
 }
 
-// A warp takes a row, and a lane eight weights at a time.
+// A block takes an expert. That is slow, but so is any encoder that needs it.
 template <class F>
-__global__ void __launch_bounds__(codec_threads)
-    decode_rows(const __grid_constant__ PackedWeights w, const DenseWeights dense) {
-  for (int64_t index = grid_thread() / 32; index < w.experts * w.info.rows; index += grid_threads() / 32) {
-    const int64_t expert = index / w.info.rows;
-    const int64_t row = index % w.info.rows;
-    void* out = dense.row(expert, row);
-    for (int64_t column = lane_index() * 8; column < w.info.cols; column += 256) {
-      float v[8];
-      decode_run<F, 8>(w, expert, row, column, v);
-      if (reinterpret_cast<uintptr_t>(out) % 16 != 0) {
-        QC_UNROLL
-        for (int i = 0; i < 8; ++i) store_float(out, dense.dtype, column + i, v[i]);
-      } else if (dense.dtype == QC_F32) {
-        static_cast<float4*>(out)[column / 4] = {v[0], v[1], v[2], v[3]};
-        static_cast<float4*>(out)[column / 4 + 1] = {v[4], v[5], v[6], v[7]};
-      } else {
-        const auto pair = [&](int i) {
-          return dense.dtype == QC_F16 ? F16::pack(v[i], v[i + 1]) : BF16::pack(v[i], v[i + 1]);
-        };
-        static_cast<uint4*>(out)[column / 8] = {pair(0), pair(2), pair(4), pair(6)};
-      }
-    }
+__global__ void __launch_bounds__(1024) set_tensor_scales(const __grid_constant__ Encoding job) {
+  const WeightsInfo& shape = job.packed.info;
+  const DenseMatrix matrix = job.dense.matrix(blockIdx.x);
+  uint32_t largest = 0;
+  for (int64_t row = threadIdx.x / 32; row < shape.rows; row += blockDim.x / 32) {
+    for (int64_t column = lane_index(); column < shape.cols; column += 32)
+      largest = larger(largest, float_bits(fabsf(matrix.at(row, column))));
   }
+  largest = block_reduce(largest, Largest{});
+  if (threadIdx.x == 0) put_tensor_scale(job, blockIdx.x, largest, F::largest_unscaled);
 }
 
 // A warp takes a tile.

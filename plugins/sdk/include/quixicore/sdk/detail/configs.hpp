@@ -44,6 +44,7 @@ struct StreamConfig {
   int x_offset;     // within a stage
   int x_stride;
   int stage_bytes;
+  int decoders_offset;
   int stages_offset;
   int inbox_quads;  // sums received from each block of the team
 
@@ -59,7 +60,9 @@ struct StreamConfig {
     const int sums_bytes = slab_warps * tokens * sums_stride(panel_warps) * 4;
     stage_bytes = round_up(larger(x_offset + tokens * x_stride, sums_bytes), 128);
     inbox_quads = split_bits > 0 ? ceil_div(tokens, splits()) * panel_warps * (panel_rows / 4) : 0;
-    stages_offset = barrier_bytes + splits() * inbox_quads * 16;
+    decoders_offset = barrier_bytes + splits() * inbox_quads * 16;
+    stages_offset =
+        decoders_offset + geometry.decoder.table + 2 * consumer_warps() * geometry.decoder.per_tile;
   }
 };
 
@@ -81,8 +84,10 @@ struct AmpereConfig {
     const int tile_bytes = geometry.unit_bytes / 2 - (geometry.slabs_per_unit() - 1) * geometry.slab_bytes;
     return tokens * slab_length * 2 + 2 * panels * tile_bytes;
   }
+  // The stages, then the decoders' memory. The sums reuse both.
   [[nodiscard]] int shared_bytes(const Geometry& geometry) const {
-    return larger(stages * stage_bytes(geometry), tokens * sums_stride(panels) * 4);
+    const int decoder_bytes = geometry.decoder.ampere_table + 2 * panels * geometry.decoder.per_tile;
+    return larger(stages * stage_bytes(geometry) + decoder_bytes, tokens * sums_stride(panels) * 4);
   }
 };
 
@@ -114,11 +119,16 @@ struct HopperConfig {
   int weight_stages;
   int token_stages;
 
-  // Set by lay_out(). The ring of activations comes first, then that of weights, then the barriers.
+  // Set by lay_out(). The ring of activations comes first.
   int token_stage_bytes;
   int weight_stage_bytes;
   int weights_offset;
+  int decoders_offset;
   int barriers_offset;
+
+  // Set for each launch: the tokens in a tile, at most the shape's. The copy engine is slow to fill rows that
+  // lie past the end of x, so the tiles are made equal.
+  int tile_tokens;
 
   [[nodiscard]] QC_HD int panels() const { return row_groups * shape.group_panels(); }
   [[nodiscard]] QC_HD int consumer_warps() const { return 4 * row_groups * unit_groups; }
@@ -139,8 +149,11 @@ struct HopperConfig {
     token_stage_bytes = unit_groups * shape.stage_boxes() * shape.box_bytes();
     weight_stage_bytes = panels() * unit_groups * geometry.unit_bytes;
     weights_offset = token_stages * token_stage_bytes;
-    const int sums_bytes = unit_groups * shape.tokens * sums_stride(panels()) * 4;  // They reuse the rings.
-    barriers_offset = larger(weights_offset + weight_stages * weight_stage_bytes, sums_bytes);
+    const int sums_bytes = unit_groups * shape.tokens * sums_stride(panels()) * 4;  // They reuse it all.
+    decoders_offset = round_up(weights_offset + weight_stages * weight_stage_bytes, 128);
+    const int decoder_bytes =
+        geometry.decoder.table + consumer_warps() * shape.warp_tiles * geometry.decoder.per_tile;
+    barriers_offset = larger(decoders_offset + decoder_bytes, sums_bytes);
   }
 };
 

@@ -11,9 +11,12 @@ const void* address_of(void (*kernel)(Parameters...)) {
 }
 
 struct CodecKernels {
-  const void* encode_region;  // may be null
-  const void* encode;         // may be null
-  const void* decode;
+  const void* set_tensor_scales = nullptr;  // These three may stay null.
+  const void* encode_region = nullptr;
+  const void* encode = nullptr;
+  const void* decode_canonical = nullptr;
+  const void* decode_prepared = nullptr;
+  const void* look_up;
   const void* prepare;
   const void* unprepare;
   const void* plain_gemm;
@@ -22,6 +25,8 @@ struct CodecKernels {
 
 inline constexpr int codec_threads = 256;
 inline constexpr int encode_threads = 64;
+inline constexpr int decode_threads = 128;
+inline constexpr int canonical_piece_length = 2048;
 inline constexpr int plain_gemm_tokens = 4;
 
 inline constexpr HopperShape hopper_shapes[] = {{32, 1, 640},  {64, 1, 640},  {64, 2, 384},

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <quixicore/sdk/cuda/threads.cuh>
-#include <quixicore/sdk/detail/codec.hpp>
+#include <quixicore/sdk/detail/decode.hpp>
 #include <quixicore/sdk/detail/format_kernels.hpp>
 #include <quixicore/sdk/detail/problem.hpp>
 

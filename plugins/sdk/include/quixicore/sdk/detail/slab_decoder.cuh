@@ -2,11 +2,54 @@
 // core. Every main loop uses it; it is all they know of a format.
 #pragma once
 
-#include <quixicore/sdk/cuda/shared.cuh>
-#include <quixicore/sdk/detail/pair_decoder.cuh>
+#include <quixicore/sdk/detail/decoders/arithmetic.cuh>
+#include <quixicore/sdk/detail/decoders/lattices.cuh>
+#include <quixicore/sdk/detail/decoders/tables.cuh>
+#include <quixicore/sdk/detail/decoders/whole_blocks.cuh>
 #include <quixicore/sdk/detail/problem.hpp>
 
 namespace qc::sdk::detail {
+
+template <class F, class T, int Budget>
+auto choose_decoder() {
+  using enum Decoding;
+  constexpr Decoding decoding = decoding_of<F>(Budget);
+  if constexpr (decoding == whole_blocks) {
+    return std::type_identity<WholeBlockDecoder<F, T>>{};
+  } else if constexpr (decoding == octet_lattice) {
+    return std::type_identity<OctetDecoder<F, T, Budget>>{};
+  } else if constexpr (decoding == digit_lattice) {
+    return std::type_identity<DigitDecoder<F, T>>{};
+  } else if constexpr (decoding == quad_lattice) {
+    return std::type_identity<QuadDecoder<F, T, Budget>>{};
+  } else if constexpr (decoding == pair_table) {
+    return std::type_identity<PairTableDecoder<F, T>>{};
+  } else if constexpr (decoding == codebook) {
+    return std::type_identity<CodebookDecoder<F, T>>{};
+  } else if constexpr (HasIntegers<F>) {
+    return std::type_identity<IntegerDecoder<F, T>>{};
+  } else {
+    return std::type_identity<FloatDecoder<F, T>>{};
+  }
+}
+
+template <class F, class T, int Budget = table_budget>
+using DecoderOf = typename decltype(choose_decoder<F, T, Budget>())::type;
+
+// By all the consumer threads, which come first in their block.
+template <class F, class T>
+QC_DEVICE void fill_decoder_table(uint8_t* table, int threads) {
+  if constexpr (decoder_bytes_of<F>().table > 0) {
+    DecoderOf<F, T>::fill(table, threadIdx.x, threads);
+    sync_threads<3>(threads);
+  }
+}
+
+// The address of the table, or of the scratch for the block's tile of that number.
+template <class F>
+QC_DEVICE uint32_t decoder_memory(const uint8_t* shared, int tile) {
+  return shared_address(shared) + tile * decoder_bytes_of<F>().per_tile;
+}
 
 // Calls body(slab within its unit) with a constant, since a group's scale often decodes far more cheaply
 // when the half of its block is known.
@@ -35,86 +78,40 @@ QC_DEVICE void warm_planes(const Problem& problem, Place corner, Share units) {
   }
 }
 
-// A lane's share of a slab's codes, and the way to their groups.
-template <class F, class T>
-class SlabCodes {
-  using L = Layout<F>;
-
- public:
-  using Group = decltype(F::group(Block({}, nullptr), 0));
-  using Pairs = PairDecoder<typename F::Element, L::bits, T, Group::has_offset>;
-
-  // A weight is scale * (its value from decode) + offset.
-  struct Terms {
-    float scale;
-    float offset;
-  };
-
-  // For the lane's upper row and the one eight below it. `corner` is the place of the tile's first weight,
-  // and `column` counts from there.
-  QC_DEVICE static void terms(const uint8_t* sides, uint32_t column, const Place& corner,
-                              Terms (&of_row)[2]) {
-    QC_UNROLL
-    for (int i = 0; i < (SharesGroupsAcrossRows<F> ? 1 : 2); ++i) {
-      const int row = lane_index() / 4 + 8 * i;
-      // Padding borrows the place of the last real block, so that planes are read within bounds.
-      Place place = corner;
-      place.row = SharesGroupsAcrossRows<F> ? static_cast<uint32_t>(corner.row) / panel_rows * panel_rows
-                                            : smaller<uint32_t>(corner.row + row, corner.rows() - 1);
-      if constexpr (L::blocks_per_unit > 1) {
-        place.column = smaller<uint32_t>(corner.column + column / F::block_length * F::block_length,
-                                         corner.cols() - F::block_length);
-      }
-      const Group group = F::group(L::block(place, sides, row, column),
-                                   static_cast<int>(column % F::block_length / F::group_length));
-      of_row[i] = of_row[1] = {group.scale * Pairs::gain, Group::has_offset ? group.apply(Pairs::centre) : 0};
-    }
+// The groups that hold a column of the slab, for the lane's upper row and the one eight below it.
+template <class F>
+QC_DEVICE void read_groups(const TileBlocks<F>& blocks, uint32_t column, GroupOf<F> (&of_row)[2]) {
+  column = (blocks.slab * slab_length + column) % Layout<F>::unit_length;
+  QC_UNROLL
+  for (int i = 0; i < (SharesGroupsAcrossRows<F> ? 1 : 2); ++i) {
+    of_row[i] = of_row[1] = F::group(blocks.at(pair_row(lane_index(), i), column),
+                                     static_cast<int>(column % F::block_length / F::group_length));
   }
+}
 
-  QC_DEVICE void load(const uint8_t* codes) {
-    QC_UNROLL
-    for (int word = 0; word + 4 <= L::words_per_lane; word += 4) {
-      const uint4 run = *reinterpret_cast<const uint4*>(codes + L::word_offset(lane_index(), word));
-      words_[word] = run.x;
-      words_[word + 1] = run.y;
-      words_[word + 2] = run.z;
-      words_[word + 3] = run.w;
-    }
-    if constexpr (L::words_per_lane % 4 != 0) {
-      constexpr int word = L::words_per_lane - 2;
-      const uint2 run = *reinterpret_cast<const uint2*>(codes + L::word_offset(lane_index(), word));
-      words_[word] = run.x;
-      words_[word + 1] = run.y;
-    }
-  }
+// What a group makes of a value. A product need not round as dequantize does, so this may be fused.
+template <class Group>
+QC_DEVICE float weight_of(const Group& group, float value) {
+  if constexpr (std::is_same_v<Group, ScaleOffset>) return fmaf(group.scale, value, group.offset);
+  return group.apply(value);
+}
 
-  // Unscaled values of columns 16 * step to 16 * step + 15. `step` must be a constant after unrolling.
-  QC_DEVICE void decode(int step, uint32_t (&a)[4]) const {
-    QC_UNROLL
-    for (int i = 0; i < 4; ++i) a[i] = Pairs::decode(words_, 4 * step + i);
-  }
-
- private:
-  uint32_t words_[L::words_per_lane];
-};
-
-// The same with the scales applied.
-template <class F, class T>
-class SlabDecoder {
-  using L = Layout<F>;
-  using Codes = SlabCodes<F, T>;
-
-  static constexpr bool has_offset = Codes::Group::has_offset;
+// A decoder's values with their groups applied.
+template <class F, class T, int Budget>
+class ScaledDecoder {
+  using Decoder = DecoderOf<F, T, Budget>;
+  static constexpr bool has_offset = GroupOf<F>::has_offset;
   static constexpr int group_length = smaller(F::group_length, slab_length);
   static constexpr int groups = slab_length / group_length;
+  // All of a group's weights share the rounding error of its offset. In bf16 that adds up over a long
+  // group, unless the codes count from the one nearest zero, which leaves an offset of half a step at most.
+  static constexpr bool recentres = T::dtype == QC_BF16 && has_offset && group_length > 32 &&
+                                    HasIntegers<F>&& F::Codes::bits > 1 && F::Codes::bits <= 4;
 
  public:
-  // By a whole warp. `corner` is the place of the tile's first weight, and `slab` counts within the tile.
-  QC_DEVICE void load(const uint8_t* tile, int slab, const Place& corner) {
-    load(tile + slab * L::slab_bytes, tile + L::side_offset, slab, corner);
-  }
+  QC_DEVICE explicit ScaledDecoder(uint32_t memory) : decoder_(memory) {}
 
-  QC_DEVICE void load(const uint8_t* codes, const uint8_t* sides, int slab, const Place& corner) {
+  QC_DEVICE void load(const uint8_t* codes, const TileBlocks<F>& blocks) {
     // The four lanes of a quad need the same two rows, so they share out the groups.
     constexpr int sharers = smaller(groups, 4);
     const auto of_lane = [](uint32_t value, int lane) {
@@ -122,17 +119,23 @@ class SlabDecoder {
     };
     QC_UNROLL
     for (int first = 0; first < groups; first += sharers) {
-      const Factors own = factors(sides, slab, first + lane_index() % sharers, corner);
+      const Factors own = factors(blocks, first + lane_index() % sharers);
       QC_UNROLL
-      for (int i = 0; i < sharers; ++i)
-        factors_[first + i] = {of_lane(own.scale, i), has_offset ? of_lane(own.offset, i) : 0};
+      for (int i = 0; i < sharers; ++i) {
+        factors_[first + i] = {of_lane(own.scale, i), has_offset ? of_lane(own.offset, i) : 0,
+                               recentres ? of_lane(own.raise, i) : 0};
+      }
     }
-    codes_.load(codes);
+    decoder_.load(codes, blocks);
   }
 
   QC_DEVICE void decode(int step, uint32_t (&a)[4]) const {
     const Factors& group = factors_[step * 16 / group_length];
-    codes_.decode(step, a);
+    if constexpr (recentres) {
+      decoder_.decode_raised(step, group.raise, a);
+    } else {
+      decoder_.decode(step, a);
+    }
     QC_UNROLL
     for (int i = 0; i < 4; ++i) {
       const uint32_t scale = both_halves(group.scale, i % 2);
@@ -149,17 +152,38 @@ class SlabDecoder {
   struct Factors {
     uint32_t scale;
     uint32_t offset;
+    uint32_t raise;
   };
 
-  QC_DEVICE static Factors factors(const uint8_t* sides, int slab, int group, const Place& corner) {
-    typename Codes::Terms rows[2];
-    Codes::terms(sides, static_cast<uint32_t>(slab * slab_length + group * group_length) % L::unit_length,
-                 corner, rows);
-    return {T::pack(rows[0].scale, rows[1].scale), T::pack(rows[0].offset, rows[1].offset)};
+  QC_DEVICE static Factors factors(const TileBlocks<F>& blocks, int group) {
+    GroupOf<F> rows[2];
+    read_groups(blocks, group * group_length, rows);
+    float raise[2] = {};
+    QC_UNROLL
+    for (int i = 0; i < (recentres ? 2 : 0); ++i) {
+      constexpr float reach = 1 << (F::Codes::bits - 1);
+      const float steps = __fdividef(weight_of(rows[i], Decoder::centre), rows[i].scale);
+      raise[i] = round_even(fminf(fmaxf(steps, 1 - reach), reach));
+    }
+    return {T::pack(rows[0].scale * Decoder::gain, rows[1].scale * Decoder::gain),
+            T::pack(weight_of(rows[0], Decoder::centre - raise[0]),
+                    weight_of(rows[1], Decoder::centre - raise[1])),
+            T::pack(raise[0], raise[1])};
   }
 
-  Codes codes_;
+  Decoder decoder_;
   Factors factors_[groups];
 };
+
+// It has a decoder's load and decode, and gives finished weights.
+template <class F, class T, int Budget = table_budget>
+using SlabDecoder =
+    std::conditional_t<DecodesWholeBlocks<F>, WholeBlockDecoder<F, T>, ScaledDecoder<F, T, Budget>>;
+
+// For a tile that lies in shared memory as it does in the prepared weights.
+template <class F, class Decoder>
+QC_DEVICE void load_slab(Decoder& decoder, const uint8_t* tile, int slab, const Place& corner) {
+  decoder.load(tile + slab * Layout<F>::slab_bytes, {tile + Layout<F>::side_offset, corner, slab});
+}
 
 }  // namespace qc::sdk::detail

@@ -21,7 +21,8 @@ namespace qc::sdk::detail {
 template <class F, class T, int Tokens>
 struct StreamWorker : StreamBlock {
   using L = Layout<F>;
-  using Product = std::conditional_t<Tokens == 1, OneTokenProduct<F, T>, FewTokensProduct<F, T, Tokens>>;
+  using Product = std::conditional_t<Tokens == 1 && !DecodesWholeBlocks<F>, OneTokenProduct<F, T>,
+                                     FewTokensProduct<F, T, larger(Tokens, 8)>>;
   using StreamBlock::StreamBlock;
 
   // Where the blocks of a cluster send the sums of this block's tokens.
@@ -36,11 +37,14 @@ struct StreamWorker : StreamBlock {
     const int quad = threadIdx.x % (config.panel_warps * quads_per_panel);
     const TokenTurns turns{static_cast<int>(threadIdx.x) / (config.panel_warps * quads_per_panel),
                            4 * config.slab_warps};
+    uint8_t* decoders = shared + config.decoders_offset;
+    fill_decoder_table<F, T>(decoders, 32 * config.consumer_warps());
     while (next_pass()) {
       open_inbox();
       QuadWriter writer(problem, tile, first_panel * quads_per_panel + quad);
       Product product(
-          {config.x_offset + slab * slab_length * 2, config.x_stride, tile.count, shared_address(zeros())});
+          {config.x_offset + slab * slab_length * 2, config.x_stride, tile.count, shared_address(zeros())},
+          decoders, warp);
       multiply(panel, slab, product);
 
       ring.wait_full();
@@ -65,18 +69,17 @@ struct StreamWorker : StreamBlock {
     const Place corner = problem.corner(tile.expert, first_panel + panel);
     warm_planes<F>(problem, corner, units);
     wait_for_previous_kernel();
-    QC_ROLLED
-    for (int first = units.begin; first < units.end; first += stage_units) {
-      ring.wait_full();
-      const int unit = first + slab / L::slabs_per_unit;
-      if (panel < panels && unit < units.end) {
-        with_constant_slab<F>(slab, [&](int in_unit) {
+    with_constant_slab<F>(slab, [&](int in_unit) {
+      QC_ROLLED
+      for (int first = units.begin; first < units.end; first += stage_units) {
+        ring.wait_full();
+        const int unit = first + slab / L::slabs_per_unit;
+        if (panel < panels && unit < units.end)
           product.add_slab(stage(), weights_offset, in_unit, corner.moved(0, unit * L::unit_length));
-        });
+        ring.release();
+        ring.advance();
       }
-      ring.release();
-      ring.advance();
-    }
+    });
   }
 
   // Before anything is sent, all blocks of the cluster must have set up their barriers. A cluster makes a

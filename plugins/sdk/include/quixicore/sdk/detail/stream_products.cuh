@@ -16,7 +16,8 @@ struct SlabTokens {
 template <class F, class T, int Tokens>
 class FewTokensProduct : public WarpProduct<F, T, Tokens / 8> {
  public:
-  QC_DEVICE explicit FewTokensProduct(const SlabTokens& x) {
+  QC_DEVICE FewTokensProduct(const SlabTokens& x, const uint8_t* decoders, int warp)
+      : WarpProduct<F, T, Tokens / 8>(decoders, warp) {
     // Lanes past the last token reread it; their sums are dropped.
     QC_UNROLL
     for (int i = 0; i < Tokens / 8; ++i) {
@@ -28,8 +29,8 @@ class FewTokensProduct : public WarpProduct<F, T, Tokens / 8> {
   QC_DEVICE void add_slab(const uint8_t* stage, int unit_offset, int slab, const Place& corner) {
     QC_UNROLL
     for (int i = 0; i < 2; ++i) {
-      this->tiles[i].load(stage + unit_offset + i * Layout<F>::tile_bytes, slab,
-                          corner.moved(i * tile_rows, 0));
+      load_slab<F>(this->tiles[i], stage + unit_offset + i * Layout<F>::tile_bytes, slab,
+                   corner.moved(i * tile_rows, 0));
     }
     this->multiply(
         [&](int token_tile, int step) { return shared_address(stage) + x_offsets_[token_tile] + step * 32; });
@@ -47,32 +48,39 @@ class FewTokensProduct : public WarpProduct<F, T, Tokens / 8> {
 template <class F, class T>
 class OneTokenProduct {
   using L = Layout<F>;
-  using Codes = SlabCodes<F, T>;
+  using Decoder = DecoderOf<F, T>;
+  static constexpr bool has_offset = GroupOf<F>::has_offset;
   static constexpr int part_length = smaller(F::group_length, 32);
   static constexpr int parts_per_lane = slab_length / part_length / 4;
 
  public:
-  QC_DEVICE explicit OneTokenProduct(const SlabTokens& x) : x_offset_(x.offset), zeros_(x.zeros) {}
+  QC_DEVICE OneTokenProduct(const SlabTokens& x, const uint8_t* decoders, int /*warp*/)
+      : x_offset_(x.offset), zeros_(x.zeros), table_(shared_address(decoders)) {}
 
   QC_DEVICE void add_slab(const uint8_t* stage, int unit_offset, int slab, const Place& corner) {
     const uint8_t* x = stage + x_offset_;
     const uint8_t* unit = stage + unit_offset;
     float unscaled[2][4] = {};
-    multiply_codes(shared_address(x), unit + slab * L::slab_bytes, unscaled);
+    Decoder tiles[2] = {Decoder(table_), Decoder(table_)};
+    QC_UNROLL
+    for (int i = 0; i < 2; ++i)
+      load_slab<F>(tiles[i], unit + i * L::tile_bytes, slab, corner.moved(i * tile_rows, 0));
+    multiply_codes(shared_address(x), tiles, unscaled);
     QC_UNROLL
     for (int i = 0; i < parts_per_lane; ++i) {
       const int column = (4 * i + lane_index() % 4) * part_length;
-      const float x_total = Codes::Group::has_offset ? add_part(x + 2 * column) : 0;
+      const float x_total = has_offset ? add_part(x + 2 * column) : 0;
       QC_UNROLL
       for (int tile = 0; tile < 2; ++tile) {
-        typename Codes::Terms rows[2];
-        Codes::terms(unit + tile * L::tile_bytes + L::side_offset, slab * slab_length + column,
-                     corner.moved(tile * tile_rows, 0), rows);
+        GroupOf<F> rows[2];
+        read_groups<F>(
+            {unit + tile * L::tile_bytes + L::side_offset, corner.moved(tile * tile_rows, 0), slab}, column,
+            rows);
         QC_UNROLL
         for (int row = 0; row < 2; ++row) {
           float& sum = sums_[2 * tile + row];
-          sum = fmaf(rows[row].scale, unscaled[tile][2 * row + i], sum);
-          if constexpr (Codes::Group::has_offset) sum = fmaf(rows[row].offset, x_total, sum);
+          sum = fmaf(rows[row].scale * Decoder::gain, unscaled[tile][2 * row + i], sum);
+          if constexpr (has_offset) sum = fmaf(weight_of(rows[row], Decoder::centre), x_total, sum);
         }
       }
     }
@@ -88,10 +96,7 @@ class OneTokenProduct {
   }
 
  private:
-  QC_DEVICE void multiply_codes(uint32_t x, const uint8_t* codes, float (&unscaled)[2][4]) const {
-    Codes tiles[2];
-    tiles[0].load(codes);
-    tiles[1].load(codes + L::tile_bytes);
+  QC_DEVICE void multiply_codes(uint32_t x, const Decoder (&tiles)[2], float (&unscaled)[2][4]) const {
     // For ldmatrix, this lane stands for one column and for 8 of every 32 weights.
     const int own_part = lane_index() % 8 / 2 + lane_index() % 2 * 4;
     QC_UNROLL
@@ -125,6 +130,7 @@ class OneTokenProduct {
 
   int x_offset_;
   uint32_t zeros_;
+  uint32_t table_;
   float sums_[4] = {};
 };
 

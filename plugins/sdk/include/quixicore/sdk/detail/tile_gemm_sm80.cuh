@@ -15,7 +15,7 @@ namespace qc::sdk::detail {
 template <class F, class T, int Tokens>
 struct AmpereBlock {
   using L = Layout<F>;
-  using Product = WarpProduct<F, T, Tokens / 8>;
+  using Product = WarpProduct<F, T, Tokens / 8, ampere_table_budget>;
   static constexpr int threads = AmpereConfig::threads;
   static constexpr int row_bytes = 2 * slab_length;
   static constexpr int x_bytes = Tokens * row_bytes;
@@ -32,6 +32,8 @@ struct AmpereBlock {
 
   // Rows of x are 16 chunks of 16 bytes, shuffled so that ldmatrix meets no bank conflict.
   QC_DEVICE static int x_offset(int token, int chunk) { return token * row_bytes + (chunk ^ token % 8) * 16; }
+
+  QC_DEVICE uint8_t* decoders() const { return shared + config.stages * stage_bytes; }
 
   QC_DEVICE void copy_weights(uint32_t slab, uint32_t stage, const uint8_t* panel) const {
     const int own = lane_index() * 16;
@@ -78,6 +80,7 @@ struct AmpereBlock {
     };
     QC_ROLLED
     for (int ahead = 0; ahead < config.stages - 1; ++ahead) fill(slabs.begin + ahead);
+    DecoderOf<F, T, ampere_table_budget>::fill(decoders(), threadIdx.x, threads);
     warm_planes<F>(problem, corner,
                    {slabs.begin / L::slabs_per_unit, ceil_div(slabs.end, L::slabs_per_unit)});
     QC_ROLLED
@@ -91,8 +94,9 @@ struct AmpereBlock {
       QC_UNROLL
       for (int i = 0; i < 2; ++i) {
         const uint8_t* codes = stage + x_bytes + (2 * warp + i) * tile_bytes;
-        product.tiles[i].load(codes, codes + L::slab_bytes, slab % L::slabs_per_unit,
-                              corner.moved(i * tile_rows, slab / L::slabs_per_unit * L::unit_length));
+        const Place place = corner.moved(i * tile_rows, slab / L::slabs_per_unit * L::unit_length);
+        product.tiles[i].load(codes,
+                              {codes + L::slab_bytes, place, static_cast<int>(slab % L::slabs_per_unit)});
       }
       product.multiply([&](int token_tile, int step) {
         return shared_address(stage) + x_offset(lane_index() % 8, 2 * step + lane_index() / 8) +
@@ -103,7 +107,7 @@ struct AmpereBlock {
 
   QC_DEVICE void run(float4* partial_sums) const {
     constexpr int stride = sums_stride(AmpereConfig::panels);
-    Product product;
+    Product product(decoders(), warp);
     multiply(product);
     __syncthreads();
     product.store(reinterpret_cast<float*>(shared) + warp * panel_rows, stride, Tokens);

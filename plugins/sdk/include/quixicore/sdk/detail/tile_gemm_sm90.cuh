@@ -45,9 +45,9 @@ struct HopperBlock {
                launch.token_stages),
         rank(blockIdx.x % launch.splits) {
     // Token tiles vary fastest, so that blocks which share weights run together.
-    const uint32_t token_tiles = problem.token_tiles(Tokens);
+    const uint32_t token_tiles = problem.token_tiles(config.tile_tokens);
     const uint32_t cluster = blockIdx.x / config.splits;
-    tile = problem.token_tile(Tokens, cluster % token_tiles);
+    tile = problem.token_tile(config.tile_tokens, cluster % token_tiles);
     tile.count = uniform(tile.count);
     const Share share = config.team_panels(problem.panels, problem.panel_granule(), cluster / token_tiles);
     first_panel = share.begin;
@@ -96,7 +96,7 @@ struct HopperBlock {
       QC_ROLLED
       for (int column = 0; column < L::unit_length; column += 64 * stage_boxes) {
         tokens.wait_empty();
-        tokens.full().arrive_expecting(groups * stage_boxes * box_bytes);
+        tokens.full().arrive_expecting(groups * stage_boxes * config.tile_tokens * box_row_bytes);
         QC_ROLLED
         for (int group = 0; group < groups; ++group) {
           QC_UNROLL
@@ -117,6 +117,7 @@ struct HopperBlock {
     const int quad = threadIdx.x % row_quads;
     const TokenTurns turns{static_cast<int>(threadIdx.x) / row_quads * config.splits + rank,
                            8 / WarpTiles * config.unit_groups * config.splits};
+    fill_decoder_table<F, T>(shared + config.decoders_offset, 32 * config.consumer_warps());
     QuadWriter writer(problem, tile, first_panel * quads_per_panel + quad);
     if (first_tile / (4 * WarpTiles) < busy_row_groups()) {
       Sums sums;
@@ -139,19 +140,24 @@ struct HopperBlock {
     const int tokens_offset = unit_group * stage_boxes * box_bytes;
     const Place corner =
         problem.corner(tile.expert, first_panel + first_tile / 2).moved(first_tile % 2 * tile_rows, 0);
+    const auto decoder = [&](int i) {
+      return SlabDecoder<F, T>(
+          decoder_memory<F>(shared + config.decoders_offset, threadIdx.x / 32 * WarpTiles + i));
+    };
+    SlabDecoder<F, T> tiles[2] = {decoder(0), decoder(1)};
     Operands a;
     int unit = first_unit + unit_group;
     int last_stage = -1;
+
     warm_planes<F>(problem, corner, {first_unit, end_unit});
     do {
       weights.wait_full();
       QC_UNROLL
       for (int slab = 0; slab < L::slabs_per_unit; ++slab) {
-        SlabDecoder<F, T> tiles[WarpTiles];
         QC_UNROLL
         for (int i = 0; i < WarpTiles; ++i) {
-          tiles[i].load(weight_stage() + weights_offset + i * L::tile_bytes, slab,
-                        corner.moved(i * tile_rows, unit * L::unit_length));
+          load_slab<F>(tiles[i], weight_stage() + weights_offset + i * L::tile_bytes, slab,
+                       corner.moved(i * tile_rows, unit * L::unit_length));
         }
         multiply_slab(tiles, tokens_offset, slab > 0, last_stage, a, sums);
       }
@@ -166,8 +172,8 @@ struct HopperBlock {
   }
 
   // last_stage is the stage of activations that the batch in flight reads, or -1 before the first batch.
-  QC_DEVICE void multiply_slab(const SlabDecoder<F, T> (&tiles)[WarpTiles], int tokens_offset,
-                               bool later_slab, int& last_stage, Operands& a, Sums& sums) {
+  QC_DEVICE void multiply_slab(const SlabDecoder<F, T> (&tiles)[2], int tokens_offset, bool later_slab,
+                               int& last_stage, Operands& a, Sums& sums) {
     QC_UNROLL
     for (int first = 0; first < steps_per_slab; first += batch_steps) {
       auto& batch = a[first / batch_steps];

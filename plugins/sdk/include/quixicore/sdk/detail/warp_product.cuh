@@ -5,10 +5,15 @@
 
 namespace qc::sdk::detail {
 
-template <class F, class T, int TokenTiles>
+template <class F, class T, int TokenTiles, int Budget = table_budget>
 struct WarpProduct {
-  SlabDecoder<F, T> tiles[2];
+  using Decoder = SlabDecoder<F, T, Budget>;
+  Decoder tiles[2];
   float sums[2][TokenTiles][4] = {};
+
+  QC_DEVICE WarpProduct(const uint8_t* decoders, int warp)
+      : tiles{Decoder(decoder_memory<F>(decoders, 2 * warp)),
+              Decoder(decoder_memory<F>(decoders, 2 * warp + 1))} {}
 
   // x_address(token_tile, step) is this lane's ldmatrix address for 8 tokens and two steps.
   template <class Address>

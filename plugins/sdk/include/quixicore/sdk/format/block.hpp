@@ -1,7 +1,7 @@
 // What a format's functions are handed: a block to read, or floats to encode and a block to write.
 #pragma once
 
-#include <quixicore/sdk/numbers.hpp>
+#include <quixicore/sdk/format/fields.hpp>
 
 namespace qc::sdk {
 
@@ -59,16 +59,31 @@ struct Place {
   }
 };
 
+namespace detail {
+
+// Where prepared weights keep a block's bytes. These are constants, which the compiler folds away.
+struct SideLayout {
+  int gap_begin = 0;  // The codes are elsewhere, so bytes from here on lie `gap_bytes` earlier.
+  int gap_bytes = 0;
+  int alignment = 1;
+  int spare_at = -1;  // of the spare entries, which have left the codes
+};
+
+template <class F>
+inline constexpr int block_rows_of = 1;
+template <class F>
+requires requires { F::block_rows; }
+inline constexpr int block_rows_of<F> = F::block_rows;
+
+}  // namespace detail
+
 // A block's bytes other than its codes, addressed by their canonical offsets.
 class Block : public Place {
  public:
-  // Prepared weights keep the codes elsewhere, so bytes from `gap_begin` on lie `gap_bytes` earlier. The
-  // last three arguments are constants, which the compiler folds away.
-  QC_HD Block(const Place& place, const uint8_t* bytes, int gap_begin = 0, int gap_bytes = 0,
-              int alignment = 1)
-      : Place(place), bytes_(bytes), gap_begin_(gap_begin), gap_bytes_(gap_bytes), alignment_(alignment) {
+  QC_HD Block(const Place& place, const uint8_t* bytes, detail::SideLayout layout = {})
+      : Place(place), bytes_(bytes), layout_(layout) {
 #ifdef __CUDA_ARCH__
-    if (alignment == 16) head_ = *reinterpret_cast<const uint4*>(bytes);
+    if (layout.alignment == 16) head_ = *reinterpret_cast<const uint4*>(bytes);
 #endif
   }
 
@@ -77,6 +92,7 @@ class Block : public Place {
   [[nodiscard]] QC_HD uint32_t u16(int offset) const { return word<uint16_t>(offset); }
   [[nodiscard]] QC_HD uint32_t u32(int offset) const { return word<uint32_t>(offset); }
   [[nodiscard]] QC_HD float f16(int offset) const { return f16_to_float(word<uint16_t>(offset)); }
+  [[nodiscard]] QC_HD float f32(int offset) const { return float_from_bits(word<uint32_t>(offset)); }
 
   // An entry of a Striped field, such as a sub-scale.
   template <class Field>
@@ -84,26 +100,32 @@ class Block : public Place {
     return bit_field(u8(static_cast<int>(Field::byte_of(index))), Field::shift_of(index), Field::bits);
   }
 
+  // An entry of the format's Spare field.
+  template <class Spare>
+  [[nodiscard]] QC_HD uint32_t spare(int index) const {
+    if (layout_.spare_at < 0) return Spare::get(bytes_, index);
+    return Striped<0, Spare::bits>::get(bytes_ + layout_.spare_at, index);
+  }
+
  private:
   template <class Word>
   [[nodiscard]] QC_HD Word word(int offset) const {
     constexpr int size = sizeof(Word);
-    const int at = gap_begin_ == 0 || offset >= gap_begin_ ? offset - gap_bytes_ : offset;
+    const int at =
+        layout_.gap_begin == 0 || offset >= layout_.gap_begin ? offset - layout_.gap_bytes : offset;
 #ifdef __CUDA_ARCH__
-    if (alignment_ == 16 && size == 4 && at % 4 == 0 && at < 16) {
+    if (layout_.alignment == 16 && size == 4 && at % 4 == 0 && at < 16) {
       return (at & 8) != 0 ? ((at & 4) != 0 ? head_.w : head_.z) : ((at & 4) != 0 ? head_.y : head_.x);
     }
 #endif
-    if (alignment_ % size == 0 && at % size == 0) return *reinterpret_cast<const Word*>(bytes_ + at);
+    if (layout_.alignment % size == 0 && at % size == 0) return *reinterpret_cast<const Word*>(bytes_ + at);
     Word value = 0;
     memcpy(&value, bytes_ + at, size);
     return value;
   }
 
   const uint8_t* bytes_;
-  int gap_begin_;
-  int gap_bytes_;
-  int alignment_;
+  detail::SideLayout layout_;
 #ifdef __CUDA_ARCH__
   uint4 head_{};  // The first four words, in one load that is dropped if none is used.
 #endif
@@ -122,8 +144,9 @@ struct DenseMatrix {
 
 // The input of an encoder. For a region, its place is the matrix's corner and `values` is null.
 struct Source : Place {
-  const float* values;      // the block's weights, all finite
-  const float* importance;  // one for each of them, or null
+  const float* values;      // the block's weights, row by row, all finite
+  const float* importance;  // one for each of their columns, or null
+  bool search;              // The least error is wanted, even where the format has standard bytes.
   DenseMatrix matrix;       // for encoders that look beyond their block
 };
 
@@ -146,6 +169,7 @@ struct BlockWriter {
     u8(offset, half);
     u8(offset + 1, half >> 8);
   }
+  QC_HD void f32(int offset, float value) const { memcpy(bytes + offset, &value, sizeof value); }
 };
 
 // The output of an encoder that works on regions: one expert's canonical bytes, which start as zeros.
@@ -155,7 +179,8 @@ struct MatrixWriter {
   int64_t cols;
 
   [[nodiscard]] QC_HD BlockWriter<Format> block(int64_t row, int64_t column) const {
-    return {bytes + (row * cols + column) / Format::block_length * Format::block_bytes};
+    return {bytes + (row / detail::block_rows_of<Format> * cols + column) / Format::block_length *
+                        Format::block_bytes};
   }
 };
 

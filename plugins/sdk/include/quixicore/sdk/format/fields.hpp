@@ -10,8 +10,6 @@ namespace qc::sdk {
 // the next `Run` entries the next bits, and so on. Run = 1 is plain order, low bits first.
 template <int Offset, int Bits, int Run = 1>
 struct Striped {
-  static_assert(Bits == 1 || Bits == 2 || Bits == 4 || Bits == 8,
-                "Striped entries have 1, 2, 4 or 8 bits: use Joined or BitStream for other widths");
   static constexpr int begin = Offset;
   static constexpr int bits = Bits;
 
@@ -20,32 +18,45 @@ struct Striped {
   }
   QC_HD static constexpr int shift_of(uint32_t i) { return static_cast<int>(i / Run % (8 / Bits)) * Bits; }
 
-  QC_HD static uint32_t get(const uint8_t* block, int i) {
+  QC_HD static constexpr uint32_t get(const uint8_t* block, int i) {
     return bit_field(block[byte_of(i)], shift_of(i), Bits);
   }
-  QC_HD static void put(uint8_t* block, int i, uint32_t entry) {
+  QC_HD static constexpr void put(uint8_t* block, int i, uint32_t entry) {
     block[byte_of(i)] |= static_cast<uint8_t>(entry << shift_of(i));
+  }
+};
+
+// Every `Stride` bytes there is a little-endian integer, which from bit `FirstBit` holds `Count` entries.
+template <int Offset, int Bits, int Count, int Stride, int FirstBit = 0>
+struct Spaced {
+  static constexpr int begin = Offset;
+  static constexpr int bits = Bits;
+
+  QC_HD static constexpr uint32_t get(const uint8_t* block, int i) {
+    const uint8_t* at = block + bit_of(i) / 8;
+    const auto shift = static_cast<int>(bit_of(i) % 8);
+    uint32_t window = at[0];
+    if (shift + Bits > 8) window |= at[1] << 8;
+    if (shift + Bits > 16) window |= at[2] << 16;
+    return bit_field(window, shift, Bits);
+  }
+  QC_HD static constexpr void put(uint8_t* block, int i, uint32_t entry) {
+    uint8_t* at = block + bit_of(i) / 8;
+    const auto shift = static_cast<int>(bit_of(i) % 8);
+    at[0] |= static_cast<uint8_t>(entry << shift);
+    if (shift + Bits > 8) at[1] |= static_cast<uint8_t>(entry << shift >> 8);
+    if (shift + Bits > 16) at[2] |= static_cast<uint8_t>(entry << shift >> 16);
+  }
+
+ private:
+  QC_HD static constexpr uint32_t bit_of(uint32_t i) {
+    return 8 * (Offset + i / Count * Stride) + FirstBit + i % Count * Bits;
   }
 };
 
 // Entries back to back in one little-endian integer, crossing bytes where they must.
 template <int Offset, int Bits>
-struct BitStream {
-  static constexpr int begin = Offset;
-  static constexpr int bits = Bits;
-
-  QC_HD static uint32_t get(const uint8_t* block, int i) {
-    const uint8_t* at = block + Offset + i * Bits / 8;
-    const int shift = i * Bits % 8;
-    return bit_field(at[0] | (shift + Bits > 8 ? at[1] << 8 : 0), shift, Bits);
-  }
-  QC_HD static void put(uint8_t* block, int i, uint32_t entry) {
-    uint8_t* at = block + Offset + i * Bits / 8;
-    const int shift = i * Bits % 8;
-    at[0] |= static_cast<uint8_t>(entry << shift);
-    if (shift + Bits > 8) at[1] |= static_cast<uint8_t>(entry >> (8 - shift));
-  }
-};
+using BitStream = Spaced<Offset, Bits, 8, Bits>;
 
 // Entries whose low and high bits lie in two neighbouring fields.
 template <class Low, class High>
@@ -53,10 +64,10 @@ struct Joined {
   static constexpr int begin = smaller(Low::begin, High::begin);
   static constexpr int bits = Low::bits + High::bits;
 
-  QC_HD static uint32_t get(const uint8_t* block, int i) {
+  QC_HD static constexpr uint32_t get(const uint8_t* block, int i) {
     return Low::get(block, i) | High::get(block, i) << Low::bits;
   }
-  QC_HD static void put(uint8_t* block, int i, uint32_t entry) {
+  QC_HD static constexpr void put(uint8_t* block, int i, uint32_t entry) {
     Low::put(block, i, bit_field(entry, 0, Low::bits));
     High::put(block, i, entry >> Low::bits);
   }
@@ -69,8 +80,10 @@ struct TwosComplement {
   static constexpr int bits = Field::bits;
   static constexpr uint32_t sign = 1U << (bits - 1);
 
-  QC_HD static uint32_t get(const uint8_t* block, int i) { return Field::get(block, i) ^ sign; }
-  QC_HD static void put(uint8_t* block, int i, uint32_t entry) { Field::put(block, i, entry ^ sign); }
+  QC_HD static constexpr uint32_t get(const uint8_t* block, int i) { return Field::get(block, i) ^ sign; }
+  QC_HD static constexpr void put(uint8_t* block, int i, uint32_t entry) {
+    Field::put(block, i, entry ^ sign);
+  }
 };
 
 }  // namespace qc::sdk

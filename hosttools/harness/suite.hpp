@@ -1,0 +1,34 @@
+// The standard cases, made from the declarations, and their run over every registered kernel.
+#pragma once
+
+#include "harness/harness.hpp"
+#include "harness/sizes.hpp"
+
+#include <functional>
+
+namespace qc::harness {
+
+// One for each value of the attribute `variant`, or a single empty one when there is no such attribute.
+std::vector<Words> tunings(const Declaration& declaration);
+
+// `format` is empty for an operation that takes none. 
+std::vector<Case> standard_cases(const Registry& registry, const Declaration& declaration,
+                                 const std::string& format, Effort effort);
+
+struct Report {
+  int passed = 0;
+  int unsupported = 0;
+  std::vector<std::string> failures;   // each names its case
+  std::vector<std::string> unreached;  // kernels that passed no case
+  std::map<std::string, int> passed_by_variant;
+};
+
+struct Scope {
+  std::string plugin;  // Only its kernels are tried; empty for all.
+  std::function<void(const std::string& description)> begin_case;
+};
+
+// Every kernel of the operation on that device, with every format it serves and every variant.
+Report verify_operation(const Registry& registry, const std::string& operation, Device device, Effort effort, const Scope& scope = {});
+
+}  // namespace qc::harness

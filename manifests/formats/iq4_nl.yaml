@@ -1,0 +1,26 @@
+schema_version: 1
+name: iq4_nl
+version: 0.1.0
+description: 4-bit codes of a non-linear table, with a scale for every 32.
+family: quantization
+library: libqc_iq4_nl.so
+abi: 1
+formats:
+  iq4_nl:
+    block_length: 32
+    block_bytes: 18
+    gguf_type: 20
+    group: gguf
+    layout: f16 d, then 32 codes q of 4 bits. w = d * table[q]
+kernels:
+  - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: dequantize, devices: [cpu, cuda]}
+  - {operation: quantized_embedding, devices: [cpu, cuda]}
+  - {operation: prepare, devices: [cpu, cuda]}
+  - {operation: unprepare, devices: [cpu, cuda]}
+  - {operation: qgemm, devices: [cpu, cuda]}
+  - {operation: qgemm_glu, devices: [cpu, cuda]}
+  - {operation: qgemm_multi, devices: [cpu, cuda]}
+  - {operation: qgemm_select, devices: [cpu, cuda]}
+  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
+  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}

@@ -1,0 +1,26 @@
+schema_version: 1
+name: mxfp4
+version: 0.1.0
+description: 4-bit E2M1 floats with a power of two for every 32.
+family: quantization
+library: libqc_mxfp4.so
+abi: 1
+formats:
+  mxfp4:
+    block_length: 32
+    block_bytes: 17
+    gguf_type: 39
+    group: mx
+    layout: A byte e, then 32 E2M1 codes q. w = 2^(e - 127) * q
+kernels:
+  - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: dequantize, devices: [cpu, cuda]}
+  - {operation: quantized_embedding, devices: [cpu, cuda]}
+  - {operation: prepare, devices: [cpu, cuda]}
+  - {operation: unprepare, devices: [cpu, cuda]}
+  - {operation: qgemm, devices: [cpu, cuda]}
+  - {operation: qgemm_glu, devices: [cpu, cuda]}
+  - {operation: qgemm_multi, devices: [cpu, cuda]}
+  - {operation: qgemm_select, devices: [cpu, cuda]}
+  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
+  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}

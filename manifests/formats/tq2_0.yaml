@@ -1,0 +1,26 @@
+schema_version: 1
+name: tq2_0
+version: 0.1.0
+description: Ternary weights in 2 bits, with a scale for every 256.
+family: quantization
+library: libqc_tq2_0.so
+abi: 1
+formats:
+  tq2_0:
+    block_length: 256
+    block_bytes: 66
+    gguf_type: 35
+    group: gguf
+    layout: 256 codes q of 2 bits, then f16 d. w = d * (q - 1)
+kernels:
+  - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: dequantize, devices: [cpu, cuda]}
+  - {operation: quantized_embedding, devices: [cpu, cuda]}
+  - {operation: prepare, devices: [cpu, cuda]}
+  - {operation: unprepare, devices: [cpu, cuda]}
+  - {operation: qgemm, devices: [cpu, cuda]}
+  - {operation: qgemm_glu, devices: [cpu, cuda]}
+  - {operation: qgemm_multi, devices: [cpu, cuda]}
+  - {operation: qgemm_select, devices: [cpu, cuda]}
+  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
+  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}

@@ -1,0 +1,23 @@
+// Microscaling: E2M1 codes with a power of two for a scale.
+#pragma once
+
+#include <quixicore/sdk/encode/floats.hpp>
+
+namespace qc::formats {
+using namespace sdk;
+
+struct Mxfp4 {
+  static constexpr int block_length = 32;
+  static constexpr int block_bytes = 17;
+  static constexpr int group_length = 32;
+  using Codes = Striped<1, 4, 16>;
+  using Element = E2M1;
+
+  QC_HD static Scale group(const Block& block, int /*index*/) { return {e8m0_to_float(block.u8(0))}; }
+
+  QC_HD static void encode(const Source& source, BlockWriter<Mxfp4> out) { encode_mx(source, out); }
+};
+
+}  // namespace qc::formats
+
+QC_FORMAT(qc::formats::Mxfp4);

@@ -1,0 +1,169 @@
+// How prepared weights hold the codes of a slab: 16 rows by 128 columns, which are operand A of eight m16k16
+// tensor-core steps, the same for mma.sync and wgmma. Rows and columns count from the slab's corner.
+#pragma once
+
+#include <quixicore/sdk/format/traits.hpp>
+
+namespace qc::sdk::detail {
+
+inline constexpr int tile_rows = 16;
+inline constexpr int slab_length = 128;
+inline constexpr int steps_per_slab = 8;
+
+// The tensor core gives a lane 32 pairs of neighbouring weights. These are a pair's row and first column.
+inline constexpr int pairs_per_lane = 32;
+QC_HD constexpr int pair_row(int lane, int pair) { return lane / 4 + pair % 2 * 8; }
+QC_HD constexpr int pair_column(int lane, int pair) { return pair / 2 * 8 + lane % 4 * 2; }
+
+QC_HD uint32_t word_at(const uint8_t* bytes) { return *reinterpret_cast<const uint32_t*>(bytes); }
+
+// A lane's words hold its own pairs. For decoding by arithmetic, the first of each pair is in a bit stream
+// through the words' low halves and the second in their high halves, so one mask extracts a pair. For
+// decoding by table the two are `Adjacent` in one stream, so together they are an index.
+template <int Bits, bool Adjacent>
+struct PairPacking {
+  static constexpr int words_per_lane = 2 * Bits;
+  static constexpr int slab_bytes = 32 * 4 * words_per_lane;
+
+  // A lane's words come in runs of four, so that a warp loads 512 contiguous bytes; odd widths end in a
+  // run of two.
+  QC_HD static constexpr int word_offset(int lane, int word) {
+    const int run_bytes = word / 4 * 4 + 4 <= words_per_lane ? 16 : 8;
+    return word / 4 * 512 + lane * run_bytes + word % 4 * 4;
+  }
+
+  QC_HD static uint32_t code(const uint8_t* slab, uint32_t row, uint32_t column) {
+    constexpr int width = Adjacent ? 32 : 16;
+    const auto lane = static_cast<int>(row % 8 * 4 + column % 8 / 2);
+    const uint32_t pair = column / 8 * 2 + row / 8;
+    const uint32_t first_bit = (Adjacent ? 2 * pair + column % 2 : pair) * Bits;
+    const auto part = [&](uint32_t word) {
+      const uint32_t whole = word_at(slab + word_offset(lane, static_cast<int>(word)));
+      return Adjacent ? whole : bit_field(whole, static_cast<int>(column % 2) * 16, 16);
+    };
+    const uint32_t shift = first_bit % width;
+    uint32_t stream = part(first_bit / width) >> shift;
+    if (width % Bits != 0 && shift + Bits > width) stream |= part(first_bit / width + 1) << (width - shift);
+    return bit_field(stream, 0, Bits);
+  }
+
+  // `from` has code(row, column).
+  template <class Codes>
+  QC_HD static void pack(uint8_t* slab, int lane, const Codes& from) {
+    uint64_t streams[2] = {};
+    int filled = 0;
+    int word = 0;
+    QC_ROLLED
+    for (int pair = 0; pair < pairs_per_lane; ++pair) {
+      const uint64_t first = from.code(pair_row(lane, pair), pair_column(lane, pair));
+      const uint64_t second = from.code(pair_row(lane, pair), pair_column(lane, pair) + 1);
+      streams[0] |= Adjacent ? (first | second << Bits) << 2 * filled : first << filled;
+      streams[1] |= second << filled;
+      filled += Bits;
+      if (filled < 16) continue;
+      *reinterpret_cast<uint32_t*>(slab + word_offset(lane, word++)) =
+          static_cast<uint32_t>(Adjacent ? streams[0] : (streams[0] & 0xFFFFU) | streams[1] << 16);
+      streams[0] >>= Adjacent ? 32 : 16;
+      streams[1] >>= 16;
+      filled -= 16;
+    }
+  }
+};
+
+// For a lattice:  | each code's low byte | the codes' high bits | planes of signs |
+//
+// Codes are dealt to the readers that look them up. With a width of 8 a reader is a lane, which gives
+// ldmatrix one address in each step. With a width of 4 it is two lanes, which each take a pair of the row.
+//
+// A plane has a word for each quad of lanes, with the sign of one position in each of the quad's 32 octets.
+// Seven signs are kept as their running parities, so that each of the eight is the XOR of two planes.
+template <int Bits, int Width, int SignBits>
+struct LatticePacking {
+  static constexpr int count = tile_rows * slab_length / Width;
+  static constexpr int codes_per_reader = Width == 8 ? 8 : 32;
+  static constexpr int high_bits = Bits - 8;
+  static constexpr int high_offset = count;
+  static constexpr int signs_offset = high_offset + count * high_bits / 8;
+  static constexpr int slab_bytes = signs_offset + 32 * SignBits;
+
+  // Readers load 16 bytes at most, from places that follow each other.
+  QC_HD static constexpr uint32_t low_offset(uint32_t reader, uint32_t slot) {
+    return Width == 8 ? reader * 8 + slot : slot / 16 * 256 + reader * 16 + slot % 16;
+  }
+
+  QC_HD static constexpr int plane_offset(int plane, int quad) {
+    return signs_offset + plane % 2 * 128 + plane / 2 * 32 + quad * 4;
+  }
+
+  // Within a reader's high bits. With a width of 4, those of one step can be masked out as four bytes.
+  QC_HD static constexpr uint32_t high_position(uint32_t slot) {
+    return Width == 8 ? slot * high_bits : slot % 4 * 8 + slot / 4;
+  }
+
+  QC_HD static uint32_t code(const uint8_t* slab, uint32_t row, uint32_t column) {
+    const uint32_t reader = Width == 8 ? column / 8 % 2 * 16 + row : row % 8 * 2 + column / 4 % 2;
+    const uint32_t slot = Width == 8 ? column / 16 : column / 8 * 2 + row / 8;
+    const uint32_t low = slab[low_offset(reader, slot)];
+    if constexpr (high_bits == 0) {
+      return low;
+    } else {
+      const auto entry = static_cast<int>(reader * codes_per_reader + high_position(slot) / high_bits);
+      return low | BitStream<high_offset, high_bits>::get(slab, entry) << 8;
+    }
+  }
+
+  // As the format stores them, for the octet that holds this column.
+  QC_HD static uint32_t signs(const uint8_t* slab, uint32_t row, uint32_t column) {
+    uint32_t bits = 0;
+    QC_UNROLL
+    for (int plane = 0; plane < SignBits; ++plane)
+      bits |= (word_at(slab + plane_offset(plane, row % 8)) >> (column / 8 * 2 + row / 8) & 1) << plane;
+    return SignBits == 7 ? (bits ^ bits << 1) & 0x7F : bits;
+  }
+
+  // `from` has code(row, column) and signs(row, column).
+  template <class Codes>
+  QC_HD static void pack(uint8_t* slab, int lane, const Codes& from) {
+    if (lane < count / codes_per_reader) pack_codes(slab, lane, from);
+    if constexpr (SignBits > 0) pack_signs(slab, lane, from);
+  }
+
+ private:
+  template <class Codes>
+  QC_HD static void pack_codes(uint8_t* slab, int reader, const Codes& from) {
+    uint32_t high = 0;
+    QC_ROLLED
+    for (int slot = 0; slot < codes_per_reader; ++slot) {
+      const uint32_t code = Width == 8 ? from.code(reader % 16, 16 * slot + reader / 16 * 8)
+                                       : from.code(pair_row(2 * reader, slot), slot / 2 * 8 + reader % 2 * 4);
+      slab[low_offset(reader, slot)] = static_cast<uint8_t>(code);
+      high |= code >> 8 << high_position(slot);
+    }
+    constexpr int high_bytes = codes_per_reader * high_bits / 8;
+    for (int i = 0; i < high_bytes; ++i)
+      slab[high_offset + reader * high_bytes + i] = static_cast<uint8_t>(high >> 8 * i);
+  }
+
+  template <class Codes>
+  QC_HD static void pack_signs(uint8_t* slab, int lane, const Codes& from) {
+    const int first = lane % 4 * 2;
+    uint32_t planes[2] = {};
+    QC_ROLLED
+    for (int pair = 0; pair < pairs_per_lane; ++pair) {
+      uint32_t bits = from.signs(pair_row(lane, pair), pair_column(lane, pair));
+      for (int distance = 1; SignBits == 7 && distance < 8; distance *= 2) bits ^= bits << distance;
+      planes[0] |= bit_field(bits, first, 1) << pair;
+      planes[1] |= bit_field(bits, first + 1, 1) << pair;
+    }
+    *reinterpret_cast<uint32_t*>(slab + plane_offset(first, lane / 4)) = planes[0];
+    if (first + 1 < SignBits)
+      *reinterpret_cast<uint32_t*>(slab + plane_offset(first + 1, lane / 4)) = planes[1];
+  }
+};
+
+// For a format that decodes whole blocks, which stay together as side bytes.
+struct NoPacking {
+  static constexpr int slab_bytes = 0;
+};
+
+}  // namespace qc::sdk::detail

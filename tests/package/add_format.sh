@@ -1,0 +1,91 @@
+#!/usr/bin/env bash
+# Builds a format against the installed package, as an outsider would. The case is new-format, faults, or the
+# name of an example. CUDA and ARCHITECTURES say what to build for.
+source "$(dirname "$0")/common.sh"
+
+install_and_move
+export PATH=$prefix/bin:$PATH QUIXICORE_PLUGIN_PATH=$scratch/project/build
+# So that the compiler's cache serves every scratch folder.
+export CCACHE_BASEDIR=$scratch CCACHE_NOHASHDIR=1
+
+configure() {
+  "$CMAKE" -S project -B project/build -DCMAKE_PREFIX_PATH="$prefix" -DQUIXICORE_CUDA="$1" \
+    -DQUIXICORE_CUDA_ARCHITECTURES="${ARCHITECTURES//,/;}" -DCMAKE_CXX_FLAGS="-Wall -Wextra -Werror" >/dev/null
+}
+
+compile() { "$CMAKE" --build project/build --parallel 2 2>&1; }
+
+# expect STATUS PATTERN COMMAND...
+expect() {
+  local output status=0
+  output=$("${@:3}" 2>&1) || status=$?
+  [[ $status == "$1" ]] && grep -qE -e "$2" <<<"$output" && return
+  printf '%s\nwanted status %s and /%s/ from "%s", but got status %s\n' "$output" "$1" "$2" "${*:3}" "$status"
+  exit 1
+}
+
+use_format() {
+  expect 0 "^$1 " quixi list formats
+  expect 0 ' 0 failed' quixi verify "$1"
+  expect 0 'Passed' quixi run --format "$1"
+  expect 0 "\| $1 " quixi bench --preset quick --format "$1" --out results
+  head -c 2048 /dev/zero >zeros.f32
+  expect 0 "2 x 256 $1" quixi pack --format "$1" --cols 256 zeros.f32 packed.bin "${@:2}"
+}
+
+# Starts again from the files that new-format wrote, and edits the header and the manifest.
+edit() {
+  sed "$1" original/mine.hpp >project/mine.hpp
+  sed "${2:-}" original/mine.yaml >project/mine.yaml
+}
+
+expect_fault() {
+  expect 0 '' compile
+  expect 1 "$1" quixi verify project/build
+}
+
+find_faults() {
+  cp -r project original
+  configure OFF
+  edit 's/return {block.f16(0)}/return {2 * block.f16(0)}/'
+  expect_fault 'FAILED +the example block: the decoder is wrong.* weight 0 decodes to -32'
+  edit 's/encode_with_scale(source, out, 0);/& out.bytes[1] ^= 0x80;/' '/^    example:/,/weights:/d'
+  expect_fault 'FAILED +encoding and decoding: the decoder does not undo the encoder'
+  edit 's/return {block.f16(0)}/return {block.f16(0) + static_cast<float>(block.u8(18))}/' '/^    example:/,/weights:/d'
+  expect_fault 'the decoder overruns its block of 18 bytes'
+  edit 's/encode_with_scale(source, out, 0);/& out.f16(18, 1);/'
+  expect_fault 'the encoder overruns its block of 18 bytes'
+  edit 's/encode_with_scale(source, out, 0);/& if (source.importance != nullptr) __builtin_trap();/'
+  expect_fault 'FAILED +quantize on cpu: the plugin crashed with signal .* in quantize'
+  edit '' 's/operation: prepare,.*/&\n  - {operation: qgemm_int, devices: [cpu]}/'
+  expect_fault 'the manifest lists the cpu kernel .* of qgemm_int for mine, which the library lacks'
+  edit '' 's/operation: prepare,.*/&\n  - {operation: levitate, devices: [cpu]}/'
+  expect_fault 'FAILED +the manifest: .*levitate'
+
+  edit '/static void encode/,/^  }/d' '/operation: quantize,/d'
+  expect 0 '' compile
+  expect 0 'passed +qgemm on cpu' quixi verify mine
+}
+
+case $case in
+  new-format)
+    quixi new-format mine project
+    lines=$(cat project/* | wc -l)
+    expect 0 '' test "$lines" -lt 100
+    configure "$CUDA"
+    expect 0 '' compile
+    use_format mine
+    sed -i '/using Codes/d' project/mine.hpp
+    expect 0 '^1$' grep -c 'error' <(compile || true)
+    ;;
+  faults)
+    quixi new-format mine project
+    find_faults
+    ;;
+  *)
+    cp -r "$source/hosttools/examples/formats/$case" project
+    configure "$CUDA"
+    expect 0 '' compile
+    if [[ $case == row_codebook ]]; then use_format "$case" --scales codebook.f16; else use_format "$case"; fi
+    ;;
+esac
