@@ -10,14 +10,16 @@ status_values:
 formats:
   gguf:
     status: partial
-    notes: q4_0, q4_K, q6_K, q8_0.
+    notes: iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
   mx:
-    status: planned
+    status: partial
+    notes: mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8.
   fp8:
     status: partial
-    notes: fp8_raw.
+    notes: e5m2, fp8_block, fp8_e4m3, fp8_raw.
   fp4:
-    status: planned
+    status: partial
+    notes: fp4_e2m1, nvfp4.
   bitnet:
     status: implemented
     block_size: 32
@@ -35,6 +37,7 @@ formats:
       - qgemm_multi
       - qgemm_select
       - quantize
+      - quantized_embedding
       - unprepare
     notes: Ternary weights with one scale for every 32.
   integer:
@@ -44,6 +47,82 @@ formats:
     status: planned
   turboquant:
     status: planned
+  e5m2:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 8-bit E5M2 floats with a scale for every 32.
+  fp4_e2m1:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 4-bit floats with a scale for every 32.
+  fp8_block:
+    status: implemented
+    block_size: 128
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 8-bit floats with one scale for each tile of 128 x 128, repeated in every block.
+  fp8_e4m3:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 8-bit E4M3 floats with a scale for every 32.
   fp8_raw:
     status: implemented
     block_size: 128
@@ -60,6 +139,7 @@ formats:
       - qgemm_multi
       - qgemm_select
       - quantize
+      - quantized_embedding
       - unprepare
     notes: 8-bit floats with one scale for each tile of 128 x 128.
   hqq:
@@ -78,8 +158,180 @@ formats:
       - qgemm_multi
       - qgemm_select
       - quantize
+      - quantized_embedding
       - unprepare
     notes: 4-bit integers with a scale and a zero point for every 64.
+  iq1_m:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: A lattice of 2048 rows of 8 ternary weights, with a shift for every 8 and a 3-bit scale for every 16.
+  iq1_s:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: A lattice of 2048 rows of 8 ternary weights, with a 3-bit scale and a shift for every 32.
+  iq2_s:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: A lattice of 1024 rows of 8 weights, with signs and a 4-bit scale for every 16.
+  iq2_xs:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: A lattice of 512 rows of 8 weights, with signs and a 4-bit scale for every 16.
+  iq2_xxs:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: A lattice of 256 rows of 8 weights, with signs and a 4-bit scale for every 32.
+  iq3_s:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: A lattice of 512 rows of 4 weights, with signs and a 4-bit scale for every 32.
+  iq3_xxs:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: A lattice of 256 rows of 4 weights, with signs and a 4-bit scale for every 32.
+  iq4_nl:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 4-bit codes of a non-linear table, with a scale for every 32.
+  iq4_xs:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 4-bit codes of a non-linear table, with a 6-bit scale for every 32.
   kU4:
     status: implemented
     block_size: 128
@@ -96,6 +348,7 @@ formats:
       - qgemm_multi
       - qgemm_select
       - quantize
+      - quantized_embedding
       - unprepare
     notes: 4-bit integers with a scale and a zero point for every 128.
   kU4B8:
@@ -114,8 +367,199 @@ formats:
       - qgemm_multi
       - qgemm_select
       - quantize
+      - quantized_embedding
       - unprepare
     notes: 4-bit integers with one scale for every 128.
+  mxfp4:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 4-bit E2M1 floats with a power of two for every 32.
+  mxfp6_e2m3:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 6-bit E2M3 floats with a power of two for every 32.
+  mxfp6_e3m2:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 6-bit E3M2 floats with a power of two for every 32.
+  mxfp8:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 8-bit E4M3 floats with a power of two for every 32.
+  nvfp4:
+    status: implemented
+    block_size: 16
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 4-bit floats with an 8-bit float scale for every 16.
+  nvfp4_gguf:
+    status: implemented
+    block_size: 64
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 4-bit floats with an 8-bit float scale for every 16, in ggml's blocks of 64.
+  q1_0:
+    status: implemented
+    block_size: 128
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 1-bit signs with a scale for every 128.
+  q2_0:
+    status: implemented
+    block_size: 64
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 2-bit integers with a scale for every 64.
+  q2_K:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 2-bit integers with a 4-bit scale and minimum for every 16.
+  q3_K:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 3-bit integers with a 6-bit scale for every 16.
   q4_0:
     status: implemented
     block_size: 32
@@ -132,8 +576,28 @@ formats:
       - qgemm_multi
       - qgemm_select
       - quantize
+      - quantized_embedding
       - unprepare
     notes: 4-bit integers with one scale for every 32.
+  q4_1:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 4-bit integers with a scale and an offset for every 32.
   q4_K:
     status: implemented
     block_size: 256
@@ -150,8 +614,66 @@ formats:
       - qgemm_multi
       - qgemm_select
       - quantize
+      - quantized_embedding
       - unprepare
     notes: 4-bit integers with a 6-bit scale and minimum for every 32.
+  q5_0:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 5-bit integers with a scale for every 32.
+  q5_1:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 5-bit integers with a scale and an offset for every 32.
+  q5_K:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 5-bit integers with a 6-bit scale and minimum for every 32.
   q6_K:
     status: implemented
     block_size: 256
@@ -168,6 +690,7 @@ formats:
       - qgemm_multi
       - qgemm_select
       - quantize
+      - quantized_embedding
       - unprepare
     notes: 6-bit integers with an 8-bit scale for every 16.
   q8_0:
@@ -186,5 +709,44 @@ formats:
       - qgemm_multi
       - qgemm_select
       - quantize
+      - quantized_embedding
       - unprepare
     notes: 8-bit integers with one scale for every 32.
+  tq1_0:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: Ternary weights, five in a byte, with a scale for every 256.
+  tq2_0:
+    status: implemented
+    block_size: 256
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: Ternary weights in 2 bits, with a scale for every 256.

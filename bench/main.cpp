@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <thread>
 
 namespace qc::bench {
 namespace {
@@ -17,6 +18,11 @@ namespace fs = std::filesystem;
 
 // Small, so that the GPU keeps up with the host.
 constexpr host::WeightShape overhead_shape{256, 1024};
+
+// Large products reach the power limit, and the clock takes about 100 ms to recover. Without a rest, the
+// next shape's small products would be up to 15% slower.
+constexpr int64_t least_hot_tokens = 256;
+constexpr std::chrono::milliseconds rest{100};
 
 std::string utc(std::time_t time, const char* pattern) {
   std::tm fields{};
@@ -73,11 +79,10 @@ std::vector<std::string> chosen_formats(const Registry& registry, const Options&
 }
 
 void run_format(Context& context, const std::string& format) {
-  static const std::map<std::string, void (*)(Context&, Subject&)> by_shape{{"qgemm", bench_qgemm},
-                                                                            {"dequantize", bench_dequantize},
-                                                                            {"quantize", bench_quantize}, {"quantized_embedding", bench_embedding},
-                                                                            {"prepare", bench_prepare},
-                                                                            {"unprepare", bench_unprepare}};
+  static const std::map<std::string, void (*)(Context&, Subject&)> by_shape{
+      {"qgemm", bench_qgemm},       {"dequantize", bench_dequantize},
+      {"quantize", bench_quantize}, {"quantized_embedding", bench_embedding},
+      {"prepare", bench_prepare},   {"unprepare", bench_unprepare}};
   const Options& options = context.options;
   for (const host::WeightShape shape :
        context.device.type == QC_CPU ? options.cpu_shapes : options.gpu_shapes) {
@@ -85,6 +90,8 @@ void run_format(Context& context, const std::string& format) {
     for (const std::string& operation : options.operations) {
       if (by_shape.contains(operation)) by_shape.at(operation)(context, subject);
     }
+    if (context.device.type == QC_CUDA && std::ranges::max(options.tokens) >= least_hot_tokens)
+      std::this_thread::sleep_for(rest);
   }
   for (const std::string& operation : options.operations) bench_fusion(context, format, operation);
   if (std::find(options.operations.begin(), options.operations.end(), "overhead") !=

@@ -101,13 +101,15 @@ TEST_CASE("weights that are ternary already are kept exactly") {
   for (float& value : values) value = static_cast<float>(random.below(3) - 1) * 0.375F;
   for (const char* name : {"bitnet", "q2_0", "tq1_0", "tq2_0"}) {
     for (const bool search : {false, true})
-      CHECK_MESSAGE(round_trip(cpu, host::format_info(registry(), name), values, {2, 512}, search) == values, name);
+      CHECK_MESSAGE(round_trip(cpu, host::format_info(registry(), name), values, {2, 512}, search) == values,
+                    name);
   }
 }
 
 ON_BOTH_DEVICES("an MX scale is the least power of two that clips nothing") {
   const host::FormatInfo format = host::format_info(registry(), "mxfp4");
-  for (const auto& [largest, code] : {std::pair{6.0F, 127}, {6.01F, 128}, {3.01F, 127}, {3.0F, 126}, {0.0F, 0}, {3e38F, 252}}) {
+  for (const auto& [largest, code] :
+       {std::pair{6.0F, 127}, {6.01F, 128}, {3.01F, 127}, {3.0F, 126}, {0.0F, 0}, {3e38F, 252}}) {
     std::vector<float> values(32);
     values[7] = -largest;
     CHECK(host::read_bytes(encode_on(device, format, values, {1, 32}, false).buffer()).at(0) == code);
@@ -121,10 +123,12 @@ ON_BOTH_DEVICES("with a tensor scale, nvfp4 is as good on small weights as on la
   const auto dense = host::make_tensor(registry(), values, QC_F32, {2, shape.rows, shape.cols}, device);
   for (const char* format : {"nvfp4", "nvfp4_gguf"}) {
     host::OwnedWeights packed(registry(), format, shape, device);
-    packed.set_planes({{"tensor_scale", host::OwnedTensor(registry(), registry().plane_shape(packed.view(), "tensor_scale"))}});
+    packed.set_planes({{"tensor_scale", host::OwnedTensor(registry(), registry().plane_shape(
+                                                                          packed.view(), "tensor_scale"))}});
     registry().call("quantize", {{"dense", dense.view()}, {"w", packed.view()}});
     const std::vector<double> exact(values.begin(), values.end());
-    CHECK(host::row_error(host::dequantize(registry(), packed.view()).read(), exact, shape.cols).relative < 0.105);
+    CHECK(host::row_error(host::dequantize(registry(), packed.view()).read(), exact, shape.rows * shape.cols)
+              .relative < 0.1);
   }
 }
 

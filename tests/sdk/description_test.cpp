@@ -28,12 +28,14 @@ constexpr float eight_values[] = {-5, -3, -1, 0, 0.5F, 2, 4, 9};
 
 // Its side bytes lie on both sides of the codes, whose pairs cross words.
 struct ThreeBitTable : Sizes<16, 9, 16, BitStream<1, 3>, Table<eight_values>> {
-  static ScaleOffset group(const Block& block, int /*index*/) { return {static_cast<float>(block.i8(0)), block.f16(7)}; }
+  static ScaleOffset group(const Block& block, int /*index*/) {
+    return {static_cast<float>(block.i8(0)), block.f16(7)};
+  }
 };
 
-struct BlockCodebook : Sizes<128, 80, 128, Striped<16, 4, 8>, Codebook> {
+struct RowTables : Sizes<128, 64, 128, Striped<0, 4, 2>, Codebook> {
   static Scale group(const Block& /*block*/, int /*index*/) { return {1}; }
-  static float entry(const Block& block, int code) { return static_cast<float>(block.i8(code)); }
+  static float entry(const Place& place, int code) { return static_cast<float>(place.row * 16 + code); }
 };
 
 constexpr float four_levels[] = {1, 2, 5, 7};
@@ -53,7 +55,8 @@ struct TallBlocks {
   static constexpr int block_length = 16;
   static constexpr int block_bytes = 21;
   static void decode(const Block& block, float* weights) {
-    for (int i = 0; i < 64; ++i) weights[i] = static_cast<float>(block.i8(i / 16) * block.i8(4 + i % 16) + block.i8(20));
+    for (int i = 0; i < 64; ++i)
+      weights[i] = static_cast<float>(block.i8(i / 16) * block.i8(4 + i % 16) + block.i8(20));
   }
 };
 
@@ -66,7 +69,12 @@ struct BothLayouts {
   BothLayouts(std::vector<uint8_t> bytes, int64_t cols) : canonical(std::move(bytes)) {
     const Geometry geometry = Layout<F>::geometry();
     const WeightsInfo shape{
-        std::ssize(canonical) / geometry.block_offset(geometry.block_rows, 0, cols) * geometry.block_rows, cols, {}, {}, 0, 0};
+        std::ssize(canonical) / geometry.block_offset(geometry.block_rows, 0, cols) * geometry.block_rows,
+        cols,
+        {},
+        {},
+        0,
+        0};
     prepared.assign(geometry.prepared_bytes(shape.rows, cols), 0xEE);
     job = {{shape, canonical.data(), 1, 0, false}, {shape, prepared.data(), 1, 0, true}, 0};
     for (int64_t tile = 0; tile < job.tiles_down() * geometry.units(cols); ++tile) {
@@ -85,9 +93,8 @@ struct BothLayouts {
   }
 };
 
-
-
-TEST_CASE_TEMPLATE("any bytes decode alike in both layouts, and come back unchanged", F, SevenBits, ThreeBitTable, BlockCodebook, ShortLattice, TallBlocks) {
+TEST_CASE_TEMPLATE("any bytes decode alike in both layouts, and come back unchanged", F, SevenBits,
+                   ThreeBitTable, RowTables, ShortLattice, TallBlocks) {
   static_assert(first_mistake<F>() == Mistake::none);
   std::mt19937 random(3);
   for (int round = 0; round < 10; ++round) {

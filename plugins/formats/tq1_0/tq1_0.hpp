@@ -20,6 +20,18 @@ struct Trits {
     byte = least_byte((byte * 243U >> 8) + digit * power_of_three(4 - digit_of(i)));
   }
 
+  // Every four from a multiple of four are the same digit of neighbouring bytes.
+  template <int Count>
+  QC_HD static void get_run(const uint8_t* block, uint32_t first, uint32_t (&digits)[Count]) {
+    QC_UNROLL
+    for (int four = 0; four < Count; four += 4) {
+      const uint8_t* bytes = block + byte_of(first + four);
+      const uint32_t power = power_of_three(digit_of(first + four));
+      QC_UNROLL
+      for (int i = 0; i < 4; ++i) digits[four + i] = (bytes[i] * power & 255) * 3 >> 8;
+    }
+  }
+
   // Of those whose five digits make this number.
   QC_HD static uint8_t least_byte(uint32_t number) {
     return static_cast<uint8_t>((number * 256 + 242) / 243);

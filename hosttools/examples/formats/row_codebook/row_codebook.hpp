@@ -15,8 +15,8 @@ struct RowCodebook {
 
   QC_HD static Scale group(const Block& block, int /*index*/) { return {block.f16(0)}; }
 
-  QC_HD static float entry(const Block& block, int code) {
-    return f16_to_float(static_cast<const uint16_t*>(block.plane(0).data)[16 * block.row + code]);
+  QC_HD static float entry(const Place& place, int code) {
+    return f16_to_float(static_cast<const uint16_t*>(place.plane(0).data)[16 * place.row + code]);
   }
 
   // A row's blocks share its codebook, so the encoder takes a row at a time.
@@ -58,7 +58,8 @@ struct RowCodebook {
       for (int i = 0; i < block_length; ++i) {
         const float value = values[i] * inverse_or_zero(scale);
         int best = 0;
-        for (int code = 1; code < 16; ++code) best = fabsf(value - book[code]) < fabsf(value - book[best]) ? code : best;
+        for (int code = 1; code < 16; ++code)
+          best = fabsf(value - book[code]) < fabsf(value - book[best]) ? code : best;
         body(first + i, scale, value, best);
       }
     }

@@ -6,15 +6,18 @@
 
 namespace qc::sdk::detail {
 
-template <class T>
-const void* find_stream_kernel(int tokens) {
-  using F = QcPluginFormat;
-  if (tokens == 1) return address_of(stream_gemm<F, T, 1>);
-  return address_of(tokens <= 8 ? stream_gemm<F, T, 8> : stream_gemm<F, T, 16>);
+template <class F, class T>
+const void* find_stream_kernel(const StreamConfig& config) {
+  if constexpr (decoder_bytes_of<F>().roomy_table > 0) {
+    if (config.roomy_table) return address_of(stream_gemm<F, T, 1, roomy_table_budget>);
+  }
+  if (config.tokens == 1) return address_of(stream_gemm<F, T, 1>);
+  return address_of(config.tokens <= 8 ? stream_gemm<F, T, 8> : stream_gemm<F, T, 16>);
 }
 
-const void* stream_kernel(qc_dtype dtype, int tokens) {
-  return dtype == QC_BF16 ? find_stream_kernel<BF16>(tokens) : find_stream_kernel<F16>(tokens);
+const void* stream_kernel(qc_dtype dtype, const StreamConfig& config) {
+  using F = QcPluginFormat;
+  return dtype == QC_BF16 ? find_stream_kernel<F, BF16>(config) : find_stream_kernel<F, F16>(config);
 }
 
 }  // namespace qc::sdk::detail

@@ -78,11 +78,16 @@ struct Quantize : EncodingArguments {
     const Encoding encoding = job(call);
     const PackedWeights& w = encoding.packed;
     if (format.largest_unscaled != 0 && w.info.tensor_scale != 0) set_tensor_scales(encoding);
-    std::atomic<bool> failed = false;
+    std::atomic<Encoded> worst = Encoded::whole;
     for_each_block_row(w, [&](int64_t expert, int64_t row) {
-      if (!failed.load(std::memory_order_relaxed) && !format.encode_row(encoding, expert, row)) failed = true;
+      if (worst.load(std::memory_order_relaxed) != Encoded::whole) return;
+      if (const Encoded outcome = format.encode_row(encoding, expert, row); outcome != Encoded::whole)
+        worst = outcome;
     });
-    if (failed) fail_on_data(call, QC_FAULT_VALUE, first_fault(encoding));
+    if (worst == Encoded::invalid_input) fail_on_data(call, QC_FAULT_VALUE, first_fault(encoding));
+    if (worst == Encoded::overrun)
+      throw Error(QC_RUNTIME_ERROR, "the encoder overruns its block of " +
+                                        std::to_string(format.geometry.block_bytes) + " bytes");
     if (format.encode_region != nullptr) {
       for_each_row(w.experts, format.regions(w.info.rows, w.info.cols),
                    [&](int64_t expert, int64_t region) { format.encode_region(encoding, expert, region); });

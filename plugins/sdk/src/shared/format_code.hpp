@@ -19,8 +19,8 @@ struct FormatCode {
   void (*prepare_tile)(const Rearranging& job, int64_t expert, int64_t row, int64_t column);
   void (*unprepare_row)(const Rearranging& job, int64_t expert, int64_t row);
 
-  // Null without an encoder. Returns false when the row or the importance is not finite.
-  bool (*encode_row)(const Encoding& job, int64_t expert, int64_t row);
+  // Null without an encoder.
+  Encoded (*encode_row)(const Encoding& job, int64_t expert, int64_t row);
   float largest_unscaled;  // 0 unless the encoder sets the tensor scale
   // Null unless the encoder works on regions.
   int64_t (*regions)(int64_t rows, int64_t cols);

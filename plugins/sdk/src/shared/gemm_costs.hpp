@@ -1,5 +1,5 @@
 // Each main loop lists the launch shapes that fit the GPU, and estimates each one's time in SM cycles. The
-// constants were fitted to timings of all listed shapes on an H200; only their proportions matter.
+// constants were fitted to timings of the listed shapes on Hopper GPUs; only their proportions matter.
 #pragma once
 
 #include <functional>

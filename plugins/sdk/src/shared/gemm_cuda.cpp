@@ -46,7 +46,7 @@ class CudaGemm : public GemmKernel {
     if (choice.variant == Variant::tile_sm90) return hopper_kernel(operands, choice.hopper.shape);
 #endif
     if (choice.variant == Variant::tile_sm80) return ampere_kernel(operands, choice.ampere.tokens);
-    return stream_kernel(operands, choice.stream.tokens);
+    return stream_kernel(operands, choice.stream);
   }
 
   // Choosing takes too long for a run, so every size up to the bound is settled here.

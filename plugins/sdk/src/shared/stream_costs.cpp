@@ -3,8 +3,9 @@
 namespace qc::sdk::detail {
 namespace {
 
-bool takes_half_an_sm(const StreamConfig& config, const Target& target) {
-  return 2 * config.threads() <= 32 * StreamConfig::max_warps &&
+// A block that takes half an SM can start beside the launch before it.
+bool starts_early(const StreamConfig& config, const Target& target, int resident) {
+  return config.bulk_copies && resident == 1 && 2 * config.threads() <= 32 * StreamConfig::max_warps &&
          config.shared_bytes() <= shared_budget(target, 2);
 }
 
@@ -19,21 +20,27 @@ double estimate(const GemmRequest& request, const Target& target, const StreamCo
   const double evenness = static_cast<double>(ceil_div<int64_t>(panels * resident, config.teams)) /
                           static_cast<double>(ceil_div<int64_t>(panels, config.teams) * resident);
 
-  const double per_slab = 262 + (has_sub_scales(geometry) ? 85 : 0) + (config.tokens > 8 ? 107 : 0) -
-                          (config.tokens == 1 ? 60 : 0);
-  const double issuing = (ceil_div(config.consumer_warps() * resident, 4) * evenness + 1.25) * per_slab;
+  // A pass may have fewer panels than warps.
+  const double busy =
+      static_cast<double>(ceil_div<int64_t>(panels, config.teams)) / (passes * config.panel_warps);
+  const bool table_conflicts = geometry.decoder.roomy_table > 0 && !config.roomy_table;
+
+  const double per_slab = 201 + (has_sub_scales(geometry) ? 14 : 0) + (table_conflicts ? 79 : 0) +
+                          (config.tokens > 1 ? 136 : 0) + (config.tokens > 8 ? 99 : 0);
+  const double issuing = (ceil_div(config.consumer_warps() * resident, 4) * evenness + 0.8) * per_slab;
+  const double bytes = config.tokens * config.x_stride / 280.0 + config.x_offset * evenness * busy / 17.9;
   const double moving =
-      resident * (config.tokens * config.x_stride / 50.0 + config.x_offset * evenness / 22.0);
-  const double latency = 1575.0 / (config.stages - 1);
+      resident * (bytes * (1 + 0.047 * config.split_bits) + (config.bulk_copies ? 15.1 * config.tokens : 0));
+  const double latency = 597.0 / (config.stages - 1);
   const double copying =
       config.bulk_copies
           ? 0
-          : larger(config.x_offset / 14.0, 22.0 * config.tokens * config.slab_warps / config.token_warps);
-  const double per_stage = overlapped(issuing, moving, latency, copying);
+          : larger(config.x_offset / 67.0, 14.5 * config.tokens * config.slab_warps / config.token_warps);
+  const double per_pass = ceil_div(slabs, config.slab_warps) * overlapped(issuing, moving, latency, copying) +
+                          635 + 28.0 * config.tokens * config.slab_warps;
 
-  const bool overlaps_next_launch = config.bulk_copies && resident == 1 && takes_half_an_sm(config, target);
-  return passes * (ceil_div(slabs, config.slab_warps) * per_stage + 138) + 3988 + 210 * config.split_bits +
-         (overlaps_next_launch ? 0 : 3028);
+  const double starting = starts_early(config, target, resident) ? 0 : resident == 2 ? 190 : 1810;
+  return passes * per_pass + 1760 + 199 * config.split_bits + starting;
 }
 
 // Completes a config whose teams and panel warps are set.
@@ -51,6 +58,8 @@ void list_depths(const GemmRequest& request, const Target& target, StreamConfig 
       config.stages = smaller((shared_budget(target, sharers) - config.stages_offset) / config.stage_bytes,
                               StreamConfig::max_stages);
       if (config.stages < 2) continue;
+      config.prefetch_bytes =
+          starts_early(config, target, resident) ? round_up((48 << 10) / config.panel_warps, 16) : 0;
       offer(config, estimate(request, target, config, resident));
       if (config.stages >= 4) break;
     }
@@ -74,8 +83,12 @@ void list_stream_configs(const GemmRequest& request, const Target& target, bool 
       if (resident == 2 && tiles * request.panels() < config.teams) continue;
       for (config.panel_warps = granule; config.panel_warps <= smaller<int64_t>(share, 8);
            config.panel_warps += granule) {
-        if (config.splits() == 1 || config.panel_warps == share)
-          list_depths(request, target, config, resident, offer);
+        if (config.splits() > 1 && config.panel_warps != share) continue;
+        list_depths(request, target, config, resident, offer);
+        if (config.tokens > 1 || request.geometry.decoder.roomy_table == 0) continue;
+        StreamConfig roomy = config;
+        roomy.roomy_table = true;
+        list_depths(request, target, roomy, resident, offer);
       }
     }
   }

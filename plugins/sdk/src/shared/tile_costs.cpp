@@ -15,17 +15,17 @@ double estimate_ampere(const GemmRequest& request, const Target& target, const A
       smaller(AmpereConfig::blocks_per_multiprocessor(config.tokens),
               target.shared_bytes_per_multiprocessor / (config.shared_bytes(request.geometry) + 1024));
   const double slabs = ceil_div(ceil_div(request.cols, slab_length), config.splits);
-  const double per_slab = 330 + (has_sub_scales(request.geometry) ? 110 : 0) + 14.0 * config.tokens;
-  const double latency = 1200.0 / (config.stages - 1);
+  const double per_slab = 214 + (has_sub_scales(request.geometry) ? 207 : 0) + 8.3 * config.tokens;
+  const double latency = 2710.0 / (config.stages - 1);
   // Each scheduler has one warp of each block, and a lone warp cannot keep it busy.
   const auto wave = [&](int64_t blocks) {
     return blocks == 0 ? 0
-                       : slabs * overlapped((static_cast<double>(blocks) + 0.4) * per_slab, latency) + 2500 +
-                             20.0 * config.tokens;
+                       : slabs * overlapped((static_cast<double>(blocks) + 1.1) * per_slab, latency) + 875 +
+                             56.0 * config.tokens;
   };
   const double adding = config.splits == 1 ? 0
-                                           : 4000 + 8.0 * config.splits * request.tokens * request.rows /
-                                                        (20.0 * target.multiprocessors);
+                                           : 9100 + (0.78 + 0.14 * config.splits) * request.tokens *
+                                                        request.rows / target.multiprocessors;
   const int64_t full_waves = per_sm / room;
   return static_cast<double>(full_waves) * wave(room) + wave(per_sm % room) + adding;
 }

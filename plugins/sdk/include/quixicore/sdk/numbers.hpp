@@ -106,9 +106,10 @@ QC_HD float f16_to_float(uint16_t half) {
 
 QC_HD uint16_t float_to_f16(float value) {
 #ifdef __CUDA_ARCH__
-  uint16_t half;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-  return half;
+  // As a pair, because ptxas 13.0 compiles a store of a lone f16's low byte as a conversion of its value.
+  uint32_t pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %1;" : "=r"(pair) : "f"(value));
+  return static_cast<uint16_t>(pair);
 #else
   const uint32_t magnitude = float_bits(value) & 0x7FFFFFFFU;
   if (magnitude > 0x7F800000U) return 0x7FFF;

@@ -83,6 +83,11 @@ QC_DEVICE void copy_bulk(uint32_t to, const void* from, uint32_t bytes, Barrier 
       : "memory");
 }
 
+// The same bytes go to L2 only.
+QC_DEVICE void prefetch_bulk(const void* from, uint32_t bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
+}
+
 // A box of a two-dimensional tensor; what lies outside the tensor arrives as zeros.
 QC_DEVICE void copy_box(uint32_t to, const TensorMap& map, int column, int row, Barrier done) {
   asm volatile(

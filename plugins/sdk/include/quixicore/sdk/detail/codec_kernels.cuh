@@ -31,7 +31,8 @@ template <class F>
 __global__ void __launch_bounds__(encode_threads)
     encode_blocks(const __grid_constant__ Encoding job, uint32_t* status) {
   for_each_block<F>(job.packed, [&](int64_t expert, int64_t row, int64_t column) {
-    if (!encode_block<F>(job, expert, row, column) && status != nullptr) atomicOr(status, QC_FAULT_VALUE);
+    if (encode_block<F>(job, expert, row, column) != Encoded::whole && status != nullptr)
+      atomicOr(status, QC_FAULT_VALUE);
   });
 }
 

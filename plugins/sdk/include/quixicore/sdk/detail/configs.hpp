@@ -38,6 +38,8 @@ struct StreamConfig {
   int token_warps;  // producer warps that copy activations
   int stages;
   bool bulk_copies;  // by the copy engine, not by cp.async
+  bool roomy_table;
+  int prefetch_bytes;  // of each panel of the first pass, which go to L2 once the ring is full
 
   // Set by lay_out().
   int panel_bytes;  // one panel's weights in a stage
@@ -61,8 +63,8 @@ struct StreamConfig {
     stage_bytes = round_up(larger(x_offset + tokens * x_stride, sums_bytes), 128);
     inbox_quads = split_bits > 0 ? ceil_div(tokens, splits()) * panel_warps * (panel_rows / 4) : 0;
     decoders_offset = barrier_bytes + splits() * inbox_quads * 16;
-    stages_offset =
-        decoders_offset + geometry.decoder.table + 2 * consumer_warps() * geometry.decoder.per_tile;
+    stages_offset = decoders_offset + (roomy_table ? geometry.decoder.roomy_table : geometry.decoder.table) +
+                    2 * consumer_warps() * geometry.decoder.per_tile;
   }
 };
 

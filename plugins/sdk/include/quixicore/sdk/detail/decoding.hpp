@@ -25,9 +25,11 @@ struct TableShape {
   [[nodiscard]] QC_HD constexpr int bytes() const { return entries * stride(); }
 };
 
-// What a table may take. The Ampere tile kernel needs most of its 99 KiB for activations.
+// What a table may take. The Ampere tile kernel needs most of its 99 KiB for activations, and the streaming
+// kernel, when it has one token and a whole SM, needs little.
 inline constexpr int table_budget = 64 << 10;
 inline constexpr int ampere_table_budget = 32 << 10;
+inline constexpr int roomy_table_budget = 128 << 10;
 
 // A slab of 16-bit weights, with rows spaced so that ldmatrix meets no bank conflict.
 inline constexpr int scratch_row_bytes = 2 * slab_length + 16;
@@ -67,12 +69,16 @@ QC_HD constexpr TableShape table_shape_of(int budget) {
 struct DecoderBytes {
   int table;
   int ampere_table;
-  int per_tile;  // for each tile that a warp is decoding
+  int roomy_table;  // 0 unless the room gives every lane a copy of its own
+  int per_tile;     // for each tile that a warp is decoding
 };
 
 template <class F>
 QC_HD constexpr DecoderBytes decoder_bytes_of() {
-  return {table_shape_of<F>(table_budget).bytes(), table_shape_of<F>(ampere_table_budget).bytes(),
+  constexpr int bytes = table_shape_of<F>(table_budget).bytes();
+  constexpr TableShape roomy = table_shape_of<F>(roomy_table_budget);
+  return {bytes, table_shape_of<F>(ampere_table_budget).bytes(),
+          roomy.stride() == 128 && roomy.bytes() > bytes ? roomy.bytes() : 0,
           DecodesWholeBlocks<F> ? scratch_tile_bytes : 0};
 }
 

@@ -38,10 +38,13 @@ QC_HD void remove_outer_scales(const Place& place, float* values) {
   }
 }
 
-// Returns false, writing nothing, when the block's input is not finite.
+enum class Encoded { whole, invalid_input, overrun };
+
+// Writes nothing unless the block is whole.
 template <class F>
-QC_HD bool encode_block(const Encoding& job, int64_t expert, int64_t row, int64_t column) {
+QC_HD Encoded encode_block(const Encoding& job, int64_t expert, int64_t row, int64_t column) {
   constexpr int length = F::block_length;
+  constexpr int guard_bytes = 32;
   float values[block_rows_of<F> * length];
   for (int down = 0; down < block_rows_of<F>; ++down) {
     const void* from = job.dense.row(expert, row + down);
@@ -60,17 +63,20 @@ QC_HD bool encode_block(const Encoding& job, int64_t expert, int64_t row, int64_
     QC_ROLLED
     for (int i = 0; i < length; ++i) faults += is_valid_importance(importance[i]) ? 0 : 1;
   }
-  if (faults != 0) return false;
+  if (faults != 0) return Encoded::invalid_input;
 
   const PackedWeights& w = job.packed;
   const Place place{&w.info, expert, row, column};
   if constexpr (HasPlanes<F>) remove_outer_scales<F>(place, values);
-  uint8_t bytes[F::block_bytes] = {};
+  uint8_t bytes[F::block_bytes + guard_bytes] = {};
   if constexpr (EncodesBlocks<F>)
     F::encode(Source{place, values, importance, job.search, job.dense.matrix(expert)}, BlockWriter<F>{bytes});
+  uint8_t stray = 0;
+  for (int i = F::block_bytes; i < F::block_bytes + guard_bytes; ++i) stray |= bytes[i];
+  if (stray != 0) return Encoded::overrun;
   memcpy(w.data + expert * w.expert_bytes + Layout<F>::geometry().block_offset(row, column, w.info.cols),
-         bytes, sizeof bytes);
-  return true;
+         bytes, F::block_bytes);
+  return Encoded::whole;
 }
 
 // Runs after encode_block has checked and cleared every block.

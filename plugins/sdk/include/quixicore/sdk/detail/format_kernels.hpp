@@ -34,7 +34,7 @@ inline constexpr HopperShape hopper_shapes[] = {{32, 1, 640},  {64, 1, 640},  {6
 inline constexpr int hopper_shape_count = sizeof hopper_shapes / sizeof hopper_shapes[0];
 
 CodecKernels codec_kernels();
-const void* stream_kernel(qc_dtype dtype, int tokens);
+const void* stream_kernel(qc_dtype dtype, const StreamConfig& config);
 const void* ampere_kernel(qc_dtype dtype, int tokens);
 // Only in a build for sm_90a.
 const void* hopper_kernel(qc_dtype dtype, HopperShape shape);

@@ -95,11 +95,11 @@ struct Layout {
             {code_begin, codes_come_last ? 0 : code_bytes, alignment, kept_bytes}};
   }
 
-  QC_HD static uint32_t code(const uint8_t* tile, uint32_t row, uint32_t column) {
+  QC_HD static uint32_t code(const uint8_t* tile, TileRow row, uint32_t column) {
     return Packing::code(tile + column / slab_length * slab_bytes, row, column % slab_length);
   }
 
-  QC_HD static uint32_t signs(const uint8_t* tile, uint32_t row, uint32_t column) {
+  QC_HD static uint32_t signs(const uint8_t* tile, TileRow row, uint32_t column) {
     return Packing::signs(tile + column / slab_length * slab_bytes, row, column % slab_length);
   }
 };

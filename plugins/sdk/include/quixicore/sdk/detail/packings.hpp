@@ -15,6 +15,17 @@ inline constexpr int pairs_per_lane = 32;
 QC_HD constexpr int pair_row(int lane, int pair) { return lane / 4 + pair % 2 * 8; }
 QC_HD constexpr int pair_column(int lane, int pair) { return pair / 2 * 8 + lane % 4 * 2; }
 
+// A row of a tile, in the two parts that matter to a packing.
+struct TileRow {
+  uint32_t half;
+  uint32_t quad;  // the lanes that have it
+
+  QC_HD constexpr TileRow(uint32_t upper_or_lower, uint32_t within) : half(upper_or_lower), quad(within) {}
+  QC_HD constexpr TileRow(uint32_t row)
+      : half(row / 8), quad(row % 8) {}  // NOLINT(google-explicit-constructor)
+  [[nodiscard]] QC_HD constexpr uint32_t number() const { return 8 * half + quad; }
+};
+
 QC_HD uint32_t word_at(const uint8_t* bytes) { return *reinterpret_cast<const uint32_t*>(bytes); }
 
 // A lane's words hold its own pairs. For decoding by arithmetic, the first of each pair is in a bit stream
@@ -27,24 +38,41 @@ struct PairPacking {
 
   // A lane's words come in runs of four, so that a warp loads 512 contiguous bytes; odd widths end in a
   // run of two.
+  QC_HD static constexpr int run_bytes(int word) {
+    return Bits % 2 == 0 || word < words_per_lane - 2 ? 16 : 8;
+  }
   QC_HD static constexpr int word_offset(int lane, int word) {
-    const int run_bytes = word / 4 * 4 + 4 <= words_per_lane ? 16 : 8;
-    return word / 4 * 512 + lane * run_bytes + word % 4 * 4;
+    return (word >> 2) * 512 + lane * run_bytes(word) + (word & 3) * 4;
   }
 
-  QC_HD static uint32_t code(const uint8_t* slab, uint32_t row, uint32_t column) {
-    constexpr int width = Adjacent ? 32 : 16;
-    const auto lane = static_cast<int>(row % 8 * 4 + column % 8 / 2);
-    const uint32_t pair = column / 8 * 2 + row / 8;
-    const uint32_t first_bit = (Adjacent ? 2 * pair + column % 2 : pair) * Bits;
-    const auto part = [&](uint32_t word) {
-      const uint32_t whole = word_at(slab + word_offset(lane, static_cast<int>(word)));
-      return Adjacent ? whole : bit_field(whole, static_cast<int>(column % 2) * 16, 16);
-    };
+  // Up to 8, from a column that is a multiple of their count. They are the same pair of neighbouring lanes.
+  template <int Count>
+  QC_HD static void codes(const uint8_t* slab, TileRow row, uint32_t column, uint32_t (&out)[Count]) {
+    constexpr uint32_t width = Adjacent ? 32 : 16;
+    constexpr uint32_t length = Adjacent ? 2 * Bits : Bits;
+    const uint32_t first_bit = (column / 8 * 2 + row.half) * length;
     const uint32_t shift = first_bit % width;
-    uint32_t stream = part(first_bit / width) >> shift;
-    if (width % Bits != 0 && shift + Bits > width) stream |= part(first_bit / width + 1) << (width - shift);
-    return bit_field(stream, 0, Bits);
+    const uint32_t mask = Adjacent ? ~0U : (0xFFFFU >> shift) * 0x10001U;
+    const auto lane = static_cast<int>(row.quad * 4 + column % 8 / 2);
+    const auto word = static_cast<int>(first_bit / width);
+    const int next = smaller(word + 1, words_per_lane - 1);
+    QC_UNROLL
+    for (int i = 0; i < Count; i += 2) {
+      uint32_t pair = word_at(slab + word_offset(lane, word) + i / 2 * run_bytes(word)) >> shift;
+      if constexpr (width % length != 0) {
+        const uint32_t rest = word_at(slab + word_offset(lane, next) + i / 2 * run_bytes(next))
+                              << 1 << (width - 1 - shift);
+        pair = Adjacent ? pair | rest : (pair & mask) | (rest & ~mask);
+      }
+      out[i] = bit_field(pair, 0, Bits);
+      out[i + 1] = bit_field(pair, Adjacent ? Bits : 16, Bits);
+    }
+  }
+
+  QC_HD static uint32_t code(const uint8_t* slab, TileRow row, uint32_t column) {
+    uint32_t pair[2];
+    codes(slab, row, column & ~1U, pair);
+    return column % 2 == 0 ? pair[0] : pair[1];
   }
 
   // `from` has code(row, column).
@@ -100,9 +128,9 @@ struct LatticePacking {
     return Width == 8 ? slot * high_bits : slot % 4 * 8 + slot / 4;
   }
 
-  QC_HD static uint32_t code(const uint8_t* slab, uint32_t row, uint32_t column) {
-    const uint32_t reader = Width == 8 ? column / 8 % 2 * 16 + row : row % 8 * 2 + column / 4 % 2;
-    const uint32_t slot = Width == 8 ? column / 16 : column / 8 * 2 + row / 8;
+  QC_HD static uint32_t code(const uint8_t* slab, TileRow row, uint32_t column) {
+    const uint32_t reader = Width == 8 ? column / 8 % 2 * 16 + row.number() : row.quad * 2 + column / 4 % 2;
+    const uint32_t slot = Width == 8 ? column / 16 : column / 8 * 2 + row.half;
     const uint32_t low = slab[low_offset(reader, slot)];
     if constexpr (high_bits == 0) {
       return low;
@@ -113,11 +141,13 @@ struct LatticePacking {
   }
 
   // As the format stores them, for the octet that holds this column.
-  QC_HD static uint32_t signs(const uint8_t* slab, uint32_t row, uint32_t column) {
+  QC_HD static uint32_t signs(const uint8_t* slab, TileRow row, uint32_t column) {
     uint32_t bits = 0;
     QC_UNROLL
     for (int plane = 0; plane < SignBits; ++plane)
-      bits |= (word_at(slab + plane_offset(plane, row % 8)) >> (column / 8 * 2 + row / 8) & 1) << plane;
+      bits = 2 * bits + (word_at(slab + plane_offset(SignBits - 1 - plane, 0) + row.quad * 4) >>
+                             (column / 8 * 2 + row.half) &
+                         1);
     return SignBits == 7 ? (bits ^ bits << 1) & 0x7F : bits;
   }
 

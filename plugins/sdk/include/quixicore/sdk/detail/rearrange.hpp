@@ -110,7 +110,7 @@ QC_HD void unprepare_block(const Rearranging& job, int64_t expert, int64_t row, 
   uint8_t bytes[F::block_bytes] = {};
   if constexpr (!DecodesWholeBlocks<F>) restore_codes(from, bytes);
   for (int i = 0; i < L::kept_bytes; ++i)
-    bytes[L::canonical_offset(i)] = L::side(tile + L::side_offset, from.row, from.column)[i];
+    bytes[L::canonical_offset(i)] = L::side(tile + L::side_offset, from.row.number(), from.column)[i];
   memcpy(job.canonical.data + expert * job.canonical.expert_bytes +
              L::geometry().block_offset(row, column, cols),
          bytes, sizeof bytes);

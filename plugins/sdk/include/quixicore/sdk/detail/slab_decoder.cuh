@@ -10,7 +10,7 @@
 
 namespace qc::sdk::detail {
 
-template <class F, class T, int Budget>
+template <class F, class T, int Budget, bool AnyOrder>
 auto choose_decoder() {
   using enum Decoding;
   constexpr Decoding decoding = decoding_of<F>(Budget);
@@ -19,7 +19,7 @@ auto choose_decoder() {
   } else if constexpr (decoding == octet_lattice) {
     return std::type_identity<OctetDecoder<F, T, Budget>>{};
   } else if constexpr (decoding == digit_lattice) {
-    return std::type_identity<DigitDecoder<F, T>>{};
+    return std::type_identity<DigitDecoder<F, T, AnyOrder>>{};
   } else if constexpr (decoding == quad_lattice) {
     return std::type_identity<QuadDecoder<F, T, Budget>>{};
   } else if constexpr (decoding == pair_table) {
@@ -33,14 +33,14 @@ auto choose_decoder() {
   }
 }
 
-template <class F, class T, int Budget = table_budget>
-using DecoderOf = typename decltype(choose_decoder<F, T, Budget>())::type;
+template <class F, class T, int Budget = table_budget, bool AnyOrder = false>
+using DecoderOf = typename decltype(choose_decoder<F, T, Budget, AnyOrder>())::type;
 
 // By all the consumer threads, which come first in their block.
-template <class F, class T>
+template <class F, class T, int Budget = table_budget>
 QC_DEVICE void fill_decoder_table(uint8_t* table, int threads) {
   if constexpr (decoder_bytes_of<F>().table > 0) {
-    DecoderOf<F, T>::fill(table, threadIdx.x, threads);
+    DecoderOf<F, T, Budget>::fill(table, threadIdx.x, threads);
     sync_threads<3>(threads);
   }
 }
@@ -62,12 +62,15 @@ QC_DEVICE void with_constant_slab(int slab, Body body) {
   }
 }
 
-// By a warp. Scales that live in planes do not come through the ring, so each new cache line of them
-// would stall the main loop. Reading them all at once stalls once, before there is anything to do.
-template <class F>
-QC_DEVICE void warm_planes(const Problem& problem, Place corner, Share units) {
+// By a warp, before its first slab. Scales that live in planes do not come through the ring, so each new
+// cache line of them would stall the main loop. Reading them all at once stalls once, before there is
+// anything to do.
+template <class F, int Tiles = 2, class Decoder>
+QC_DEVICE void start_decoding(const Problem& problem, Decoder (&tiles)[2], Place corner, Share units) {
+  if (HasPlanes<F> && !problem.constant_weights) wait_for_previous_kernel();
+  QC_UNROLL
+  for (int i = 0; i < Tiles; ++i) tiles[i].start(corner.moved(i * tile_rows, 0));
   if constexpr (HasPlanes<F> && Layout<F>::side_bytes == 0) {
-    if (!problem.constant_weights) wait_for_previous_kernel();
     corner.row = smaller(corner.row, corner.rows() - 1);
     QC_ROLLED
     for (int first = units.begin; first < units.end; first += 128) {
@@ -97,9 +100,8 @@ QC_DEVICE float weight_of(const Group& group, float value) {
 }
 
 // A decoder's values with their groups applied.
-template <class F, class T, int Budget>
+template <class F, class T, class Decoder>
 class ScaledDecoder {
-  using Decoder = DecoderOf<F, T, Budget>;
   static constexpr bool has_offset = GroupOf<F>::has_offset;
   static constexpr int group_length = smaller(F::group_length, slab_length);
   static constexpr int groups = slab_length / group_length;
@@ -109,7 +111,11 @@ class ScaledDecoder {
                                     HasIntegers<F>&& F::Codes::bits > 1 && F::Codes::bits <= 4;
 
  public:
+  static constexpr bool deals_octets = Decoder::deals_octets;
+
   QC_DEVICE explicit ScaledDecoder(uint32_t memory) : decoder_(memory) {}
+
+  QC_DEVICE void start(const Place& corner) { decoder_.start(corner); }
 
   QC_DEVICE void load(const uint8_t* codes, const TileBlocks<F>& blocks) {
     // The four lanes of a quad need the same two rows, so they share out the groups.
@@ -122,8 +128,14 @@ class ScaledDecoder {
       const Factors own = factors(blocks, first + lane_index() % sharers);
       QC_UNROLL
       for (int i = 0; i < sharers; ++i) {
-        factors_[first + i] = {of_lane(own.scale, i), has_offset ? of_lane(own.offset, i) : 0,
-                               recentres ? of_lane(own.raise, i) : 0};
+        // A lane that has a whole octet needs only one of the two groups in a pair of steps.
+        const int from = deals_octets && group_length == 16 ? i / 2 * 2 + lane_index() / 2 % 2 : i;
+        if (deals_octets && group_length == 16 && i % 2 == 1) {
+          factors_[first + i] = factors_[first + i - 1];
+        } else {
+          factors_[first + i] = {of_lane(own.scale, from), has_offset ? of_lane(own.offset, from) : 0,
+                                 recentres ? of_lane(own.raise, from) : 0};
+        }
       }
     }
     decoder_.load(codes, blocks);
@@ -176,9 +188,8 @@ class ScaledDecoder {
 };
 
 // It has a decoder's load and decode, and gives finished weights.
-template <class F, class T, int Budget = table_budget>
-using SlabDecoder =
-    std::conditional_t<DecodesWholeBlocks<F>, WholeBlockDecoder<F, T>, ScaledDecoder<F, T, Budget>>;
+template <class F, class T, class Decoder = DecoderOf<F, T>>
+using SlabDecoder = std::conditional_t<DecodesWholeBlocks<F>, Decoder, ScaledDecoder<F, T, Decoder>>;
 
 // For a tile that lies in shared memory as it does in the prepared weights.
 template <class F, class Decoder>

@@ -18,11 +18,12 @@
 
 namespace qc::sdk::detail {
 
-template <class F, class T, int Tokens>
+template <class F, class T, int Tokens, int Budget>
 struct StreamWorker : StreamBlock {
   using L = Layout<F>;
-  using Product = std::conditional_t<Tokens == 1 && !DecodesWholeBlocks<F>, OneTokenProduct<F, T>,
-                                     FewTokensProduct<F, T, larger(Tokens, 8)>>;
+  using Decoder = DecoderOf<F, T, Budget, true>;
+  using Product = std::conditional_t<Tokens == 1 && !DecodesWholeBlocks<F>, OneTokenProduct<F, T, Decoder>,
+                                     FewTokensProduct<F, T, larger(Tokens, 8), Decoder>>;
   using StreamBlock::StreamBlock;
 
   // Where the blocks of a cluster send the sums of this block's tokens.
@@ -38,7 +39,7 @@ struct StreamWorker : StreamBlock {
     const TokenTurns turns{static_cast<int>(threadIdx.x) / (config.panel_warps * quads_per_panel),
                            4 * config.slab_warps};
     uint8_t* decoders = shared + config.decoders_offset;
-    fill_decoder_table<F, T>(decoders, 32 * config.consumer_warps());
+    fill_decoder_table<F, T, Budget>(decoders, 32 * config.consumer_warps());
     while (next_pass()) {
       open_inbox();
       QuadWriter writer(problem, tile, first_panel * quads_per_panel + quad);
@@ -67,7 +68,7 @@ struct StreamWorker : StreamBlock {
     const int stage_units = config.slab_warps / L::slabs_per_unit;
     const int weights_offset = panel * config.panel_bytes + slab / L::slabs_per_unit * L::unit_bytes;
     const Place corner = problem.corner(tile.expert, first_panel + panel);
-    warm_planes<F>(problem, corner, units);
+    start_decoding<F>(problem, product.tiles, corner, units);
     wait_for_previous_kernel();
     with_constant_slab<F>(slab, [&](int in_unit) {
       QC_ROLLED
@@ -127,11 +128,11 @@ struct StreamWorker : StreamBlock {
 };
 
 // The grid is (splits, teams). Tokens is 1, 8 or 16.
-template <class F, class T, int Tokens>
+template <class F, class T, int Tokens, int Budget = table_budget>
 __global__ void __launch_bounds__(32 * StreamConfig::max_warps, 1)
     stream_gemm(const __grid_constant__ Problem problem, const __grid_constant__ StreamConfig config) {
   let_next_kernel_start();
-  StreamWorker<F, T, Tokens> worker(problem, config, dynamic_shared());
+  StreamWorker<F, T, Tokens, Budget> worker(problem, config, dynamic_shared());
   const int warp = warp_index();
   const int consumers = config.consumer_warps();
   if (warp == 0) {

@@ -54,6 +54,7 @@ struct StreamBlock {
   QC_DEVICE void produce_weights() {
     if (!problem.constant_weights) wait_for_previous_kernel();
     const int stage_units = config.slab_warps / L::slabs_per_unit;
+    int ring_full_at = units.begin + config.stages * stage_units;
     while (next_pass()) {
       // Lane i follows panel i.
       const uint8_t* from =
@@ -61,9 +62,11 @@ struct StreamBlock {
           int64_t{units.begin} * L::unit_bytes;
       QC_ROLLED
       for (int unit = units.begin;; unit += stage_units, from += config.panel_bytes) {
+        if (unit == ring_full_at) prefetch_weights(from, int64_t{units.end - unit} * L::unit_bytes);
         copy_weights(from, clamped(units.end - unit, 0, stage_units) * L::unit_bytes);
         if (unit >= units.end) break;
       }
+      ring_full_at = -1;
     }
   }
 
@@ -87,6 +90,15 @@ struct StreamBlock {
   }
 
  private:
+  // A block that started early would otherwise leave memory idle while the last launch finishes its sums.
+  QC_DEVICE void prefetch_weights([[maybe_unused]] const uint8_t* own_panel,
+                                  [[maybe_unused]] int64_t left) const {
+#if __CUDA_ARCH__ >= 900
+    const auto bytes = static_cast<int>(smaller<int64_t>(left, config.prefetch_bytes));
+    if (lane_index() < panels && bytes > 0) prefetch_bulk(own_panel, bytes);
+    __syncwarp();
+#endif
+  }
   QC_DEVICE void copy_weights(const uint8_t* own_panel, int bytes) {
     ring.wait_empty();
     const uint32_t to = shared_address(stage());

@@ -13,16 +13,18 @@ struct SlabTokens {
   uint32_t zeros;  // the address of 16 zero bytes
 };
 
-template <class F, class T, int Tokens>
-class FewTokensProduct : public WarpProduct<F, T, Tokens / 8> {
+template <class F, class T, int Tokens, class Decoder>
+class FewTokensProduct : public WarpProduct<F, T, Tokens / 8, Decoder> {
+  using Octets = TokenOctets<Decoder::deals_octets>;
+
  public:
   QC_DEVICE FewTokensProduct(const SlabTokens& x, const uint8_t* decoders, int warp)
-      : WarpProduct<F, T, Tokens / 8>(decoders, warp) {
+      : WarpProduct<F, T, Tokens / 8, Decoder>(decoders, warp) {
     // Lanes past the last token reread it; their sums are dropped.
     QC_UNROLL
     for (int i = 0; i < Tokens / 8; ++i) {
       x_offsets_[i] =
-          x.offset + smaller(8 * i + lane_index() % 8, x.count - 1) * x.stride + lane_index() / 8 * 16;
+          x.offset + smaller(8 * i + Octets::token(), x.count - 1) * x.stride + Octets::octet() * 16;
     }
   }
 
@@ -45,27 +47,31 @@ class FewTokensProduct : public WarpProduct<F, T, Tokens / 8> {
 // lane scales two sums for each part where it would have scaled 32 pairs of weights.
 //
 // Lane t of a quad gets columns 2t and 2t + 1, which are given parts t and t + 4.
-template <class F, class T>
+template <class F, class T, class Decoder>
 class OneTokenProduct {
   using L = Layout<F>;
-  using Decoder = DecoderOf<F, T>;
+  using Octets = TokenOctets<Decoder::deals_octets>;
   static constexpr bool has_offset = GroupOf<F>::has_offset;
   static constexpr int part_length = smaller(F::group_length, 32);
   static constexpr int parts_per_lane = slab_length / part_length / 4;
 
  public:
+  Decoder tiles[2];
+
   QC_DEVICE OneTokenProduct(const SlabTokens& x, const uint8_t* decoders, int /*warp*/)
-      : x_offset_(x.offset), zeros_(x.zeros), table_(shared_address(decoders)) {}
+      : tiles{Decoder(shared_address(decoders)), Decoder(shared_address(decoders))},
+        x_offset_(x.offset),
+        zeros_(x.zeros) {}
 
   QC_DEVICE void add_slab(const uint8_t* stage, int unit_offset, int slab, const Place& corner) {
     const uint8_t* x = stage + x_offset_;
     const uint8_t* unit = stage + unit_offset;
     float unscaled[2][4] = {};
-    Decoder tiles[2] = {Decoder(table_), Decoder(table_)};
+
     QC_UNROLL
     for (int i = 0; i < 2; ++i)
       load_slab<F>(tiles[i], unit + i * L::tile_bytes, slab, corner.moved(i * tile_rows, 0));
-    multiply_codes(shared_address(x), tiles, unscaled);
+    multiply_codes(shared_address(x), unscaled);
     QC_UNROLL
     for (int i = 0; i < parts_per_lane; ++i) {
       const int column = (4 * i + lane_index() % 4) * part_length;
@@ -96,14 +102,14 @@ class OneTokenProduct {
   }
 
  private:
-  QC_DEVICE void multiply_codes(uint32_t x, const Decoder (&tiles)[2], float (&unscaled)[2][4]) const {
-    // For ldmatrix, this lane stands for one column and for 8 of every 32 weights.
-    const int own_part = lane_index() % 8 / 2 + lane_index() % 2 * 4;
+  QC_DEVICE void multiply_codes(uint32_t x, float (&unscaled)[2][4]) const {
+    // This lane stands for one column and for 8 of every 32 weights.
+    const int own_part = Octets::token() / 2 + Octets::token() % 2 * 4;
     QC_UNROLL
     for (int step = 0; step < steps_per_slab; step += 2) {
-      const int first = 16 * step + lane_index() / 8 * 8;
+      const int first = 16 * step + Octets::octet() * 8;
       uint32_t b[4];
-      load_matrices(b, first / part_length == own_part ? x + 2 * first : zeros_);
+      Octets::load(b, first / part_length == own_part ? x + 2 * first : zeros_);
       QC_UNROLL
       for (int i = 0; i < 4; ++i) {
         uint32_t a[4];
@@ -130,7 +136,7 @@ class OneTokenProduct {
 
   int x_offset_;
   uint32_t zeros_;
-  uint32_t table_;
+
   float sums_[4] = {};
 };
 

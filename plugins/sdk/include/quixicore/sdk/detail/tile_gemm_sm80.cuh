@@ -15,7 +15,8 @@ namespace qc::sdk::detail {
 template <class F, class T, int Tokens>
 struct AmpereBlock {
   using L = Layout<F>;
-  using Product = WarpProduct<F, T, Tokens / 8, ampere_table_budget>;
+  using Decoder = DecoderOf<F, T, ampere_table_budget>;
+  using Product = WarpProduct<F, T, Tokens / 8, Decoder>;
   static constexpr int threads = AmpereConfig::threads;
   static constexpr int row_bytes = 2 * slab_length;
   static constexpr int x_bytes = Tokens * row_bytes;
@@ -80,9 +81,9 @@ struct AmpereBlock {
     };
     QC_ROLLED
     for (int ahead = 0; ahead < config.stages - 1; ++ahead) fill(slabs.begin + ahead);
-    DecoderOf<F, T, ampere_table_budget>::fill(decoders(), threadIdx.x, threads);
-    warm_planes<F>(problem, corner,
-                   {slabs.begin / L::slabs_per_unit, ceil_div(slabs.end, L::slabs_per_unit)});
+    Decoder::fill(decoders(), threadIdx.x, threads);
+    start_decoding<F>(problem, product.tiles, corner,
+                      {slabs.begin / L::slabs_per_unit, ceil_div(slabs.end, L::slabs_per_unit)});
     QC_ROLLED
     for (uint32_t slab = slabs.begin; slab < slabs.end; ++slab) {
       if (config.stages == 2) wait_for_copies<0>();

@@ -149,7 +149,7 @@ struct HopperBlock {
     int unit = first_unit + unit_group;
     int last_stage = -1;
 
-    warm_planes<F>(problem, corner, {first_unit, end_unit});
+    start_decoding<F, WarpTiles>(problem, tiles, corner, {first_unit, end_unit});
     do {
       weights.wait_full();
       QC_UNROLL

@@ -61,9 +61,11 @@ class Group {
     constexpr int near_high = near_low / 3;
     float ends[near_low + near_high];
     const float stride = spacing * 18 / near_low;
-    for (int t = 0; t < near_low; ++t) ends[t] = low + stride * static_cast<float>(t - (near_low - 1) / 2);
+    constexpr int below_low = (near_low - 1) / 2;
+    constexpr int below_high = near_high / 2;
+    for (int t = 0; t < near_low; ++t) ends[t] = low + stride * static_cast<float>(t - below_low);
     for (int t = 0; t < near_high; ++t)
-      ends[near_low + t] = high + 2 * stride * static_cast<float>(t - near_high / 2);
+      ends[near_low + t] = high + 2 * stride * static_cast<float>(t - below_high);
     return best_scale(extreme_value<length>(values_), ends, 1 / low);
   }
 

@@ -85,7 +85,7 @@ constexpr Mistake element_mistake() {
   } else if constexpr (HasSmallFloats<F>) {
     return Element::bits == bits && Element::exponent_bits <= 5 ? none : float_width;
   } else if constexpr (HasCodebook<F>) {
-    return bits == 4 && requires(const Block& block) { float{F::entry(block, 0)}; }
+    return bits == 4 && requires(const Place& place) { float{F::entry(place, 0)}; }
     ? none : codebook;
   } else if constexpr (requires { Element::Entries::count; }) {
     return bits <= 4 && Element::Entries::count == 1 << bits ? none : table_size;
@@ -177,7 +177,7 @@ struct Checked {
   static_assert(Found != float_width,
                 "a SmallFloat must be as wide as the codes, with at most 5 exponent bits");
   static_assert(Found != table_size, "a Table must have one value for every code, and at most 16");
-  static_assert(Found != codebook, "a Codebook needs 4-bit codes and float entry(const Block&, int code)");
+  static_assert(Found != codebook, "a Codebook needs 4-bit codes and float entry(const Place&, int code)");
   static_assert(Found != element, "an Element of your own needs float value(code), and at most 4 bits");
   static_assert(Found != codes_outside, "the codes do not fit in block_bytes");
   static_assert(

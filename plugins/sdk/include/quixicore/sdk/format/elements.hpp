@@ -29,6 +29,12 @@ struct SmallFloat {
 
   QC_HD static float value(uint32_t code) {
     const uint32_t magnitude = code & (sign - 1);
+#ifdef __CUDA_ARCH__
+    // As an f32 with a tiny exponent, which a GPU scales up at full speed.
+    if constexpr (Top == Specials::none)
+      return float_from_bits(magnitude << (23 - MantissaBits) | code >> (bits - 1) << 31) *
+             power_of_two(127 - bias);
+#endif
     uint32_t wide = (magnitude << (23 - MantissaBits)) + ((127U - bias) << 23);
     if (magnitude < 1U << MantissaBits)
       wide = float_bits(static_cast<float>(magnitude) * power_of_two(1 - bias - MantissaBits));
@@ -81,7 +87,7 @@ struct Table {
   QC_HD static float value(uint32_t code) { return Entries::at(code); }
 };
 
-// A table of 16 values for each row or block, which the format's entry(block, code) reads.
+// A table of 16 values for each row, which the format's entry(place, code) reads from a plane.
 struct Codebook {};
 
 // A code picks a row of 4 or 8 neighbouring weights. A row is one of `Rows`, whose hexadecimal digits, from

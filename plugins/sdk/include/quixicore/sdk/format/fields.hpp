@@ -4,7 +4,20 @@
 
 #include <quixicore/sdk/numbers.hpp>
 
+#include <type_traits>
+
 namespace qc::sdk {
+
+// Reads 4 or 8 entries, from an index that is a multiple of that. A field may have a quicker get_run.
+template <class Field, int Count>
+QC_HD void get_run(const uint8_t* block, uint32_t first, uint32_t (&entries)[Count]) {
+  if constexpr (requires { Field::get_run(block, first, entries); }) {
+    Field::get_run(block, first, entries);
+  } else {
+    QC_UNROLL
+    for (int i = 0; i < Count; ++i) entries[i] = Field::get(block, static_cast<int>(first + i));
+  }
+}
 
 // Entries striped over runs of `Run` bytes: a run's first `Run` entries are the lowest bits of its bytes,
 // the next `Run` entries the next bits, and so on. Run = 1 is plain order, low bits first.
@@ -23,6 +36,16 @@ struct Striped {
   }
   QC_HD static constexpr void put(uint8_t* block, int i, uint32_t entry) {
     block[byte_of(i)] |= static_cast<uint8_t>(entry << shift_of(i));
+  }
+
+  // With a Run that is a power of two, the bytes and shifts of such entries are those of the first plus
+  // constants.
+  template <int Count, class = std::enable_if_t<(Run & (Run - 1)) == 0 && Count <= 8>>
+  QC_HD static void get_run(const uint8_t* block, uint32_t first, uint32_t (&entries)[Count]) {
+    const uint8_t* bytes = block + byte_of(first);
+    QC_UNROLL
+    for (int i = 0; i < Count; ++i)
+      entries[i] = bit_field(bytes[byte_of(i) - Offset] >> shift_of(first), shift_of(i), Bits);
   }
 };
 
@@ -70,6 +93,15 @@ struct Joined {
   QC_HD static constexpr void put(uint8_t* block, int i, uint32_t entry) {
     Low::put(block, i, bit_field(entry, 0, Low::bits));
     High::put(block, i, entry >> Low::bits);
+  }
+
+  template <int Count>
+  QC_HD static void get_run(const uint8_t* block, uint32_t first, uint32_t (&entries)[Count]) {
+    uint32_t high[Count];
+    sdk::get_run<Low>(block, first, entries);
+    sdk::get_run<High>(block, first, high);
+    QC_UNROLL
+    for (int i = 0; i < Count; ++i) entries[i] |= high[i] << Low::bits;
   }
 };
 

@@ -2,7 +2,8 @@
 //
 //   Decoder(memory)            the address of its table in shared memory
 //   fill(table, thread, all)   fills the table, by all the threads that will decode
-//   load(codes, blocks)        by a whole warp, for each slab
+//   start(corner)              by a whole warp, for each tile of rows
+//   load(codes, blocks)        and for each of its slabs
 //   decode(step, a)            columns 16 * step to 16 * step + 15; `step` is a constant after unrolling
 //
 // It returns (value - centre) / gain. The group's scale and offset make up for both.
@@ -16,8 +17,11 @@ namespace qc::sdk::detail {
 struct DecoderDefaults {
   static constexpr float centre = 0;
   static constexpr float gain = 1;
+  // When set, lane t of a quad has octet t of every two steps, and x must be dealt likewise.
+  static constexpr bool deals_octets = false;
 
   QC_DEVICE static void fill(uint8_t* /*table*/, int /*thread*/, int /*threads*/) {}
+  QC_DEVICE static void start(const Place& /*corner*/) {}
 };
 
 // The blocks of a tile in shared memory. Rows and columns count from its corner.

@@ -137,12 +137,15 @@ class OctetDecoder : public LatticeDecoder<F, T> {
 };
 
 // For tables too large to copy. A word of digits costs a third of the bank conflicts that a row of values
-// does. Each lane of a quad looks up one of four octets, and they trade bytes to get a pair of each.
-template <class F, class T>
+// does. Each lane of a quad looks up one of four octets, and they trade bytes to get a pair of each,
+// unless the kernel can deal x in `AnyOrder`.
+template <class F, class T, bool AnyOrder>
 class DigitDecoder : public LatticeDecoder<F, T> {
   using Base = LatticeDecoder<F, T>;
 
  public:
+  static constexpr bool deals_octets = AnyOrder && !HasSigns<F>;
+
   QC_DEVICE explicit DigitDecoder(uint32_t table) : table_(table) {}
 
   QC_DEVICE static void fill(uint8_t* table, int thread, int threads) {
@@ -162,7 +165,8 @@ class DigitDecoder : public LatticeDecoder<F, T> {
       QC_UNROLL
       for (int i = 0; i < 4; ++i) {
         const uint32_t part = Base::template part_address<4>(table_, high, 2 * i * Base::high_bits);
-        digits_[row][i] = transposed(load_entry(entry_address<4>(part, low, i)));
+        const uint32_t digits = load_entry(entry_address<4>(part, low, i));
+        digits_[row][i] = deals_octets ? digits : transposed(digits);
       }
     }
     this->load_signs(codes);

@@ -44,25 +44,27 @@ class PairTableDecoder : public DecoderDefaults {
   LaneWords<PackingOf<F>> words_;
 };
 
-// The tables of a lane's two rows are in its registers. They are those of the slab's first block.
+// The tables of a lane's two rows are in its registers.
 template <class F, class T>
 class CodebookDecoder : public DecoderDefaults {
  public:
   QC_DEVICE explicit CodebookDecoder(uint32_t /*memory*/) {}
 
-  QC_DEVICE void load(const uint8_t* codes, const TileBlocks<F>& blocks) {
-    words_.load(codes);
+  QC_DEVICE void start(const Place& corner) {
     QC_UNROLL
     for (int row = 0; row < 2; ++row) {
       // The four lanes that have a row read a quarter each.
-      const Block block = blocks.at(pair_row(lane_index(), row), blocks.slab * slab_length);
-      const auto pair = [&](int code) { return T::pack(F::entry(block, code), F::entry(block, code + 1)); };
+      Place place = corner;
+      place.row = smaller(corner.row + pair_row(lane_index(), row), corner.rows() - 1);
+      const auto pair = [&](int code) { return T::pack(F::entry(place, code), F::entry(place, code + 1)); };
       const BytePlanes own = BytePlanes::of_pairs(pair(lane_index() % 4 * 4), pair(lane_index() % 4 * 4 + 2));
       QC_UNROLL
       for (int i = 0; i < 4; ++i)
         quarters_[row][i] = {__shfl_sync(~0U, own.low, i, 4), __shfl_sync(~0U, own.high, i, 4)};
     }
   }
+
+  QC_DEVICE void load(const uint8_t* codes, const TileBlocks<F>& /*blocks*/) { words_.load(codes); }
 
   QC_DEVICE void decode(int step, uint32_t (&a)[4]) const {
     const uint32_t by_row = permute_bytes(words_.of[step], 0, 0x3120);
