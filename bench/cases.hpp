@@ -17,6 +17,7 @@ struct Context {
   Options options;
   Baselines baselines;
   std::function<void(Row)> report;
+  std::map<std::string, std::optional<double>> quantization_errors;  // by format
 };
 
 // One format at one shape. Its data is made when first needed, so a case that is skipped costs nothing.

@@ -100,6 +100,7 @@ Json describe(const Row& row) {
     json["max_abs_err"] = row.error->max_absolute;
     json["max_rel_err"] = row.error->relative;
   }
+  if (row.quantization_error) json["quantization_error"] = *row.quantization_error;
   if (row.status == Status::ok) add_measurements(row, json);
   return json;
 }

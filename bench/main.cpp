@@ -140,7 +140,7 @@ int run_benchmark(const Options& options) {
     }
     run.rows.push_back(std::move(row));
   };
-  Context context{registry, device, options, Baselines(registry, device, options.sampling), report};
+  Context context{registry, device, options, Baselines(registry, device, options.sampling), report, {}};
   for (const std::string& format : formats) run_format(context, format);
   for (const std::string& operation : options.operations) bench_eight_bits(context, formats, operation);
   std::cerr << clear_line;

@@ -1,189 +1,18 @@
-"""Draws docs/performance.svg and rewrites the tables of docs/performance.md, from a committed baseline.
-
-A table goes between `<!-- table:NAME -->` and `<!-- /table -->`. Needs matplotlib.
-"""
+"""Draws the plots and rewrites the tables of docs/performance.md from a baseline. Needs matplotlib."""
 
 import argparse
-import csv
-import re
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterable
 from pathlib import Path
-from statistics import geometric_mean
-from typing import NamedTuple
+from typing import Any
 
-from baseline import Record, read_run, settings_of
+from figures import BENCH, TOKENS, Baseline, Curve, Series
+from tables import with_tables
 
-BENCH = Path(__file__).resolve().parent
-FOUR_SHAPES = {(4096, 4096), (28672, 4096), (4096, 14336), (16384, 16384)}
-TOKENS = (1, 16, 32, 64, 128, 512, 2048)
 PLOTTED_FORMATS = {"q4_0": "#08306b", "kU4B8": "#2171b5", "q4_K": "#41b6c4", "q8_0": "#6a51a3"}
 PEER_COLOURS = ("#d94801", "#238b45", "#c51b7d", "#8c6d31", "#999999", "#e6ab02", "#666666")
-PEER_NAMES = {
-    "gemlite": "GemLite int4",
-    "humming": "Humming int4",
-    "torch_int4": "PyTorch int4",
-    "torch_unfused": "PyTorch, unfused",
-}
-# Our format with the peers' bits: 4, and a scale for every 128.
-LIKE_THE_PEERS = "kU4B8"
-
-Curve = dict[int, float]  # microseconds by M
-Table = list[list[str]]
 
 
-class Series(NamedTuple):
-    format: str
-    dtype: str = "f16"
-    settings: str = ""
-    peer: str = ""
-
-
-def mean_us(rows: list[Record], reference: str = "") -> float | None:
-    """Of our times, or of the reference that was timed beside them, if it always was."""
-    if not reference:
-        return 1e3 * geometric_mean(row["target_ms"] for row in rows)
-    if any(reference not in row.get("baselines", {}) for row in rows):
-        return None
-    return 1e3 * geometric_mean(row["baselines"][reference]["ms"] for row in rows)
-
-
-def time_cell(us: float | None) -> str:
-    return "-" if us is None else f"{us:.{1 if us < 100 else 0}f}"
-
-
-def ratio_cell(theirs: float | None, ours: float | None) -> str:
-    if theirs is None or ours is None:
-        return "-"
-    return f"{theirs / ours:.{2 if theirs >= ours / 10 else 3}f}"
-
-
-class Baseline:
-    def __init__(self, folder: Path) -> None:
-        run, self.rows = read_run(folder)
-        self.device: str = run["device"]
-        found: dict[tuple[Series, int], list[Record]] = defaultdict(list)
-        for row in self.rows:
-            if row["kernel"] == "qgemm" and (row["shape"]["N"], row["shape"]["K"]) in FOUR_SHAPES:
-                series = Series(row["format"], row["dtype"], settings_of(row), row.get("peer", ""))
-                found[series, row["shape"]["M"]].append(row)
-        # A mean over fewer shapes would not compare with the rest.
-        self.points = {key: rows for key, rows in found.items() if len(rows) == len(FOUR_SHAPES)}
-        self.series = sorted({series for series, _ in self.points})
-        self.defaults = [series for series in self.series if not series.settings and not series.peer]
-
-    def curve(self, series: Series, reference: str = "") -> Curve:
-        means = {m: mean_us(self.points[series, m], reference) for m in TOKENS if (series, m) in self.points}
-        return {m: us for m, us in means.items() if us is not None}
-
-    def cublas(self) -> Curve:
-        curves = [self.curve(series, "cublas_f16") for series in self.defaults]
-        times = {m: [curve[m] for curve in curves if m in curve] for m in TOKENS}
-        return {m: geometric_mean(each) for m, each in times.items() if each}
-
-    def peers(self) -> dict[str, Curve]:
-        return {PEER_NAMES.get(each.peer, each.peer): self.curve(each) for each in self.series if each.peer}
-
-    def published(self) -> dict[str, Curve]:
-        lines = (BENCH / "peers_h100.csv").read_text().splitlines()
-        source = "earlier run" if "H100" in self.device else "on an H100"
-        return {
-            f"{row['peer']} ({source})": {m: float(row[str(m)]) for m in TOKENS}
-            for row in csv.DictReader(line for line in lines if not line.startswith("#"))
-        }
-
-    def cells(self, series: Series, reference: str, tokens: Iterable[int]) -> list[str]:
-        ours, theirs = self.curve(series), self.curve(series, reference)
-        return [
-            f"{time_cell(ours[m])} ({ratio_cell(theirs.get(m), ours[m])})" if m in ours else "-"
-            for m in tokens
-        ]
-
-
-def headings(tokens: Iterable[int], ratio: str = "") -> list[str]:
-    return [f"M = {m}" + (f": µs{ratio}" if i == 0 else "") for i, m in enumerate(tokens)]
-
-
-def decode_table(data: Baseline) -> Table:
-    return [["Format", "dtype", *headings(TOKENS[:2], " (floor/ours)")]] + [
-        [series.format, series.dtype, *data.cells(series, "read_floor", TOKENS[:2])]
-        for series in data.defaults
-    ]
-
-
-def batch_table(data: Baseline) -> Table:
-    return [["Format", *headings(TOKENS[2:], " (cuBLAS/ours)")]] + [
-        [series.format, *data.cells(series, "cublas_f16", TOKENS[2:])]
-        for series in data.defaults
-        if series.dtype == "f16"
-    ]
-
-
-def forced_table(data: Baseline) -> Table:
-    forced = sorted((series for series in data.series if series.settings), key=lambda series: series.settings)
-    return [["Setting", "Format", "dtype", *headings(TOKENS, " (cuBLAS/ours)")]] + [
-        [f"`{series.settings}`", series.format, series.dtype, *data.cells(series, "cublas_f16", TOKENS)]
-        for series in forced
-    ]
-
-
-def peers_table(data: Baseline) -> Table:
-    curves = {f"QuixiCore {name}": data.curve(Series(name)) for name in (LIKE_THE_PEERS, "q4_0")}
-    curves |= {"cuBLAS fp16": data.cublas()} | data.peers() | data.published()
-    return [["Kernel", *headings(TOKENS)]] + [
-        [name, *(time_cell(curve.get(m)) for m in TOKENS)] for name, curve in curves.items() if curve
-    ]
-
-
-def other_table(data: Baseline) -> Table:
-    groups: dict[tuple[str, str, str, int], list[Record]] = defaultdict(list)
-    for row in data.rows:
-        if row["kernel"] != "qgemm":
-            name = f"`{row['kernel']}` {settings_of(row)}".strip()
-            groups[name, row.get("format") or "-", row["dtype"], row["shape"].get("M", -1)].append(row)
-    table = [["Operation", "Format", "dtype", "M", "Shapes", "µs", "Reference/ours"]]
-    for (name, format_name, dtype, m), rows in sorted(groups.items()):
-        shapes = ["x".join(str(size) for axis, size in row["shape"].items() if axis != "M") for row in rows]
-        listed = "the four" if set(shapes) == {f"{n}x{k}" for n, k in FOUR_SHAPES} else ", ".join(shapes)
-        ours = mean_us(rows)
-        ratios = [f"{each} {ratio_cell(mean_us(rows, each), ours)}" for each in rows[0].get("baselines", {})]
-        table.append(
-            [name, format_name, dtype, "-" if m < 0 else str(m), listed, time_cell(ours), ", ".join(ratios)]
-        )
-    return table
-
-
-TABLES: dict[str, Callable[[Baseline], Table]] = {
-    "decode": decode_table,
-    "batch": batch_table,
-    "forced": forced_table,
-    "peers": peers_table,
-    "other": other_table,
-}
-
-
-def with_tables(page: str, data: Baseline) -> str:
-    def rewrite(match: re.Match[str]) -> str:
-        if match[1] not in TABLES:
-            raise ValueError(f"there is no table {match[1]}; there are {', '.join(TABLES)}")
-        heading, *body = TABLES[match[1]](data)
-        lines = "".join(f"| {' | '.join(cells)} |\n" for cells in (heading, ["---"] * len(heading), *body))
-        return f"<!-- table:{match[1]} -->\n\n{lines}\n<!-- /table -->"
-
-    page, count = re.subn(r"<!-- table:(\w+) -->.*?<!-- /table -->", rewrite, page, flags=re.DOTALL)
-    if count != page.count("<!-- table:") or count != page.count("<!-- /table -->"):
-        raise ValueError("a table's markers do not pair up")
-    return page
-
-
-def draw(data: Baseline, path: Path) -> None:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    # Text stays text and ids are fixed, so the file is small and changes only with the figures.
-    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "quixicore", "font.size": 10})
-    figure = Figure(figsize=(10, 5.5), layout="constrained")
+def draw_batches(data: Baseline, figure: Any) -> None:
     axes = figure.subplots()
 
     def line(label: str, curve: Curve, style: str, colour: str, width: float = 1.2) -> None:
@@ -208,7 +37,60 @@ def draw(data: Baseline, path: Path) -> None:
     axes.minorticks_off()
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right center", frameon=False)
-    figure.savefig(path, metadata={"Date": None})
+
+
+def draw_formats(data: Baseline, figure: Any) -> None:
+    axes = figure.subplots()
+    places = {
+        name: (us, error)
+        for name in data.formats()
+        if (BENCH.parent / "manifests" / "formats" / f"{name}.yaml").exists()
+        and (us := data.curve(Series(name)).get(1))
+        and (error := data.error(name))
+    }
+    times, errors = zip(*places.values(), strict=True)
+    dots = axes.scatter(times, errors, c=[data.bits(name) for name in places], cmap="viridis", zorder=2)
+    figure.colorbar(dots, label="Bits a weight")
+    axes.set(yscale="log", xlabel="Microseconds at M = 1", ylabel="Relative RMSE on normal weights")
+    axes.set_title(f"The bundled formats by speed and error on an {data.device}: lower left is better")
+    axes.margins(x=0.1)
+    axes.grid(alpha=0.3)
+
+    # Each label takes the nearest free place beside its dot.
+    figure.draw_without_rendering()
+    taken = [
+        axes.annotate("oo", place, ha="center", va="center", size=4, alpha=0) for place in places.values()
+    ]
+    offsets = [
+        (side * (6 + 3 * abs(step)), 9 * step) for step in sorted(range(-9, 10), key=abs) for side in (1, -1)
+    ]
+    for name, place in places.items():
+        for offset in offsets:
+            align = "left" if offset[0] > 0 else "right"
+            label = axes.annotate(
+                name, place, offset, textcoords="offset points", ha=align, va="center", size=8
+            )
+            if not any(label.get_window_extent().overlaps(other.get_window_extent()) for other in taken):
+                break
+            label.remove()
+        taken.append(label)
+        if offset[1] != 0:
+            line = {"arrowstyle": "-", "lw": 0.4, "color": "grey", "shrinkA": 0}
+            axes.annotate("", place, offset, textcoords="offset points", arrowprops=line)
+
+
+def draw(data: Baseline, docs: Path) -> None:
+    import matplotlib
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    # Text stays text and ids are fixed, so a file is small and changes only with the figures.
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "quixicore", "font.size": 10})
+    for name, height, fill in (("performance.svg", 5.5, draw_batches), ("formats.svg", 7, draw_formats)):
+        figure = Figure(figsize=(10, height), layout="constrained")
+        FigureCanvasAgg(figure)
+        fill(data, figure)
+        figure.savefig(docs / name, metadata={"Date": None})
 
 
 def main() -> None:
@@ -217,7 +99,7 @@ def main() -> None:
         "baseline", type=Path, nargs="?", help="a folder of bench/baselines, if it has several"
     )
     parser.add_argument("--docs", type=Path, default=BENCH.parent / "docs", help="where the page is")
-    parser.add_argument("--tables-only", action="store_true", help="leave the plot, and need no matplotlib")
+    parser.add_argument("--tables-only", action="store_true", help="leave the plots, and need no matplotlib")
     arguments = parser.parse_args()
     folders = [arguments.baseline] if arguments.baseline else sorted(BENCH.glob("baselines/*"))
     if len(folders) != 1:
@@ -227,7 +109,7 @@ def main() -> None:
         data = Baseline(folders[0])
         rewritten = with_tables(page.read_text(encoding="utf-8"), data)
         if not arguments.tables_only:
-            draw(data, page.with_suffix(".svg"))
+            draw(data, arguments.docs)
         page.write_text(rewritten, encoding="utf-8")
     except KeyError as error:
         sys.exit(f"{folders[0]}: a record lacks the key {error}")

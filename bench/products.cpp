@@ -2,6 +2,7 @@
 #include "cases.hpp"
 
 #include <cmath>
+#include <numeric>
 
 namespace qc::bench {
 namespace {
@@ -14,6 +15,21 @@ std::function<double(double)> activation(const Settings& settings) {
     }
   }
   return std::identity{};
+}
+
+// Relative RMSE on normal weights, by the encoder's search.
+std::optional<double> quantization_error(const Registry& registry, const std::string& format) {
+  const host::FormatInfo info = host::format_info(registry, format);
+  if (!info.has("quantize")) return std::nullopt;
+  const host::WeightShape shape{64, std::lcm<int64_t>(info.block_length, 1024)};
+  const std::vector<float> values = host::normal_values(shape.rows * shape.cols, 1, 0.02F);
+  const host::OwnedWeights weights(registry, format, shape, cpu);
+  registry.call("quantize", {{"dense", Tensor(values.data(), QC_F32, {shape.rows, shape.cols})},
+                             {"w", weights.view()},
+                             {"search", true}});
+  const std::vector<double> exact(values.begin(), values.end());
+  return host::row_error(host::dequantize(registry, weights.view()).read(), exact, std::ssize(exact))
+      .relative;
 }
 
 // One product, with its operands.
@@ -78,6 +94,9 @@ void time_qgemm(Context& context, Subject& subject, qc_dtype dtype, int64_t toke
   blank.tokens = tokens;
   const auto measure = [&](const Plan& plan, Row& row) {
     measure_qgemm(context, subject, plan, dtype, tokens, settings, row);
+    const auto [known, is_new] = context.quantization_errors.try_emplace(subject.format());
+    if (is_new) known->second = quantization_error(context.registry, subject.format());
+    row.quantization_error = known->second;
     if (!context.options.with_cublas) return;
     if (const auto cublas = context.baselines.cublas_f16(tokens, subject.shape()))
       row.baselines["cublas_f16"] = *cublas;

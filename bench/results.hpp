@@ -25,6 +25,7 @@ struct Row {
   Status status = Status::ok;
   std::string notes;  // for a skip or a failure, the reason
   std::optional<host::RowError> error;
+  std::optional<double> quantization_error;  // of the format, not of this product
   host::Timing timing;
   double bytes = 0;  // read and written
   double weight_bytes = 0;

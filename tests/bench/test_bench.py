@@ -227,18 +227,22 @@ class Baselines(InScratchFolder):
                 "variant": variant,
                 "shape": {"M": m, "N": n, "K": k},
                 "target_ms": ms * size,
+                "weight_gbps": 0.5625 * n * k / (ms * size) / 1e6,
+                "quantization_error": 0.08,
                 "baselines": {"cublas_f16": {"ms": 0.03 * size}},
             }
             for variant, m, ms in (("v", 32, 0.01), ("v batch_invariant=true", 32, 0.02), ("v", 64, 0.01))
             for (n, k), size in shapes.items()
         ]
         page = self.folder / "performance.md"
-        page.write_text("Kept\n<!-- table:batch -->stale<!-- /table --><!-- table:forced --><!-- /table -->")
+        page.write_text(
+            "Kept\n<!-- table:formats -->stale<!-- /table --><!-- table:forced --><!-- /table -->"
+        )
         folder = self.save("aaa", rows[:-1])
         self.execute([sys.executable, str(PLOT), str(folder), "--docs", ".", "--tables-only"], 0)
         text = page.read_text(encoding="utf-8")
         self.assertTrue(text.startswith("Kept\n") and "stale" not in text)
-        self.assertIn("| q4_0 | 20.0 (3.00) | - |", text)
+        self.assertIn("| q4_0 | 4.5 | 0.080 | - | - | 20.0 (3.00) | - |", text)
         self.assertIn("| `batch_invariant=true` | q4_0 | f16 | - | - | 40.0 (1.50) |", text)
 
     def test_a_run_with_nothing_to_keep_changes_nothing(self) -> None:

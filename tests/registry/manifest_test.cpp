@@ -104,6 +104,18 @@ TEST_CASE("mistakes in formats and kernels") {
   CHECK_CONTAINS(kernel("devices: cuda, min_arch: 90, max_arch: 80"), "\"max_arch\" must be from 90");
 }
 
+TEST_CASE("a format's example is one whole block, with no more weights than it has") {
+  const auto with = [](const char* keys) {
+    return refusal(cat(kHead, kLibrary, "formats: {f: {block_length: 2, block_bytes: 3, ", keys, "}}"));
+  };
+  CHECK(with("example: {block: 0010 fF, weights: [1, -0.5]}") == "accepted");
+  CHECK_CONTAINS(with("example: {block: 0010, weights: [1]}"), "4 digits, but block_bytes needs 6");
+  CHECK_CONTAINS(with("example: {block: 0x0010, weights: [1]}"), "in hexadecimal");
+  CHECK_CONTAINS(with("example: {block: 001020, weights: [1, 2, 3]}"), "more weights than a block has");
+  CHECK_CONTAINS(with("example: {block: 001020, weights: [1]}, planes: {p: {dtype: f16, shape: [N]}}"),
+                 "needs a plane");
+}
+
 TEST_CASE("mistakes in attributes") {
   CHECK_CONTAINS(attribute_refusal("type: choice"), "needs the key \"values\"");
   CHECK_CONTAINS(attribute_refusal("type: choice, values: [x, x]"), "listed twice");
