@@ -38,8 +38,8 @@ struct Barrier {
   }
 
 #if __CUDA_ARCH__ >= 900
-  QC_DEVICE void expect(uint32_t bytes) const {
-    asm volatile("mbarrier.expect_tx.shared.b64 [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+  QC_DEVICE void arrive_for(int threads) const {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0], %1;" ::"r"(address), "r"(threads) : "memory");
   }
 
   QC_DEVICE void arrive_expecting(uint32_t bytes) const {

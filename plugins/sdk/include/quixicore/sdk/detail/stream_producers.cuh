@@ -81,8 +81,7 @@ struct StreamBlock {
       QC_ROLLED
       for (int first = units.begin * L::unit_length;; first += stage_length) {
         ring.wait_empty();
-        if (first < end) copy_tokens(warp, x, first, smaller(stage_length, end - first));
-        ring.full().arrive_after_copies();
+        copy_tokens(warp, x, first, smaller(stage_length, end - first));
         ring.advance();
         if (first >= end) break;
       }
@@ -125,6 +124,7 @@ struct StreamBlock {
     ring.advance();
   }
 
+  // Arrives for all 32 lanes, also when there is nothing to copy.
   QC_DEVICE void copy_tokens(int warp, const uint16_t* x, int first, int length) const {
     const uint32_t row = shared_address(stage()) + config.x_offset + warp * config.x_stride;
     const auto for_each_token = [&](uint32_t to, const uint16_t* from, auto copy) {
@@ -136,13 +136,15 @@ struct StreamBlock {
       }
     };
 #if __CUDA_ARCH__ >= 900
-    // With the copy engine there is one token warp.
-    if (config.bulk_copies && first + length <= problem.cols) {
+    // With the copy engine there is one token warp. It must not use arrive_after_copies, which can overtake
+    // the count of expected bytes and so end the phase before x has come.
+    if (config.bulk_copies && length > 0 && first + length <= problem.cols) {
       if (elect_one()) {
-        ring.full().expect(2 * length * tile.count);
+        ring.full().arrive_expecting(2 * length * tile.count);
         for_each_token(row, x + first, [&](uint32_t to, const uint16_t* from) {
           copy_bulk(to, from, 2 * length, ring.full());
         });
+        ring.full().arrive_for(31);
       }
       __syncwarp();
       return;
@@ -155,6 +157,7 @@ struct StreamBlock {
       for_each_token(row + at * 2, x + (valid ? first + at : 0),
                      [&](uint32_t to, const uint16_t* from) { copy_async(to, from, valid); });
     }
+    ring.full().arrive_after_copies();
   }
 
   uint32_t next_, end_;  // count panels, through all token tiles
