@@ -1,7 +1,9 @@
 #include "registry/discovery.hpp"
 
+#include <atomic>
 #include <filesystem>
 #include <fstream>
+#include <thread>
 
 namespace qc::registry {
 namespace {
@@ -42,14 +44,48 @@ std::string read_source(const std::string& path) {
   return source;
 }
 
-void read_manifest(const std::string& path, Discovery& found) {
+struct Parsed {
   Manifest manifest;
-  manifest.path = path;
+  std::exception_ptr failure;
+};
+
+// On several threads, since parsing is nearly all the time that opening takes.
+std::vector<Parsed> parse_all(const Names& paths) {
+  constexpr size_t kFilesPerThread = 8;
+  constexpr size_t kMostThreads = 4;
+  std::vector<Parsed> all(paths.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < paths.size(); i = next++) {
+      try {
+        all[i].manifest.path = paths[i];
+        parse_manifest(read_source(paths[i]), all[i].manifest);
+      } catch (...) {
+        all[i].failure = std::current_exception();
+      }
+    }
+  };
+  const size_t threads =
+      std::min<size_t>({paths.size() / kFilesPerThread, std::thread::hardware_concurrency(), kMostThreads});
+  std::vector<std::jthread> helpers;
+  try {
+    while (helpers.size() + 1 < threads) helpers.emplace_back(work);
+  } catch (const std::system_error&) {
+    // The threads that did start do all the work.
+  }
+  work();
+  helpers.clear();
+  return all;
+}
+
+void add_manifest(Parsed parsed, Discovery& found) {
+  Manifest& manifest = parsed.manifest;
+  const std::string path = manifest.path;
   const auto report = [&](const char* kind, std::string message, std::string remedy) {
     found.problems.push_back({kind, path, manifest.name, std::move(message), std::move(remedy)});
   };
   try {
-    parse_manifest(read_source(path), manifest);
+    if (parsed.failure) std::rethrow_exception(parsed.failure);
   } catch (const ManifestError& error) {
     return report("rejected", cat(manifest.locate(error.place), ": ", error.what()),
                   "Correct the manifest at that place, or remove the file.");
@@ -97,7 +133,7 @@ Discovery discover(const std::vector<Folder>& folders) {
                                 cat(folder.path, ": cannot be listed: ", error.message()),
                                 "Name a readable folder that holds manifests."});
     }
-    for (const std::string& path : paths) read_manifest(path, found);
+    for (Parsed& parsed : parse_all(paths)) add_manifest(std::move(parsed), found);
   }
   return found;
 }

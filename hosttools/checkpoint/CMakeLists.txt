@@ -1,10 +1,10 @@
-find_package(nlohmann_json 3.9 REQUIRED)
+find_path(RAPIDJSON_HEADERS rapidjson/reader.h REQUIRED)
 
 add_library(quixicore_checkpoint STATIC
   checkpoint.cpp checks.cpp gguf.cpp gguf_reader.cpp header.cpp json_walk.cpp locate.cpp mapped_file.cpp
   safetensors.cpp shard_index.cpp source.cpp tensor.cpp)
 target_include_directories(quixicore_checkpoint PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
-target_link_libraries(quixicore_checkpoint PRIVATE nlohmann_json::nlohmann_json)
+target_include_directories(quixicore_checkpoint SYSTEM PRIVATE ${RAPIDJSON_HEADERS})
 target_compile_options(quixicore_checkpoint PRIVATE -O2)
 
 # As one translation unit this compiles in half the time. -DCMAKE_UNITY_BUILD=OFF gives a command per file.

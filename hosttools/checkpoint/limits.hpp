@@ -23,7 +23,7 @@ inline constexpr uint64_t kSafetensorsHeaderBytes = 16 * kMiB;
 inline constexpr uint64_t kShardHeaderBytes = 32 * kMiB;  // Of all shards together.
 inline constexpr uint64_t kSafetensorsRank = 8;
 inline constexpr uint64_t kIndexBytes = 24 * kMiB;
-inline constexpr uint64_t kJsonTokenBytes = 4 * kMiB;
+inline constexpr uint64_t kJsonStringBytes = 4 * kMiB;
 
 // JSON that is passed over takes as long to parse as any other. A header has both allowances.
 inline constexpr uint64_t kUnknownValuesPerHeader = 64;

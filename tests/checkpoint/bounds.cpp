@@ -49,7 +49,7 @@ double processor_seconds(const rusage& usage) {
 }
 
 // Both steps run in children, so that making the files does not count towards opening them. Time is
-// the lesser processor time of two tries, which a busy machine stretches least.
+// the least processor time of a few tries, which a busy machine stretches least.
 void check_cheap_refusal(const std::string& cause,
                          const std::function<void(const std::filesystem::path&)>& write) {
   if (kInstrumented) return skip("a sanitizer multiplies time and memory");
@@ -63,7 +63,9 @@ void check_cheap_refusal(const std::string& cause,
     return expected;
   };
   const rusage usage = usage_of_child(refused);
-  const double seconds = std::min(processor_seconds(usage), processor_seconds(usage_of_child(refused)));
+  double seconds = processor_seconds(usage);
+  for (int again = 0; again < 4 && seconds > 0.5; ++again)
+    seconds = std::min(seconds, processor_seconds(usage_of_child(refused)));
   const double megabytes = static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
   std::cout << seconds << " s, " << megabytes << " MB: " << cause << std::endl;
   CHECK(seconds < 1);
@@ -100,7 +102,7 @@ TEST_CASE("hostile GGUF files are refused within a second and 100 MB") {
     return GgufWriter().key("k", kArray, repeated(w.array(kArray, 1), 1000000)).bytes();
   });
   check_cheap_file("the tensor count is 3000000", [] {
-    return GgufWriter{.tensor_count = 3000000, .records = std::string(72000000, '\0')}.bytes();
+    return GgufWriter{.tensor_count = 3000000, .records = repeated(std::string(24, '\0'), 3000000)}.bytes();
   });
   check_cheap_file("it may be truncated", [] {
     GgufWriter file;
@@ -115,12 +117,11 @@ TEST_CASE("hostile GGUF files are refused within a second and 100 MB") {
 
 TEST_CASE("hostile safetensors headers are refused within a second and 100 MB") {
   constexpr uint64_t kRoom = limits::kSafetensorsHeaderBytes - 100;
-  check_cheap_header("the header's length is 100000000", [] { return "{" + std::string(99999999, ' '); });
+  check_cheap_header("the header's length is 100000000", [] { return "{" + repeated("   ", 33333333); });
   check_cheap_header("the nesting of the JSON", [] { return R"({"t":{"x":)" + std::string(kRoom, '['); });
-  check_cheap_header("run of space", [] { return "{" + std::string(kRoom, '\n') + "x"; });
-  check_cheap_header("run of space", [] { return "{\"" + std::string(kRoom, 'a'); });
-  check_cheap_header("invalid JSON",
-                     [] { return "{" + std::string(limits::kJsonTokenBytes / 8 - 8, '\n') + "x"; });
+  check_cheap_header("invalid JSON", [] { return "{" + std::string(kRoom, '\n') + "x"; });
+  check_cheap_header("invalid JSON", [] { return "{\"" + std::string(kRoom, 'a'); });
+  check_cheap_header("the length of a JSON string", [] { return "{\"" + std::string(kRoom, 'a') + '"'; });
   check_cheap_header("unknown values", [] { return R"({"t":{"x":[)" + repeated("0,", kRoom / 2); });
   check_cheap_header("the key count",
                      [] { return R"({"__metadata__":{)" + repeated(R"("":"",)", kRoom / 6); });

@@ -1,5 +1,6 @@
 #include "stage.hpp"
 
+#include <chrono>
 #include <cstdlib>
 #include <ctime>
 
@@ -12,13 +13,16 @@ thread_local uint64_t allocations = 0;
 
 qc_status do_nothing(const void* /*state*/, const qc_call* /*call*/) { return QC_OK; }
 
-// In processor time and the best of several, so that a busy machine does not fail the test.
+// The best of several, in the lesser of elapsed and processor time, so that a busy machine does not fail the
+// test.
 double least_seconds(int repeats, const std::function<void()>& work) {
   double least = 1e9;
   for (int i = 0; i < repeats; ++i) {
+    const auto began = std::chrono::steady_clock::now();
     const std::clock_t start = std::clock();
     work();
-    least = std::min(least, static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - began;
+    least = std::min({least, elapsed.count(), static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC});
   }
   return least;
 }
@@ -119,7 +123,7 @@ TEST_SUITE("speed") {
     REQUIRE(json_at(registry.describe(QC_DISCOVERY), "/problems") == "[]");
     REQUIRE(registry.list(QC_FORMAT).size() == 40);
     REQUIRE(registry.list(QC_OPERATION).size() >= 120);
-    const double milliseconds = least_seconds(10, [&] { static_cast<void>(open()); }) * 1e3;
+    const double milliseconds = least_seconds(40, [&] { static_cast<void>(open()); }) * 1e3;
     MESSAGE("qc_open: ", milliseconds, " ms");
     CHECK(milliseconds < 50);
   }
