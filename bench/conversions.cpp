@@ -106,7 +106,8 @@ void bench_embedding(Context& context, Subject& subject) {
         ids.buffer().write(rows.data(), ids.buffer().bytes());
         const host::OwnedTensor out(context.registry, dtype, {tokens, shape.cols}, context.device);
         const std::vector<Arg> others{{"ids", ids.view()}, {"out", out.view()}};
-        row.timing = host::time_plan(context.registry, plan, "table", subject.copies(Layout::prepared), others, context.options.sampling);
+        row.timing = host::time_plan(context.registry, plan, "table", subject.copies(Layout::prepared),
+                                     others, context.options.sampling);
         require_same(out.buffer(), host::encode(expected, dtype));
         row.bytes = static_cast<double>(out.buffer().bytes());
       });

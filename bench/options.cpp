@@ -149,7 +149,8 @@ po::options_description declare_options() {
   add("op", words("LIST"),
       "qgemm (the default); qgemm_glu, qgemm_multi, qgemm_select, moe_grouped_qgemm or moe_grouped_qswiglu, "
       "beside qgemm of the same weights; qgemm_int, which also takes the format int8; act_quant (of an NxK "
-      "matrix), dequantize, quantize, prepare or unprepare, beside a copy; quantized_embedding of M rows; or overhead, the "
+      "matrix), dequantize, quantize, prepare or unprepare, beside a copy; quantized_embedding of M rows; or "
+      "overhead, the "
       "host time of enqueuing qgemm beside that of an empty kernel");
   add("tokens,m", words("LIST"), "Values of M");
   add("dtype", words("LIST"), "f16, bf16 or f32");
@@ -167,11 +168,11 @@ Options interpret(const po::variables_map& given) {
   Options options = from_preset(given["preset"].as<std::string>());
   options.formats = list<std::string>(given, "format", {}, [](const std::string& word) { return word; });
   options.operations = list<std::string>(given, "op", {"qgemm"}, [](const std::string& word) {
-    return one_of(
-        word == "qgemv" ? "qgemm" : word,
-        {"qgemm", "qgemm_glu", "qgemm_multi", "qgemm_select", "moe_grouped_qgemm", "moe_grouped_qswiglu",
-         "qgemm_int", "act_quant", "dequantize", "quantize", "quantized_embedding", "prepare", "unprepare", "overhead"},
-        "--op");
+    return one_of(word == "qgemv" ? "qgemm" : word,
+                  {"qgemm", "qgemm_glu", "qgemm_multi", "qgemm_select", "moe_grouped_qgemm",
+                   "moe_grouped_qswiglu", "qgemm_int", "act_quant", "dequantize", "quantize",
+                   "quantized_embedding", "prepare", "unprepare", "overhead"},
+                  "--op");
   });
   options.tokens =
       list(given, "tokens", options.tokens, [](const std::string& word) { return parse_extent(word, "-m"); });

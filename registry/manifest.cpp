@@ -46,15 +46,18 @@ void parse_example(const Node& node, Format& format) {
   node.allow_keys({"block", "weights"});
   const Node& block = node.at("block");
   for (const char digit : block.text()) {
-    if (digit != ' ' && std::isxdigit(static_cast<unsigned char>(digit)) == 0) block.reject("write the block's bytes in hexadecimal");
+    if (digit != ' ' && std::isxdigit(static_cast<unsigned char>(digit)) == 0)
+      block.reject("write the block's bytes in hexadecimal");
     if (digit != ' ') format.example_block += digit;
   }
   if (std::ssize(format.example_block) != 2 * format.block_bytes)
-    block.reject("the block has ", format.example_block.size(), " digits, but block_bytes needs ", 2 * format.block_bytes);
+    block.reject("the block has ", format.example_block.size(), " digits, but block_bytes needs ",
+                 2 * format.block_bytes);
   for (const Node& weight : node.at("weights").items()) format.example_weights.push_back(weight.real());
   if (std::ssize(format.example_weights) > format.block_rows * format.block_length)
     node.at("weights").reject("there are more weights than a block has");
-  if (!std::ranges::all_of(format.planes, &Plane::optional)) node.reject("a format that needs a plane cannot have an example");
+  if (!std::ranges::all_of(format.planes, &Plane::optional))
+    node.reject("a format that needs a plane cannot have an example");
 }
 
 Format parse_format(const Node& node) {

@@ -111,7 +111,9 @@ Json format_json(const Index& index, const Format& format, const Manifest& plugi
           {"bits_per_weight", 8.0 * static_cast<double>(format.block_bytes) / weights_per_block},
           {"gguf_type", or_null(format.gguf_type)},
           {"planes", array_of(format.planes, plane_json)},
- {"example", format.example_block.empty() ? Json() : Json{{"block", format.example_block}, {"weights", format.example_weights}}},
+          {"example", format.example_block.empty()
+                          ? Json()
+                          : Json{{"block", format.example_block}, {"weights", format.example_weights}}},
           {"kernels", array_of(kernels, kernel_json)}};
 }
 

@@ -144,6 +144,7 @@ class Run {
     uint32_t faults = 0;
     uint32_t* const host_status = launch_.status;
     if (settings_.device.type == QC_CPU) launch_.status = &faults;
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the last field is a pointer.
     const qc_call call{QC_SIZE_THROUGH(qc_call, launch), values_.data(), &launch_};
     const PluginCall plugin_call;
     const qc_status status = plan_.chosen.code->run(plan_.chosen.state.get(), &call);

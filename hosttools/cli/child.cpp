@@ -15,13 +15,15 @@ namespace qc::cli {
 namespace {
 
 // Each note ends in a zero byte, and an empty one says that the work has ended.
-[[noreturn]] void be_child(const std::function<void(const Notify&)>& work, unsigned seconds, FILE* report) noexcept {
+[[noreturn]] void be_child(const std::function<void(const Notify&)>& work, unsigned seconds,
+                           FILE* report) noexcept {
   const rlimit no_core_file{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_file);
   dup2(STDERR_FILENO, STDOUT_FILENO);  // Whatever a plugin prints must stay out of our JSON.
   const Notify notify = [&](const std::string& note) {
     alarm(seconds);
-    if (std::fputs(note.c_str(), report) < 0 || std::fputc(0, report) < 0 || std::fflush(report) != 0) _exit(1);
+    if (std::fputs(note.c_str(), report) < 0 || std::fputc(0, report) < 0 || std::fflush(report) != 0)
+      _exit(1);
   };
   alarm(seconds);
   work(notify);
@@ -41,7 +43,8 @@ struct CloseFile {
 
 }  // namespace
 
-std::string watch_child(const std::function<void(const Notify&)>& work, unsigned seconds, const Notify& hear) {
+std::string watch_child(const std::function<void(const Notify&)>& work, unsigned seconds,
+                        const Notify& hear) {
   int ends[2];
   if (pipe(ends) != 0) throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
   const std::unique_ptr<FILE, CloseFile> reader(fdopen(ends[0], "r"));

@@ -28,11 +28,13 @@ std::string named(const char* text, const std::string& name) {
 
 void check_name(const std::string& name) {
   if (!std::regex_match(name, std::regex("[A-Za-z][A-Za-z0-9_]{0,63}")))
-    throw UsageError(quote(name) + " cannot name a format: use a letter, then up to 63 letters, digits and _");
+    throw UsageError(quote(name) +
+                     " cannot name a format: use a letter, then up to 63 letters, digits and _");
   const Catalog catalog;
   for (const qc_subject subject : {QC_FORMAT, QC_PLUGIN}) {
     if (!catalog.find(subject, name)) continue;
-    throw Failure("there is already a " + std::string(subject_name(subject)) + " named " + name + "; see `quixi info " + name + "`");
+    throw Failure("there is already a " + std::string(subject_name(subject)) + " named " + name +
+                  "; see `quixi info " + name + "`");
   }
 }
 
@@ -43,7 +45,8 @@ int write_project(const Arguments& arguments) {
   std::vector<std::string> paths;
   for (const TemplateFile& file : kTemplateFiles) {
     paths.push_back(folder / named(file.name, name));
-    if (fs::exists(fs::symlink_status(paths.back()))) throw Failure(paths.back() + " exists already; nothing was written");
+    if (fs::exists(fs::symlink_status(paths.back())))
+      throw Failure(paths.back() + " exists already; nothing was written");
   }
   std::error_code error;
   fs::create_directories(folder, error);

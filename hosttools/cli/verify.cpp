@@ -16,6 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr unsigned kSecondsForACase = 120;
 constexpr size_t kMostFindings = 3;
+constexpr size_t kLongestLine = 2000;
 
 struct Finding {
   std::string outcome;  // passed, failed or skipped; empty for a check that does not apply
@@ -49,10 +50,11 @@ std::vector<Check> checks_for(const Catalog& catalog, const Arguments& arguments
                              }}};
   for (const std::string& format : words_of(member(plugin, "formats"))) {
     for (const harness::FormatCheck& check : harness::format_checks()) {
-      checks.push_back({check.name, [&catalog, format, check](const Notify&) {
-                          const Registry& registry = catalog.registry();
-                          return Finding{check.run(registry, host::format_info(registry, format)) ? "passed" : "", ""};
-                        }});
+      checks.push_back(
+          {check.name, [&catalog, format, check](const Notify&) {
+             const Registry& registry = catalog.registry();
+             return Finding{check.run(registry, host::format_info(registry, format)) ? "passed" : "", ""};
+           }});
     }
   }
   const std::string wanted = lower(arguments.text("device").value_or(""));
@@ -65,7 +67,8 @@ std::vector<Check> checks_for(const Catalog& catalog, const Arguments& arguments
       if (!wanted.empty() && !wanted.starts_with(device)) continue;
       seen.push_back(title);
       checks.push_back({title, [=, &catalog, &arguments](const Notify& begin_case) {
-                          const Placement place = device == "cpu" ? Placement{} : choose_device(catalog, arguments);
+                          const Placement place =
+                              device == "cpu" ? Placement{} : choose_device(catalog, arguments);
                           if (!place.why_cpu.empty()) return Finding{"skipped", place.why_cpu};
                           return verify_kernels(catalog, {name, begin_case}, operation, place.device);
                         }});
@@ -94,7 +97,9 @@ Json verify_plugin(const Catalog& catalog, const Arguments& arguments, const Jso
   std::vector<Finding> findings;
   while (findings.size() < checks.size() && (findings.empty() || findings[0].outcome == "passed")) {
     std::string last_case;
-    const auto work = [&](const Notify& notify) { run_checks(std::span(checks).subspan(findings.size()), notify); };
+    const auto work = [&](const Notify& notify) {
+      run_checks(std::span(checks).subspan(findings.size()), notify);
+    };
     const std::string death = watch_child(work, kSecondsForACase, [&](const std::string& line) {
       const Json note = Json::parse(line);
       last_case = field(note, "case");
@@ -139,11 +144,15 @@ void print_results(const Json& results) {
   for (const Json& result : results) {
     if (field(result, "plugin") != plugin) std::cout << printable(plugin = field(result, "plugin")) << '\n';
     const std::string outcome = field(result, "outcome");
-    std::cout << "  " << (outcome == "failed" ? "FAILED " : outcome == "passed" ? "passed " : outcome) << "  "
-              << field(result, "check");
+    std::cout << "  "
+              << (outcome == "failed"   ? "FAILED "
+                  : outcome == "passed" ? "passed "
+                                        : outcome)
+              << "  " << field(result, "check");
     std::istringstream detail(field(result, "detail"));
     const char* before = ": ";
-    for (std::string line; std::getline(detail, line); before = "\n             ") std::cout << before << printable(line);
+    for (std::string line; std::getline(detail, line); before = "\n             ")
+      std::cout << before << printable(line, kLongestLine);
     std::cout << '\n';
   }
   std::cout.flush();
@@ -158,14 +167,17 @@ int verify_plugins(const Arguments& arguments) {
   if (is_folder && !fs::is_directory(subject)) throw Failure(subject + " is not a folder");
   const Catalog catalog = is_folder ? Catalog(subject) : installed;
   const std::string device = lower(arguments.text("device").value_or("cpu"));
-  if (device != "cpu" && !device.starts_with("cuda")) throw UsageError(unknown_name("device", device, {"cpu", "cuda"}));
+  if (device != "cpu" && !device.starts_with("cuda"))
+    throw UsageError(unknown_name("device", device, {"cpu", "cuda"}));
 
   const auto format = catalog.find(QC_FORMAT, subject);
   const std::string name = format && !catalog.find(QC_PLUGIN, subject) ? field(*format, "plugin") : subject;
   const auto is_wanted = [&](const std::string& plugin, const std::string& file) {
     return is_folder ? is_in_folder(file, subject) : name.empty() || lower(plugin) == lower(name);
   };
-  Json results = rejections(catalog, [&](const Json& problem) { return is_wanted(field(problem, "plugin"), field(problem, "file")); });
+  Json results = rejections(catalog, [&](const Json& problem) {
+    return is_wanted(field(problem, "plugin"), field(problem, "file"));
+  });
   if (!arguments.has("json")) print_results(results);
   for (const Json& plugin : catalog.all(QC_PLUGIN)) {
     if (!is_wanted(field(plugin, "name"), field(plugin, "manifest"))) continue;
@@ -173,16 +185,20 @@ int verify_plugins(const Arguments& arguments) {
     if (!arguments.has("json")) print_results(more);
     results.insert(results.end(), more.begin(), more.end());
   }
-  if (results.empty() && is_folder) throw Failure(subject + " holds no plugin; name the folder that has the built library and its manifest");
+  if (results.empty() && is_folder)
+    throw Failure(subject + " holds no plugin; name the folder that has the built library and its manifest");
   if (results.empty()) catalog.fail_unknown("plugin", subject, catalog.names(QC_PLUGIN));
 
   const auto count = [&](const char* outcome) {
-    return std::count_if(results.begin(), results.end(), [&](const Json& result) { return field(result, "outcome") == outcome; });
+    return std::count_if(results.begin(), results.end(),
+                         [&](const Json& result) { return field(result, "outcome") == outcome; });
   };
   if (arguments.has("json")) {
     print_json({{"ok", count("failed") == 0}, {"checks", results}});
   } else {
-    std::cout << '\n' << count("passed") << " passed, " << count("failed") << " failed, " << count("skipped") << " skipped.\n";
+    std::cout << '\n'
+              << count("passed") << " passed, " << count("failed") << " failed, " << count("skipped")
+              << " skipped.\n";
   }
   return count("failed") == 0 ? kSuccess : kFailure;
 }
@@ -192,9 +208,13 @@ int verify_plugins(const Arguments& arguments) {
 Command verify_command() {
   return {.name = "verify",
           .summary = "Run the conformance suite on a plugin, in a child process",
-          .usage = "[NAME|DIR] [OPTIONS]\n\nNAME is a plugin or a format, and DIR a folder of built plugins. Without either, all are verified.",
+          .usage =
+              "[NAME|DIR] [OPTIONS]\n\nNAME is a plugin or a format, and DIR a folder of built plugins. "
+              "Without either, all are verified.",
           .operands = {"[NAME|DIR]"},
-          .options = {{"device", "DEVICE", "Only the kernels for cpu, cuda or cuda:N (default: the CPU's and the GPU's)"}, kJsonOption},
+          .options = {{"device", "DEVICE",
+                       "Only the kernels for cpu, cuda or cuda:N (default: the CPU's and the GPU's)"},
+                      kJsonOption},
           .examples = {"quixi verify q4_K", "quixi verify nf4/build --json"},
           .run = verify_plugins};
 }

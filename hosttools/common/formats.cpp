@@ -19,7 +19,8 @@ FormatInfo format_info(const Registry& registry, const std::string& format) {
   }
   if (const auto& example = described.at("example"); !example.is_null()) {
     const auto digits = example.at("block").get<std::string>();
-    for (size_t i = 0; i < digits.size(); i += 2) info.example_block.push_back(std::stoi(digits.substr(i, 2), nullptr, 16));
+    for (size_t i = 0; i < digits.size(); i += 2)
+      info.example_block.push_back(std::stoi(digits.substr(i, 2), nullptr, 16));
     info.example_weights = example.at("weights").get<std::vector<double>>();
   }
   return info;

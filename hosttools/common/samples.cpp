@@ -27,9 +27,11 @@ DenseSample sample_dense(const Registry& registry, WeightShape shape, int64_t pa
 }
 
 // For a format with no encoder: draws random blocks until each decodes to weights of about that size.
-OwnedWeights sift_random_blocks(const Registry& registry, const FormatInfo& format, WeightShape shape, uint64_t seed, float sigma) {
+OwnedWeights sift_random_blocks(const Registry& registry, const FormatInfo& format, WeightShape shape,
+                                uint64_t seed, float sigma) {
   OwnedWeights weights(registry, format.name, shape, cpu);
-  for (const Plane& plane : weights.planes()) plane.tensor.write(std::vector<float>(plane.tensor.view().elements(), sigma));
+  for (const Plane& plane : weights.planes())
+    plane.tensor.write(std::vector<float>(plane.tensor.view().elements(), sigma));
   const int64_t across = shape.cols / format.block_length;
   Bytes kept;
   Random seeds(seed);
@@ -39,13 +41,19 @@ OwnedWeights sift_random_blocks(const Registry& registry, const FormatInfo& form
     const std::vector<float> values = dequantize(registry, weights.view()).read();
     std::vector<double> powers(bytes.size() / format.block_bytes);
     for (int64_t i = 0; i < std::ssize(values); ++i)
-      powers[i / shape.cols / format.block_rows * across + i % shape.cols / format.block_length] += double{values[i]} * values[i];
+      powers[i / shape.cols / format.block_rows * across + i % shape.cols / format.block_length] +=
+          double{values[i]} * values[i];
     for (int64_t block = 0; block < std::ssize(powers); ++block) {
-      const double size = std::sqrt(powers[block] / static_cast<double>(format.block_rows * format.block_length)) / sigma;
-      if (size > 0.1 && size < 200) kept.insert(kept.end(), &bytes[block * format.block_bytes], &bytes[block * format.block_bytes] + format.block_bytes);
+      const double size =
+          std::sqrt(powers[block] / static_cast<double>(format.block_rows * format.block_length)) / sigma;
+      if (size > 0.1 && size < 200)
+        kept.insert(kept.end(), &bytes[block * format.block_bytes],
+                    &bytes[block * format.block_bytes] + format.block_bytes);
     }
   }
-  if (kept.empty()) throw Error(QC_NOT_IMPLEMENTED, format.name + " has no encoder, and no random block of it decodes to ordinary weights");
+  if (kept.empty())
+    throw Error(QC_NOT_IMPLEMENTED,
+                format.name + " has no encoder, and no random block of it decodes to ordinary weights");
   Bytes all(weights.buffer().bytes());
   for (size_t i = 0; i < all.size(); ++i) all[i] = kept[i % kept.size()];
   write_bytes(weights.buffer(), all);

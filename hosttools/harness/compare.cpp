@@ -65,8 +65,11 @@ std::optional<std::string> compare_elements(const Operand& operand, const host::
 std::optional<std::string> compare_rows(const Operand& operand, const host::Bytes& actual,
                                         const host::Bytes& expected, RowLimits limits) {
   const Tensor& shape = operand.shape;
-  const std::vector<float> got = host::decode(actual, shape.dtype);
-  const std::vector<double> wanted = widen(expected, shape.dtype);
+  std::vector<float> got = host::decode(actual, shape.dtype);
+  std::vector<double> wanted = widen(expected, shape.dtype);
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (std::isinf(wanted[i]) && got[i] == wanted[i]) wanted[i] = got[i] = 0;
+  }
   const int64_t cols = shape.rank > 0 ? shape.shape[shape.rank - 1] : 1;
   const host::RowError error = host::row_error(got, wanted, cols, limits.typical);
   if (error.relative <= limits.tolerance) return std::nullopt;

@@ -26,7 +26,8 @@ std::vector<float> decoded(const Registry& registry, const host::OwnedWeights& w
 bool check_example(const Registry& registry, const FormatInfo& format) {
   if (format.example_block.empty()) return false;
   const host::WeightShape one_block{format.block_rows, format.block_length};
-  const host::OwnedWeights block = host::load_weights(registry, format.name, one_block, format.example_block, cpu);
+  const host::OwnedWeights block =
+      host::load_weights(registry, format.name, one_block, format.example_block, cpu);
   const std::vector<float> weights = decoded(registry, block);
   for (size_t i = 0; i < format.example_weights.size(); ++i) {
     const double stated = format.example_weights[i];
@@ -40,17 +41,19 @@ bool check_example(const Registry& registry, const FormatInfo& format) {
 // The same block, among different neighbours.
 bool check_reach(const Registry& registry, const FormatInfo& format) {
   const host::WeightShape shape{3 * format.block_rows, 3 * format.block_length};
-  const host::OwnedWeights weights = host::tile_weights(registry, host::seed_weights(registry, format.name, 1, sigma), shape, cpu);
+  const host::OwnedWeights weights =
+      host::tile_weights(registry, host::seed_weights(registry, format.name, 1, sigma), shape, cpu);
   const std::vector<float> before = decoded(registry, weights);
   host::Bytes bytes = host::read_bytes(weights.buffer());
   for (int64_t i = 0; i < std::ssize(bytes); ++i) bytes[i] ^= i / format.block_bytes == 4 ? 0 : 0x3B;
   host::write_bytes(weights.buffer(), bytes);
   const std::vector<float> after = decoded(registry, weights);
   for (int64_t i = 0; i < format.block_rows * format.block_length; ++i) {
-    const int64_t at = (format.block_rows + i / format.block_length) * shape.cols + format.block_length + i % format.block_length;
+    const int64_t at = (format.block_rows + i / format.block_length) * shape.cols + format.block_length +
+                       i % format.block_length;
     if (after[at] == before[at]) continue;
-    fail("the decoder overruns its block of ", format.block_bytes, " bytes: weight ", i, " went from ", before[at],
-         " to ", after[at], " when only other blocks changed");
+    fail("the decoder overruns its block of ", format.block_bytes, " bytes: weight ", i, " went from ",
+         before[at], " to ", after[at], " when only other blocks changed");
   }
   return true;
 }
@@ -64,7 +67,9 @@ struct Likeness {
   double shared_error;
 
   Likeness(const std::vector<float>& given, const std::vector<float>& back) {
-    const auto dot = [](const std::vector<float>& a, const std::vector<float>& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); };
+    const auto dot = [](const std::vector<float>& a, const std::vector<float>& b) {
+      return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+    };
     std::vector<float> errors(given.size());
     std::vector<float> totals(given.size() / neighbours);
     for (size_t i = 0; i < given.size(); ++i) totals[i / neighbours] += errors[i] = back[i] - given[i];
@@ -74,7 +79,8 @@ struct Likeness {
   }
 
   [[nodiscard]] bool is_sound() const {
-    return correlation > 0.6 && std::fabs(slope - 1) <= 0.03 + 1.5 * (1 - correlation * correlation) && shared_error < 0.3;
+    return correlation > 0.6 && std::fabs(slope - 1) <= 0.03 + 1.5 * (1 - correlation * correlation) &&
+           shared_error < 0.3;
   }
 };
 
@@ -104,10 +110,12 @@ bool check_degenerate_blocks(const Registry& registry, const FormatInfo& format)
 
 bool check_preparing(const Registry& registry, const FormatInfo& format) {
   if (!format.has("prepare") || !format.has("unprepare")) return false;
-  const host::OwnedWeights weights(registry, format.name, {35 * format.block_rows, 9 * format.block_length}, cpu);
+  const host::OwnedWeights weights(registry, format.name, {35 * format.block_rows, 9 * format.block_length},
+                                   cpu);
   const host::Bytes bytes = host::random_bytes(weights.buffer().bytes(), 1);
   host::write_bytes(weights.buffer(), bytes);
-  const host::Bytes back = host::read_bytes(host::unprepare(registry, host::prepare(registry, weights)).buffer());
+  const host::Bytes back =
+      host::read_bytes(host::unprepare(registry, host::prepare(registry, weights)).buffer());
   const int64_t same = std::mismatch(bytes.begin(), bytes.end(), back.begin()).first - bytes.begin();
   if (same == std::ssize(bytes)) return true;
   fail("prepare and unprepare lose byte ", same % format.block_bytes, " of a block");
@@ -115,8 +123,8 @@ bool check_preparing(const Registry& registry, const FormatInfo& format) {
 
 bool check_products(const Registry& registry, const FormatInfo& format) {
   if (!format.has("qgemm")) return false;
-  const host::PackedSample w =
-      host::sample_packed_weights(registry, format.name, {35 * format.block_rows, 9 * format.block_length}, cpu);
+  const host::PackedSample w = host::sample_packed_weights(
+      registry, format.name, {35 * format.block_rows, 9 * format.block_length}, cpu);
   const host::DenseSample x = host::sample_activations(registry, 3, w.pattern.cols, QC_F32, cpu);
   const host::OwnedTensor y(registry, QC_F32, {3, w.canonical.shape().rows}, cpu);
   registry.call("qgemm", {{"w", w.canonical.view()}, {"x", x.tensor.view()}, {"y", y.view()}});
@@ -128,10 +136,12 @@ bool check_products(const Registry& registry, const FormatInfo& format) {
 }  // namespace
 
 std::span<const FormatCheck> format_checks() {
-  static constexpr FormatCheck checks[] = {
-      {"the example block", check_example},  {"reads within a block", check_reach},
-      {"encoding and decoding", check_round_trip}, {"zero, constant and tiny blocks", check_degenerate_blocks},
-      {"lossless preparing", check_preparing},     {"products against fp64", check_products}};
+  static constexpr FormatCheck checks[] = {{"the example block", check_example},
+                                           {"reads within a block", check_reach},
+                                           {"encoding and decoding", check_round_trip},
+                                           {"zero, constant and tiny blocks", check_degenerate_blocks},
+                                           {"lossless preparing", check_preparing},
+                                           {"products against fp64", check_products}};
   return checks;
 }
 

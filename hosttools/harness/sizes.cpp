@@ -75,7 +75,8 @@ SizeTable general_table(const Declaration& declaration) {
   for (const Dimension& dim : declaration.dims) table.names.push_back(dim.name);
   for (size_t row = 0; row < std::size(extents); ++row) {
     Sizes& sizes = table.rows.emplace_back(Sizes{row == 0 ? Effort::smoke : Effort::light, {}});
-    for (size_t i = 0; i < table.names.size(); ++i) sizes.extents.push_back(extents[(row + i) % std::size(extents)]);
+    for (size_t i = 0; i < table.names.size(); ++i)
+      sizes.extents.push_back(extents[(row + i) % std::size(extents)]);
   }
   return table;
 }

@@ -12,7 +12,7 @@ enum class Effort {
 };
 
 // Values for all the operation's dimensions, and perhaps for integer attributes. K is a multiple of
-// `block_length`, and each count of weight rows one of `block_rows`. 
+// `block_length`, and each count of weight rows one of `block_rows`.
 std::vector<Numbers> sizes_for(const Declaration& declaration, Effort effort, int64_t block_rows,
                                int64_t block_length);
 

@@ -115,7 +115,8 @@ class Suite {
         declaration_(read_declaration(registry, operation)),
         tunings_(tunings(declaration_)),
         device_(device),
-        effort_(effort), scope_(std::move(scope)),
+        effort_(effort),
+        scope_(std::move(scope)),
         harness_(registry, effort == Effort::smoke) {}
 
   Report run() {
@@ -146,7 +147,9 @@ class Suite {
 
   void verify_format(const std::string& format, size_t turn) {
     std::vector<Kernel> kernels = kernels_for(registry_, declaration_, format, device_);
-    std::erase_if(kernels, [&](const Kernel& kernel) { return !scope_.plugin.empty() && !kernel.name.starts_with(scope_.plugin + '/'); });
+    std::erase_if(kernels, [&](const Kernel& kernel) {
+      return !scope_.plugin.empty() && !kernel.name.starts_with(scope_.plugin + '/');
+    });
     if (kernels.empty()) return;
     reached_.clear();
     for (const Case& call : standard_cases(registry_, declaration_, format, effort_)) {
@@ -229,8 +232,8 @@ std::vector<Case> standard_cases(const Registry& registry, const Declaration& de
   return cases;
 }
 
-Report verify_operation(const Registry& registry, const std::string& operation, Device device,
-                        Effort effort, const Scope& scope) {
+Report verify_operation(const Registry& registry, const std::string& operation, Device device, Effort effort,
+                        const Scope& scope) {
   return Suite(registry, operation, device, effort, scope).run();
 }
 

@@ -11,7 +11,7 @@ namespace qc::harness {
 // One for each value of the attribute `variant`, or a single empty one when there is no such attribute.
 std::vector<Words> tunings(const Declaration& declaration);
 
-// `format` is empty for an operation that takes none. 
+// `format` is empty for an operation that takes none.
 std::vector<Case> standard_cases(const Registry& registry, const Declaration& declaration,
                                  const std::string& format, Effort effort);
 
@@ -29,6 +29,7 @@ struct Scope {
 };
 
 // Every kernel of the operation on that device, with every format it serves and every variant.
-Report verify_operation(const Registry& registry, const std::string& operation, Device device, Effort effort, const Scope& scope = {});
+Report verify_operation(const Registry& registry, const std::string& operation, Device device, Effort effort,
+                        const Scope& scope = {});
 
 }  // namespace qc::harness

@@ -20,7 +20,8 @@ TEST_CASE("new-format refuses a name that is taken or that cannot be one") {
   const Shell shell;
   CHECK_CONTAINS(shell.refusal("quixi new-format Q4_k folder", 1), "already a format");
   for (const char* name : {"4bit", "a/b", "a b", ""})
-    CHECK_CONTAINS(shell.refusal("quixi new-format " + shell_quoted(name) + " folder", 2), "cannot name a format");
+    CHECK_CONTAINS(shell.refusal("quixi new-format " + shell_quoted(name) + " folder", 2),
+                   "cannot name a format");
   CHECK_FALSE(std::filesystem::exists(shell.path("folder")));
 }
 
@@ -50,7 +51,8 @@ TEST_CASE("verify says what it cannot find or read") {
 TEST_CASE("deleting a format's library and manifest removes that format and nothing else") {
   const Shell shell;
   const std::string installed = shell_quoted(bin_folder().parent_path());
-  shell.text("mkdir bin && cp " + installed + "/bin/quixi bin && cp -rs " + installed + "/lib . && cp --remove-destination " + installed + "/lib/libquixicore.so.1 lib");
+  shell.text("mkdir bin && cp " + installed + "/bin/quixi bin && cp -rs " + installed +
+             "/lib . && cp --remove-destination " + installed + "/lib/libquixicore.so.1 lib");
   const std::string quixi = "LD_LIBRARY_PATH=$PWD/lib:$LD_LIBRARY_PATH bin/quixi ";
   const Json before = shell.json(quixi + "list formats");
   shell.text("rm lib/quixicore/libqc_iq1_s.so lib/quixicore/iq1_s.yaml");

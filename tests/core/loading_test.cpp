@@ -107,7 +107,7 @@ TEST_CASE("a plugin that differs from its manifest is refused") {
       {"plane scale in the manifest but zero", [](Parts p) { p.format.planes = other_planes; }},
       {"lacks its prepared_layout", [](Parts p) { p.format.prepared_layout = QC_CANONICAL; }},
   };
-  for (const auto& [cause, spoil] : faults) {
+  for (const auto& fault : faults) {
     Stage stage;
     Puppet& plugin = stage.puppet("p");
     qc_format& format = plugin.add_format("f", 32, 18, "planes: {scale: {dtype: f32, shape: []}}", {"scale"});
@@ -115,9 +115,9 @@ TEST_CASE("a plugin that differs from its manifest is refused") {
     plugin.add_kernel({.device = QC_CUDA, .format = "f"});
     plugin.add_interface("i.1", &plugin);
     stage.open().load("p");
-    spoil({plugin, format, kernel});
+    fault.second({plugin, format, kernel});
     const Registry registry = stage.open();
-    CHECK_REFUSED(QC_ADAPTER_NOT_WIRED, cause, registry.load("p"));
+    CHECK_REFUSED(QC_ADAPTER_NOT_WIRED, fault.first, registry.load("p"));
     CHECK_REFUSED(QC_ADAPTER_NOT_WIRED, "p.yaml", registry.load("p"));
     CHECK(plugin.times_entered() == 2);  // once by each registry
   }

@@ -32,7 +32,7 @@ struct HardCases : Stage {
 
   // Plans from the arguments themselves, then runs them.
   Plan call(const char* operation, Args args) const {
-    const Plan plan = registry.plan(operation, cpu, args);
+    Plan plan = registry.plan(operation, cpu, args);
     plan.run(args);
     return plan;
   }

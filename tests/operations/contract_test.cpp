@@ -21,9 +21,13 @@ struct Tally {
 
   // Any NaN will do for one.
   void add(float actual, const Json& bits) {
-    const float expected = bits.is_null() ? NAN : sdk::float_from_bits(std::stoul(bits.get<std::string>(), nullptr, 16));
+    const float expected =
+        bits.is_null() ? NAN : sdk::float_from_bits(std::stoul(bits.get<std::string>(), nullptr, 16));
     ++cases;
-    failed += (std::isnan(expected) ? std::isnan(actual) : sdk::float_bits(actual) == sdk::float_bits(expected)) ? 0 : 1;
+    failed +=
+        (std::isnan(expected) ? std::isnan(actual) : sdk::float_bits(actual) == sdk::float_bits(expected))
+            ? 0
+            : 1;
   }
 
   void report(const std::string& format, const char* decoder) const {
@@ -49,7 +53,8 @@ TEST_CASE("the contract's scalar vectors" * doctest::test_suite("data")) {
   const auto check = [&](const std::string& format, const char* decoder, float (*decode)(uint32_t)) {
     const Json vectors = Json::parse(read_file(*folder / (format + ".json")));
     Tally tally;
-    for (const Json& one : vectors.at("cases")) tally.add(decode(one.at("code").get<uint32_t>()), one.value("bits", Json()));
+    for (const Json& one : vectors.at("cases"))
+      tally.add(decode(one.at("code").get<uint32_t>()), one.value("bits", Json()));
     tally.report(format, decoder);
   };
   check("e2m1", "qc::sdk::E2M1::value", sdk::E2M1::value);

@@ -59,8 +59,13 @@ TEST_CASE("a refusal is not a pass") {
 TEST_CASE("kernels that no case reaches are reported") {
   const auto report =
       harness::verify_operation(faulty_registry(), "gather_twice", cpu, harness::Effort::full);
-  CHECK(report.passed == 0);
-  CHECK(report.unreached.size() == 15);
+  CHECK(report.passed > 0);
+  const auto is_unreached = [&](const std::string& kernel) {
+    return std::ranges::any_of(report.unreached,
+                               [&](const auto& name) { return name.find(kernel) != name.npos; });
+  };
+  CHECK(is_unreached("/refuses"));
+  CHECK_FALSE(is_unreached("/right"));
 }
 
 TEST_CASE("the harness evaluates a manifest's arithmetic") {

@@ -140,7 +140,9 @@ ON_BOTH_DEVICES("the best scores are chosen in order, also when they share a pan
 ON_BOTH_DEVICES("ties go to the lower index, and a place with no finite score gets -1") {
   for_each_route(device, [](const Route& route) {
     const Matrix w = route.matrix(head);
-    for (const auto& [tokens, top_k] : {std::pair{3, 1}, {3, 7}, {20, 1}, {20, 7}}) {
+    for (const auto& sizes : {std::pair{3, 1}, {3, 7}, {20, 1}, {20, 7}}) {
+      const int tokens = sizes.first;
+      const int top_k = sizes.second;
       INFO("M = ", tokens, ", top_k = ", top_k);
       // With x of zero the logits are the bias. They are negative, so a padding row of zeros would win.
       Request request;
@@ -220,7 +222,8 @@ ON_BOTH_DEVICES("the noise has the contract's check values") {
     const host::OwnedWeights w = place(canonical, device, route.layout);
     for (const auto& [row, index, word] :
          {std::tuple{0, 0, 0U}, {1, 0, 0x01FCE552U}, {2, last, 0x91966F70U}}) {
-      CAPTURE(row);
+      const int request_row = row;
+      CAPTURE(request_row);
       request.bias.assign(last + 1, -INFINITY);
       request.bias[index] = 0;
       const Chosen chosen = select(route, w.view(), request);

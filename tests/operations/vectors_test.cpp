@@ -13,7 +13,9 @@ namespace fs = std::filesystem;
 using Record = std::map<std::string, std::string>;
 
 // Without importance these have one right encoding. The others are judged by their error.
-const std::set<std::string> exact_encoders{"fp4_e2m1", "fp8_block", "fp8_e4m3", "fp8_raw", "nvfp4", "nvfp4_gguf", "q1_0", "q2_0", "q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "tq1_0", "tq2_0"};
+const std::set<std::string> exact_encoders{"fp4_e2m1",   "fp8_block", "fp8_e4m3", "fp8_raw", "nvfp4",
+                                           "nvfp4_gguf", "q1_0",      "q2_0",     "q4_0",    "q4_1",
+                                           "q5_0",       "q5_1",      "q8_0",     "tq1_0",   "tq2_0"};
 constexpr host::WeightShape quality_shape{64, 2048};
 
 host::Bytes read_bytes(const fs::path& path) {

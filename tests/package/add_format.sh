@@ -76,7 +76,7 @@ case $case in
     expect 0 '' compile
     use_format mine
     sed -i '/using Codes/d' project/mine.hpp
-    expect 0 '^1$' grep -c 'error' <(compile || true)
+    expect 0 '^1$' grep -c 'error:' <(compile || true)
     ;;
   faults)
     quixi new-format mine project

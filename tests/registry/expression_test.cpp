@@ -64,9 +64,9 @@ TEST_CASE("arithmetic follows C's precedence and rounds down") {
   CHECK(value_of("2 <= 1 || 2 > 2 || 3 != 3") == "0");
   std::mt19937 random(2);
   for (int round = 0; round < 2000; ++round) {
-    const auto [text, value] = random_sum(random);
-    CAPTURE(text);
-    REQUIRE(value_of(text) == cat(static_cast<int64_t>(value)));
+    const auto sum = random_sum(random);
+    CAPTURE(sum.first);
+    REQUIRE(value_of(sum.first) == cat(static_cast<int64_t>(sum.second)));
   }
 }
 

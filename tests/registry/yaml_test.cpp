@@ -43,8 +43,7 @@ TEST_CASE("ways of saving and styling a file read the same") {
            "a: 1\nb:\n  - x\n  - c: two words\n",
            "a: 1\r\nb:\r\n  - x\r\n  - c: two words\r\n",
            "a: 1\rb:\r  - x\r  - c: two words",
-           "\xEF\xBB\xBF"
-           "a: 1\nb:\n- x\n- c: two words\n",
+           "\uFEFFa: 1\nb:\n- x\n- c: two words\n",
            "# caf\xC3\xA9\n\na: 1  # one\nb:   \n    # none\n    - x\n    - c: two words\n\n\n",
            "{a: 1, b: [x, {c: two words}]}",
            R"({"a": 1, "b": ["x", {"c": "two words"}]})",

@@ -32,7 +32,8 @@ TEST_CASE_TEMPLATE("the lattice search finds as near a row as trying them all do
     }
     const auto distance = [&](uint32_t row) {
       double sum = 0;
-      for (int i = 0; i < Element::width; ++i) sum += weights[i] * std::pow(target[i] - Element::value(row, i), 2);
+      for (int i = 0; i < Element::width; ++i)
+        sum += weights[i] * std::pow(target[i] - Element::value(row, i), 2);
       return sum;
     };
     double least = INFINITY;

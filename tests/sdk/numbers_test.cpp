@@ -41,13 +41,15 @@ TEST_CASE("the contract's rounding breaks ties to even, and keeps the sign of ze
 TEST_CASE("E5M2 is the top byte of an f16, specials included") {
   for (uint32_t code = 0; code < 256; ++code) {
     const float half = f16_to_float(code << 8);
-    CHECK((std::isnan(half) ? std::isnan(E5M2::value(code)) : float_bits(E5M2::value(code)) == float_bits(half)));
+    CHECK((std::isnan(half) ? std::isnan(E5M2::value(code))
+                            : float_bits(E5M2::value(code)) == float_bits(half)));
   }
   CHECK(E5M2::value(E5M2::nearest(1e30F)) == 57344);
 }
 
 TEST_CASE("the quick reading of an E4M3 scale is exact") {
-  for (uint32_t code = 0; code <= E4M3::largest_code; ++code) CHECK(e4m3_scale_to_float(code) == E4M3::value(code));
+  for (uint32_t code = 0; code <= E4M3::largest_code; ++code)
+    CHECK(e4m3_scale_to_float(code) == E4M3::value(code));
 }
 
 }  // namespace

@@ -6,7 +6,9 @@
 using namespace qc::sdk;
 
 // The NormalFloat values of QLoRA (Dettmers et al., 2023), as bitsandbytes has them (MIT licence).
-inline constexpr float code_values[] = {-1.0F, -0.6961928F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.09105004F, 0.0F, 0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1.0F};
+inline constexpr float code_values[] = {
+    -1.0F,      -0.6961928F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.09105004F, 0.0F,
+    0.0795803F, 0.1609302F,  0.2461123F,   0.33791524F,  0.44070983F,  0.562617F,    0.72295684F,  1.0F};
 
 struct Format {
   static constexpr int block_length = 32;  // weights in a block

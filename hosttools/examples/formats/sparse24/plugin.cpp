@@ -11,11 +11,13 @@ namespace {
 // The core has checked every argument against the manifest before run() is called.
 class SparseGemv : public Kernel {
  protected:
-  explicit SparseGemv(const Planning& planning) : w_(planning.slot("w")), x_(planning.slot("x")), y_(planning.slot("y")) {}
+  explicit SparseGemv(const Planning& planning)
+      : w_(planning.slot("w")), x_(planning.slot("x")), y_(planning.slot("y")) {}
 
   [[nodiscard]] SparseProduct product(const Call& call) const {
     const qc_weights& w = *call.weights(w_);
-    return {static_cast<const uint8_t*>(w.data), w.rows, w.cols / Sparse24::block_length, call.data<const float>(x_), call.data<float>(y_)};
+    return {static_cast<const uint8_t*>(w.data), w.rows, w.cols / Sparse24::block_length,
+            call.data<const float>(x_), call.data<float>(y_)};
   }
 
  private:

@@ -18,7 +18,8 @@ struct SparseProduct {
     for (int64_t across = first; across < blocks_across; across += step) {
       const Block block({}, w + (row / 2 * blocks_across + across) * Sparse24::block_bytes);
       for (int i = own; i < own + per_row; ++i)
-        sum += Sparse24::value(block, i) * x[across * Sparse24::block_length + Sparse24::position(block, i) % Sparse24::block_length];
+        sum += Sparse24::value(block, i) *
+               x[across * Sparse24::block_length + Sparse24::position(block, i) % Sparse24::block_length];
     }
     return sum;
   }
