@@ -9,20 +9,16 @@ import importlib.metadata
 import json
 import multiprocessing
 import os
-import platform
-import statistics
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
 
 import torch
+from baseline import Record
+from graph_timing import COLD_BYTES, describe_run, time_launches
 
-Record = dict[str, Any]
 Tensors = list[torch.Tensor]
 Shape = tuple[int, int]
 
@@ -32,12 +28,6 @@ GROUP = 128
 # The contract's for quantized products. Ours is tighter, but some peers add partial sums in 16 bits.
 TOLERANCE = 3e-2
 COMPILING_PROCESSES = 14
-
-# As in hosttools/common/timing.cpp.
-COLD_BYTES = 400 << 20
-WARMUP, ITERS, LONG_ITERS = 1, 9, 5
-LEAST_BRIEF_LAUNCHES = 8
-LONG_LAUNCH_MS, LONG_GRAPH_MS = 0.2, 2.0
 
 
 @dataclass
@@ -168,23 +158,6 @@ def compile_in_parallel(peer: Peer, deadline: float) -> None:
         worker.join()
 
 
-def time_graph(launch: Callable[[int], object], launches: int, iters: int) -> list[float]:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for index in range(launches):
-            launch(index)
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    samples = []
-    for _ in range(WARMUP + iters):
-        graph.replay()  # Keeps the GPU busy while the timed replay is submitted.
-        start.record()
-        graph.replay()
-        end.record()
-        end.synchronize()
-        samples.append(start.elapsed_time(end) / launches)
-    return samples[WARMUP:]
-
-
 def measure(packed: Packed, copies: list[Tensors], x: torch.Tensor, exact_weights: torch.Tensor) -> Record:
     rows = sorted({0, len(x) // 3, 2 * len(x) // 3, len(x) - 1})
     expected = x[rows].double() @ exact_weights.T
@@ -192,27 +165,14 @@ def measure(packed: Packed, copies: list[Tensors], x: torch.Tensor, exact_weight
     error = (difference.norm(dim=1) / expected.norm(dim=1)).max().item()
     if not error <= TOLERANCE:
         raise ValueError(f"a row of y has a relative error of {error:.3g}; the limit is {TOLERANCE}")
-
-    def launch(index: int) -> None:
-        packed.multiply(x, copies[index % len(copies)])
-
-    launches, iters = max(len(copies), LEAST_BRIEF_LAUNCHES), ITERS
-    if (rough_ms := min(time_graph(launch, 2, 2))) > LONG_LAUNCH_MS:
-        launches, iters = min(launches, max(2, round(LONG_GRAPH_MS / rough_ms))), LONG_ITERS
-    samples = time_graph(launch, launches, iters)
-    fifths = statistics.quantiles(samples, n=5, method="inclusive")
-    return {
+    timing = time_launches(lambda index: packed.multiply(x, copies[index % len(copies)]), len(copies))
+    checked = {
         "status": "ok",
         "check_passed": True,
         "max_abs_err": difference.abs().max().item(),
         "max_rel_err": error,
-        "target_ms": statistics.median(samples),
-        "target_p20_ms": fifths[0],
-        "target_p80_ms": fifths[-1],
-        "target_cv": statistics.pstdev(samples) / statistics.fmean(samples),
-        "batch": launches,
-        "gflops": 2 * len(x) * exact_weights.numel() / statistics.median(samples) / 1e6,
     }
+    return checked | timing | {"gflops": 2 * len(x) * exact_weights.numel() / timing["target_ms"] / 1e6}
 
 
 def skipped(error: Exception) -> Record:
@@ -245,28 +205,6 @@ def measure_shape(peer: Peer, n: int, k: int, deadline: float) -> Iterator[Recor
             yield skipped(error)
 
 
-def describe_run(name: str) -> Record:
-    commit = "unknown"
-    with suppress(OSError, subprocess.CalledProcessError):
-        command = ["git", "-C", str(Path(__file__).parent), "rev-parse", "--short", "HEAD"]
-        commit = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    major, minor = torch.cuda.get_device_capability()
-    return {
-        "schema": 1,
-        "backend": "cuda",
-        "repo": "quixicore-cuda/quixicore-cuda",
-        "contract": "v0.1",
-        "git": commit,
-        "timestamp": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
-        "warmup": WARMUP,
-        "iters": ITERS,
-        "os": f"{platform.system()} {platform.release()}",
-        "arch": f"sm{major}{minor}",
-        "device": torch.cuda.get_device_name(),
-        "peer": name,
-    }
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", choices=PEERS, required=True)
@@ -282,7 +220,7 @@ def main() -> None:
         parser.exit(1, "PyTorch finds no GPU\n")
     torch.manual_seed(1)
     arguments.out.mkdir(parents=True, exist_ok=True)
-    (arguments.out / "run.json").write_text(json.dumps(describe_run(name), indent=2) + "\n")
+    (arguments.out / "run.json").write_text(json.dumps(describe_run() | {"peer": name}, indent=2) + "\n")
 
     common = {"schema": 1, "kernel": "qgemm", "variant": name, "peer": name, "format": "int4_g128"}
     with (arguments.out / "results.jsonl").open("w") as results:

@@ -1,7 +1,7 @@
 schema_version: 1
 name: quantization
 version: 0.1.0
-description: Activations in 8 bits, and their product with integer weights.
+description: Activations in 8 bits, their product with integer weights, and TurboQuant's KV codec.
 family: quantization
 library: libqc_quantization.so
 abi: 1
@@ -111,6 +111,74 @@ operations:
       - check: format == 'int8' || (has(wq) && !has(w) && !has(w_scale) && !has(w_rowsum) && !has(x_zero))
         message: a packed format takes its weights as wq alone, and no x_zero
       - {check: "!has(x_zero) || has(w_rowsum)", message: x_zero needs w_rowsum}
+
+  turboquant:
+    description: >-
+      Encodes keys and values into their slots of a cache, one side rotated and one uniform. A negative slot writes
+      nothing.
+    dims: {T: free, C: free, P: free, page: fixed, Hkv: fixed, D: fixed}
+    attributes:
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      key_bits: {type: int, min: 2, max: 8}
+      value_bits: {type: int, min: 2, max: 8}
+      signed: {type: bool, default: false, description: The uniform codes lie within -127 and 127.}
+      format_version:
+        description: 2 rotates the keys, except that it keeps 8-bit keys as fp8. 1 rotates the values, and divides in f16.
+        type: int
+        default: 2
+        min: 1
+        max: 2
+    tensors:
+      k: {dtype: dtype, shape: [T, Hkv, D]}
+      v: {dtype: dtype, shape: [T, Hkv, D]}
+      slot_mapping: {dtype: i64, shape: [T], fill: distinct, limit: P * page}
+      signs: {dtype: f32, shape: [D], description: Each is 1 or -1.}
+      centroids: {dtype: f32, shape: [C], optional: true, description: "Ascending, one for each rotated code."}
+      k_codes: {dtype: u8, shape: [P, page, Hkv, D * key_bits / 8], access: inout, compare: bits}
+      k_scale: {dtype: f16, shape: [P, page, Hkv, D / 32], access: inout, compare: bits}
+      v_codes: {dtype: u8, shape: [P, page, Hkv, D * value_bits / 8], access: inout, compare: bits}
+      v_scale: {dtype: f16, shape: [P, page, Hkv, D / 32], access: inout, compare: bits}
+      zero: {dtype: f16, shape: [P, page, Hkv, D / 32], access: inout, compare: bits, description: Of the uniform side.}
+    rules:
+      - check: D == 64 || D == 128 || D == 256
+        message: a head has 64, 128 or 256 values
+      - {check: has(centroids) || (format_version == 2 && key_bits == 8), message: the rotated side needs centroids}
+      - check: "!signed || (format_version == 2 && value_bits == 8) || (format_version == 1 && key_bits == 8)"
+        message: signed needs 8 bits on the uniform side
+
+  turboquant_decode:
+    description: Reads the listed slots of that cache back. A negative slot reads as zeros.
+    dims: {T: free, C: free, P: free, page: fixed, Hkv: fixed, D: fixed}
+    attributes:
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      key_bits: {type: int, min: 2, max: 8}
+      value_bits: {type: int, min: 2, max: 8}
+      signed: {type: bool, default: false, description: The uniform codes lie within -127 and 127.}
+      format_version:
+        description: 2 rotates the keys, except that it keeps 8-bit keys as fp8. 1 rotates the values, and divides in f16.
+        type: int
+        default: 2
+        min: 1
+        max: 2
+    tensors:
+      k: {dtype: dtype, shape: [T, Hkv, D], access: out, compare: bits}
+      v: {dtype: dtype, shape: [T, Hkv, D], access: out, compare: bits}
+      slot_mapping: {dtype: i64, shape: [T], fill: distinct, limit: P * page}
+      signs: {dtype: f32, shape: [D], description: Each is 1 or -1.}
+      centroids: {dtype: f32, shape: [C], optional: true, description: "Ascending, one for each rotated code."}
+      k_codes: {dtype: u8, shape: [P, page, Hkv, D * key_bits / 8], fill: finite}
+      k_scale: {dtype: f16, shape: [P, page, Hkv, D / 32]}
+      v_codes: {dtype: u8, shape: [P, page, Hkv, D * value_bits / 8], fill: finite}
+      v_scale: {dtype: f16, shape: [P, page, Hkv, D / 32]}
+      zero: {dtype: f16, shape: [P, page, Hkv, D / 32], description: Of the uniform side.}
+    rules:
+      - check: D == 64 || D == 128 || D == 256
+        message: a head has 64, 128 or 256 values
+      - {check: has(centroids) || (format_version == 2 && key_bits == 8), message: the rotated side needs centroids}
+      - check: "!signed || (format_version == 2 && value_bits == 8) || (format_version == 1 && key_bits == 8)"
+        message: signed needs 8 bits on the uniform side
 kernels:
   - {operation: act_quant, devices: [cpu, cuda]}
   - {operation: qgemm_int, format: int8, devices: [cpu, cuda]}
+  - {operation: turboquant, devices: [cpu, cuda]}
+  - {operation: turboquant_decode, devices: [cpu, cuda]}

@@ -21,7 +21,9 @@ foreach(manifest IN LISTS format_manifests)
     SOURCES ${sources} CUDA_SOURCES ${cuda_sources})
 endforeach()
 
-add_subdirectory(quantization)
+foreach(family activations attention norms quantization serving)
+  add_subdirectory(${family})
+endforeach()
 
 if(QUIXICORE_HAS_CUDA)
   add_bundled_plugin(cuda MANIFEST ${manifests}/cuda.yaml SOURCES cuda/runtime.cpp)

@@ -7,8 +7,9 @@ namespace {
 
 constexpr std::array kBlockFields{".block_length", ".block_bytes", ".block_rows"};
 constexpr std::array kTimes{"plan", "run"};
-constexpr std::array kFills{"normal", "positive", "bytes", "permutation", "index", "offsets"};
-constexpr std::array kComparisons{"elements", "rows", "bits"};
+constexpr std::array kFills{"normal",  "positive", "bytes",     "permutation", "index",
+                            "offsets", "distinct", "ascending", "descending",  "finite"};
+constexpr std::array kComparisons{"elements", "rows", "bits", "codes"};
 
 qc_arg parse_number(const Node& node, Type type) {
   if (type == Type::real) return qc_arg_float(nullptr, node.real());

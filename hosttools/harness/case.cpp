@@ -15,6 +15,7 @@ std::string describe(const Case& call, const Target& target) {
   list(call.words);
   list(call.dims);
   list(call.numbers);
+  list(call.reals);
   for (const std::string& name : call.optionals) text << " +" << name;
   if (call.layout == Layout::canonical) text << " canonical";
   return text.str();

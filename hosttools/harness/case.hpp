@@ -12,8 +12,9 @@ using Words = std::map<std::string, std::string>;
 struct Case {
   std::string operation;
   Numbers dims;
-  Words words;                       // formats, dtypes and choices
-  Numbers numbers;                   // int and bool attributes
+  Words words;      // formats, dtypes and choices
+  Numbers numbers;  // int and bool attributes
+  std::map<std::string, double> reals;
   std::set<std::string> optionals;   // the optional tensors and weights to pass
   Layout layout = Layout::prepared;  // of weights that may have either
   bool writes_part = false;          // what the reference leaves unwritten must stay so

@@ -90,6 +90,15 @@ std::optional<std::string> compare_rows(const Operand& operand, const host::Byte
   return text.str();
 }
 
+// A sum in another order moves a few values across the edge between two codes.
+std::optional<std::string> compare_codes(const Operand& operand, const host::Bytes& actual,
+                                         const host::Bytes& expected) {
+  const size_t allowed = 2 + actual.size() / 1000;
+  size_t different = 0;
+  for (size_t i = 0; i < actual.size(); ++i) different += actual[i] != expected[i] ? 1 : 0;
+  return different <= allowed ? std::nullopt : compare_bits(operand, actual, expected);
+}
+
 }  // namespace
 
 std::vector<double> widen(const host::Bytes& bytes, qc_dtype dtype) {
@@ -108,6 +117,7 @@ std::optional<std::string> compare_bits(const Operand& operand, const host::Byte
 std::optional<std::string> compare_output(const Operand& operand, const host::Bytes& actual,
                                           const host::Bytes& expected, RowLimits limits) {
   if (operand.compare == Compare::bits) return compare_bits(operand, actual, expected);
+  if (operand.compare == Compare::codes) return compare_codes(operand, actual, expected);
   if (operand.compare == Compare::elements) return compare_elements(operand, actual, expected);
   return compare_rows(operand, actual, expected, limits);
 }

@@ -33,9 +33,11 @@ Parameter read_parameter(const Json& json) {
 Parameter read_tensor(const Json& json) {
   Parameter tensor = read_parameter(json);
   tensor.strides = word<Strides>(json, "strides", {"rows", "dense", "any"});
-  tensor.fill = word<Fill>(json, "fill", {"normal", "positive", "bytes", "permutation", "index", "offsets"});
+  tensor.fill = word<Fill>(json, "fill",
+                           {"normal", "positive", "bytes", "permutation", "index", "offsets", "distinct",
+                            "ascending", "descending", "finite"});
   tensor.limit = text(json, "limit");
-  tensor.compare = word<Compare>(json, "compare", {"elements", "rows", "bits"});
+  tensor.compare = word<Compare>(json, "compare", {"elements", "rows", "bits", "codes"});
   return tensor;
 }
 
@@ -73,6 +75,8 @@ Declaration read_declaration(const Registry& registry, const std::string& operat
     const std::string type = text(attribute, "type");
     if (type == "bool") declaration.flags.push_back(name);
     if (type == "int") declaration.integers.push_back(name);
+    if (type == "float" && attribute.at("default").is_null() && !attribute.at("optional").get<bool>())
+      declaration.required_reals.push_back(name);
     if (type == "format") declaration.format_attributes.push_back(name);
     if (name == "format") declaration.own_formats = attribute.at("values").get<std::vector<std::string>>();
     if (type != "choice" && type != "dtype") continue;

@@ -12,8 +12,19 @@ namespace qc::harness {
 
 enum class Access { in, out, inout };
 enum class Strides { rows, dense, any };
-enum class Fill { normal, positive, bytes, permutation, index, offsets };
-enum class Compare { elements, rows, bits };
+enum class Fill {
+  normal,
+  positive,
+  bytes,
+  permutation,
+  index,
+  offsets,
+  distinct,
+  ascending,
+  descending,
+  finite
+};
+enum class Compare { elements, rows, bits, codes };
 
 struct Dimension {
   std::string name;
@@ -59,6 +70,7 @@ struct Declaration {
   std::vector<Choice> choices;
   std::vector<std::string> flags;
   std::vector<std::string> integers;
+  std::vector<std::string> required_reals;
   std::vector<std::string> format_attributes;
   std::vector<std::string> own_formats;  // words that `format` takes beside the registered formats
   std::vector<std::string> rules;

@@ -40,8 +40,8 @@ class Trials {
   std::optional<Plan> try_plan(const Case& call, bool show_operands) {
     std::vector<Arg> args = named_arguments(call);
     for (const auto& [name, word] : target_.tuning) args.emplace_back(name.c_str(), word);
-    const Operands operands =
-        declare_operands(setup_.registry, setup_.declaration, call, plan_reference(setup_.registry, call));
+    const Operands operands = declare_operands(setup_.registry, setup_.declaration, call,
+                                               plan_reference(setup_.registry, setup_.declaration, call));
     std::vector<Tensor> views;
     for (const Operand& operand : operands) views.emplace_back(operand.shape).device = target_.device;
     const Arguments stand_ins(operands, views);

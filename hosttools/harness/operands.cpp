@@ -1,8 +1,7 @@
 #include "harness/operands.hpp"
 
 #include "common/samples.hpp"
-
-#include <cmath>
+#include "harness/contents.hpp"
 
 namespace qc::harness {
 namespace {
@@ -45,51 +44,9 @@ void declare_weights(const Registry& registry, const Parameter& parameter, const
   }
 }
 
-// Little-endian, so the low bytes of each are the narrower integer.
-host::Bytes narrow(const std::vector<int64_t>& values, qc_dtype dtype) {
-  const size_t width = qc_dtype_bytes(dtype);
-  host::Bytes bytes(values.size() * width);
-  for (size_t i = 0; i < values.size(); ++i) std::memcpy(&bytes[i * width], &values[i], width);
-  return bytes;
-}
-
-// One run along the last axis.
-std::vector<int64_t> index_row(Fill fill, int64_t length, int64_t limit, host::Random& random) {
-  if (fill == Fill::permutation) {
-    const std::vector<int32_t> order = host::random_permutation(length, random.next());
-    return {order.begin(), order.end()};
-  }
-  std::vector<int64_t> row(static_cast<size_t>(length));
-  for (int64_t& value : row)
-    value = random.below(std::max<int64_t>(fill == Fill::index ? limit : limit + 1, 1));
-  if (fill == Fill::offsets) {
-    std::sort(row.begin(), row.end());
-    row.back() = limit;
-    row.front() = 0;
-  }
-  return row;
-}
-
-host::Bytes tensor_contents(const Parameter& parameter, const Tensor& shape, const Case& call,
-                            float positive_size, uint64_t seed) {
-  const Fill fill = parameter.fill;
-  if (fill == Fill::permutation || fill == Fill::index || fill == Fill::offsets) {
-    const int64_t limit = fill == Fill::permutation ? 0 : evaluate(parameter.limit, all_numbers(call));
-    const int64_t length = shape.rank > 0 ? shape.shape[shape.rank - 1] : 1;
-    host::Random random(seed);
-    std::vector<int64_t> values;
-    while (std::ssize(values) < shape.elements()) {
-      const std::vector<int64_t> row = index_row(fill, length, limit, random);
-      values.insert(values.end(), row.begin(), row.end());
-    }
-    return narrow(values, shape.dtype);
-  }
-  if (fill == Fill::bytes || !is_float(shape.dtype)) return host::random_bytes(dense_bytes(shape), seed);
-  std::vector<float> values = host::normal_values(shape.elements(), seed);
-  if (fill == Fill::positive) {
-    for (float& value : values) value = (std::fabs(value) + 0.125F) * positive_size;
-  }
-  return host::encode(values, shape.dtype);
+Compare comparison(Compare declared, qc_dtype dtype) {
+  if (declared == Compare::codes) return is_float(dtype) ? Compare::elements : declared;
+  return is_float(dtype) ? declared : Compare::bits;
 }
 
 }  // namespace
@@ -105,6 +62,7 @@ std::vector<Arg> named_arguments(const Case& call) {
   for (const auto& [name, extent] : call.dims) args.emplace_back(name.c_str(), extent);
   for (const auto& [name, word] : call.words) args.emplace_back(name.c_str(), word);
   for (const auto& [name, number] : call.numbers) args.emplace_back(name.c_str(), number);
+  for (const auto& [name, real] : call.reals) args.emplace_back(name.c_str(), real);
   return args;
 }
 
@@ -122,7 +80,7 @@ Operands declare_operands(const Registry& registry, const Declaration& declarati
     operand.access = parameter.access;
     operand.strides = parameter.strides;
     operand.shape = plan.shape(parameter.name.c_str());
-    operand.compare = is_float(operand.shape.dtype) ? parameter.compare : Compare::bits;
+    operand.compare = comparison(parameter.compare, operand.shape.dtype);
   }
   return operands;
 }
@@ -153,8 +111,8 @@ void Filler::fill(const Declaration& declaration, const Case& call, uint64_t see
     } else {
       const Parameter& parameter =
           *std::find_if(declaration.parameters.begin(), declaration.parameters.end(), is_named);
-      operand.contents =
-          tensor_contents(parameter, operand.shape, call, has_int8 ? int8_scale_size : 1, seeds.next());
+      operand.contents = tensor_contents(parameter, operand.shape, all_numbers(call),
+                                         has_int8 ? int8_scale_size : 1, seeds.next());
     }
   }
 }

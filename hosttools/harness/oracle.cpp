@@ -3,6 +3,8 @@
 #include "common/reference.hpp"
 #include "harness/compare.hpp"
 
+#include <deque>
+
 namespace qc::harness {
 namespace {
 
@@ -26,7 +28,7 @@ class Reference {
       : setup_(setup),
         filler_(filler),
         call_(with_canonical_weights(setup.call)),
-        plan_(plan_reference(setup.registry, call_)),
+        plan_(plan_reference(setup.registry, setup.declaration, call_)),
         operands_(declare_operands(setup.registry, setup.declaration, call_, plan_)),
         staging_(setup.pool, cpu, operands_, Placement::dense, plan_.workspace_bytes()) {}
 
@@ -131,8 +133,17 @@ host::Bytes Round::without_near_ties(size_t operand, host::Bytes actual) const {
   return actual;
 }
 
-Plan plan_reference(const Registry& registry, const Case& call) {
-  return registry.plan(call.operation.c_str(), cpu, named_arguments(call));
+Plan plan_reference(const Registry& registry, const Declaration& declaration, const Case& call) {
+  std::vector<Arg> args = named_arguments(call);
+  const Plan by_names = registry.plan(call.operation.c_str(), cpu, args);
+  // Other tensors' shapes may depend on which optional ones are there.
+  std::deque<Tensor> stand_ins;
+  for (const Parameter& parameter : declaration.parameters) {
+    const char* name = parameter.name.c_str();
+    if (!parameter.is_weights && parameter.access == Access::in && call.optionals.contains(name))
+      args.emplace_back(name, stand_ins.emplace_back(by_names.shape(name)));
+  }
+  return stand_ins.empty() ? by_names : registry.plan(call.operation.c_str(), cpu, args);
 }
 
 Oracle consult_reference(const Setup& setup, Filler& filler) { return Reference(setup, filler).consult(); }

@@ -29,7 +29,7 @@ struct Oracle {
   std::vector<double> typical;  // for each operand; see host::row_error
 };
 
-Plan plan_reference(const Registry& registry, const Case& call);
+Plan plan_reference(const Registry& registry, const Declaration& declaration, const Case& call);
 
 // Throws when the reference fails, or writes where it should not.
 Oracle consult_reference(const Setup& setup, Filler& filler);

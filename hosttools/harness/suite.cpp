@@ -44,15 +44,20 @@ class CaseMaker {
     for (const std::string& flag : declaration_.flags) {
       if (wanted()) call.numbers[flag] = 1;
     }
+    for (const std::string& name : declaration_.required_reals) call.reals[name] = any_real;
     choose_words(dtype, call);
     choose_parameters(call);
-    for (int draw = 0; draw < most_draws && breaks_a_rule(call); ++draw) draw_extras(call);
+    for (int draw = 0; draw < most_draws && breaks_a_rule(call); ++draw) {
+      draw_extras(call);
+      if (draw >= most_draws / 2) draw_choices(call);
+    }
     return call;
   }
 
  private:
   // After this many the case stays as it is, and the core names the rule that it breaks.
   static constexpr int most_draws = 4096;
+  static constexpr double any_real = 0.0625;
 
   [[nodiscard]] bool breaks_a_rule(const Case& call) const {
     Numbers names = call.numbers;
@@ -69,6 +74,14 @@ class CaseMaker {
     call.optionals.clear();
     for (const Parameter& parameter : declaration_.parameters) {
       if (parameter.optional && random_.below(2) == 0) call.optionals.insert(parameter.name);
+    }
+  }
+
+  // For sizes that some choice does not take.
+  void draw_choices(Case& call) {
+    for (const Choice& choice : declaration_.choices) {
+      if (!choice.is_dtype && choice.name != variant_attribute)
+        call.words[choice.name] = choice.values[random_.below(std::ssize(choice.values))];
     }
   }
 

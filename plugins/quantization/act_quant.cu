@@ -7,17 +7,16 @@
 // thread that meets an extreme value or scale, go value by value through QuantRule, which gives the same
 // bits.
 #include <quixicore/sdk/cuda/threads.cuh>
+#include <quixicore/sdk/detail/chunks.cuh>
 
 #include "act_quant_job.hpp"
 
 namespace qc::quantization {
 namespace {
 
-constexpr int chunk_length = Teams::chunk_length;
-constexpr int held_chunks = Teams::held_chunks;
+using namespace detail;
 
-// With values below this, and scales between it and its inverse, no step of ChunkEncoder overflows.
-constexpr float moderate = 0x1p60F;
+constexpr int held_chunks = Teams::held_chunks;
 
 QC_DEVICE void report_fault(const ActQuantJob& job) {
   if (job.status != nullptr) atomicOr(job.status, QC_FAULT_VALUE);
@@ -46,83 +45,6 @@ QC_DEVICE ValueRange range_of_team(ValueRange range, int threads) {
   across_lanes(threads / 32);
   return range;
 }
-
-template <qc_dtype Dtype>
-struct Chunk {
-  uint4 parts[float_bytes(Dtype) / 2];
-
-  QC_DEVICE float operator[](int i) const {
-    const uint32_t word = reinterpret_cast<const uint32_t*>(parts)[i * float_bytes(Dtype) / 4];
-    if constexpr (Dtype == QC_F32) return float_from_bits(word);
-    if constexpr (Dtype == QC_BF16) return float_from_bits(i % 2 == 0 ? word << 16 : word & 0xFFFF0000U);
-    return f16_to_float(static_cast<uint16_t>(word >> (i % 2 * 16)));
-  }
-};
-
-// QuantRule::encode for moderate values, in half the instructions.
-class ChunkEncoder {
- public:
-  QC_DEVICE static bool serves(Scaling by) {
-    return by.scale > 1 / moderate && by.scale < moderate && fabsf(static_cast<float>(by.zero)) < 0x1p20F;
-  }
-
-  QC_DEVICE ChunkEncoder(const QuantRule& rule, Scaling by)
-      : rule_(rule), scale_(by.scale), inverse_(1 / by.scale), zero_(static_cast<float>(by.zero)) {}
-
-  template <class Values>
-  QC_DEVICE uint2 operator()(const Values& values) const {
-    float quotients[chunk_length];
-    QC_UNROLL
-    for (int i = 0; i < chunk_length; ++i) quotients[i] = divide(values[i]);
-    if (rule_.codes == QC_I8) return {integers(quotients), integers(quotients + 4)};
-    if (rule_.codes == QC_E4M3) return {floats<QC_E4M3>(quotients), floats<QC_E4M3>(quotients + 4)};
-    return {floats<QC_E5M2>(quotients), floats<QC_E5M2>(quotients + 4)};
-  }
-
- private:
-  // Correcting the estimate by its exact remainder rounds as a division does. These signs keep -0.
-  QC_DEVICE float divide(float value) const {
-    const float estimate = value * inverse_;
-    return fmaf(-fmaf(estimate, scale_, -value), inverse_, estimate);
-  }
-
-  QC_DEVICE uint32_t integers(const float* quotients) const {
-    // Adding this rounds to an integer, and leaves it in the low bits. The zero comes after, or it would move
-    // ties.
-    constexpr float integers_only = 0x1.8p23F;
-    uint32_t codes[4];
-    QC_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const float within = fminf(fmaxf(quotients[i], rule_.lowest_integer() - zero_), 127 - zero_);
-      codes[i] = float_bits(within + integers_only + zero_);
-    }
-    return __byte_perm(__byte_perm(codes[0], codes[1], 0x40), __byte_perm(codes[2], codes[3], 0x40), 0x5410);
-  }
-
-  template <qc_dtype Codes>
-  QC_DEVICE static uint32_t floats(const float* quotients) {
-    return float_pair<Codes>(quotients[0], quotients[1]) | float_pair<Codes>(quotients[2], quotients[3])
-                                                               << 16;
-  }
-
-  template <qc_dtype Codes>
-  QC_DEVICE static uint32_t float_pair(float low, float high) {
-#if __CUDA_ARCH__ >= 890
-    uint16_t pair;
-    if constexpr (Codes == QC_E4M3) {
-      asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
-    } else {
-      asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
-    }
-    return pair;
-#else
-    return float_to_fp8(low, Codes) | float_to_fp8(high, Codes) << 8;
-#endif
-  }
-
-  const QuantRule& rule_;
-  float scale_, inverse_, zero_;
-};
 
 // One thread's chunks of one span. Past the last span it has none.
 template <qc_dtype Dtype>

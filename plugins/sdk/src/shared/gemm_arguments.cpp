@@ -1,25 +1,15 @@
 #include "gemm_arguments.hpp"
 
+#include <quixicore/sdk/detail/activation_names.hpp>
+
 #include "codec_arguments.hpp"
 
 namespace qc::sdk::detail {
 namespace {
 
-Activation activation_named(std::string_view name) {
-  if (name == "gelu_tanh" || name == "geglu") return Activation::gelu_tanh();
-  if (name == "gelu_erf" || name == "geglu_erf") return {Activation::Kind::gelu_erf};
-  if (name == "reglu") return {Activation::Kind::relu};
-  if (name == "swiglu") return Activation::swish();
-  if (name == "geglu_quick") return Activation::swish(1.702F);
-  if (name == "none") return {};
-  throw Error(QC_NOT_IMPLEMENTED, "this plugin does not know the activation " + std::string(name));
-}
-
 Glu planned_glu(const Planning& planning) {
-  const Glu clamping{Activation::swish(static_cast<float>(planning.real("alpha"))),
-                     static_cast<float>(planning.real("limit")), 1};
-  const std::string mode = planning.text("mode");
-  return mode == "swiglu_oai" ? clamping : Glu{activation_named(mode)};
+  return glu_named(planning.text("mode"), static_cast<float>(planning.real("alpha")),
+                   static_cast<float>(planning.real("limit")));
 }
 
 Rows rows_of(const qc_tensor* tensor) {

@@ -32,20 +32,22 @@ void ensure_context(int32_t gpu) {
   check_cuda(cudaSetDevice(gpu), "selecting the GPU");
 }
 
-}  // namespace
-
-TensorMap make_tensor_map(int32_t gpu, const BoxedMatrix& matrix) {
+TensorMap encode(int32_t gpu, const BoxedStack& stack, uint32_t rank) {
   static const auto encoder = find_in_driver<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
   ensure_context(gpu);
-  const cuuint64_t extents[] = {static_cast<cuuint64_t>(matrix.cols), static_cast<cuuint64_t>(matrix.rows)};
-  const cuuint64_t stride[] = {static_cast<cuuint64_t>(matrix.row_stride_bytes)};
+  const BoxedMatrix& matrix = stack.first;
+  const auto wide = [](int64_t value) { return static_cast<cuuint64_t>(value); };
+  const cuuint64_t extents[] = {wide(matrix.cols), wide(matrix.rows), wide(stack.counts[0]),
+                                wide(stack.counts[1])};
+  const cuuint64_t strides[] = {wide(matrix.row_stride_bytes), wide(stack.stride_bytes[0]),
+                                wide(stack.stride_bytes[1])};
   const cuuint32_t box[] = {static_cast<cuuint32_t>(box_row_bytes / matrix.element_bytes),
-                            static_cast<cuuint32_t>(matrix.box_rows)};
-  const cuuint32_t steps[] = {1, 1};
+                            static_cast<cuuint32_t>(matrix.box_rows), 1, 1};
+  const cuuint32_t steps[] = {1, 1, 1, 1};
   CUtensorMap map;
   const CUresult result = encoder(
-      &map, matrix.element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
-      const_cast<void*>(matrix.data), extents, stride, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+      &map, matrix.element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16, rank,
+      const_cast<void*>(matrix.data), extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
       CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result != CUDA_SUCCESS) {
     throw Error(QC_RUNTIME_ERROR, "the driver refused a tensor map of " + std::to_string(matrix.rows) +
@@ -57,5 +59,10 @@ TensorMap make_tensor_map(int32_t gpu, const BoxedMatrix& matrix) {
   std::copy_n(reinterpret_cast<const uint8_t*>(&map), sizeof map, copy.opaque);
   return copy;
 }
+
+}  // namespace
+
+TensorMap make_tensor_map(int32_t gpu, const BoxedMatrix& matrix) { return encode(gpu, {matrix, {}, {}}, 2); }
+TensorMap make_stack_map(int32_t gpu, const BoxedStack& stack) { return encode(gpu, stack, 4); }
 
 }  // namespace qc::sdk

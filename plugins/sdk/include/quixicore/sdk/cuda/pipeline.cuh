@@ -97,6 +97,17 @@ QC_DEVICE void copy_box(uint32_t to, const TensorMap& map, int column, int row, 
       : "memory");
 }
 
+// The same from a BoxedStack.
+QC_DEVICE void copy_box(uint32_t to, const TensorMap& map, int column, int row, int inner, int outer,
+                        Barrier done) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, "
+      "%5}], "
+      "[%6];" ::"r"(to),
+      "l"(&map), "r"(column), "r"(row), "r"(inner), "r"(outer), "r"(done.address)
+      : "memory");
+}
+
 QC_DEVICE void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }

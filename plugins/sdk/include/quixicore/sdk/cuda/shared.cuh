@@ -25,6 +25,14 @@ QC_DEVICE void load_matrices(uint32_t (&matrices)[4], uint32_t row_address) {
                : "memory");
 }
 
+// As load_matrices, with each matrix transposed.
+QC_DEVICE void load_transposed_matrices(uint32_t (&matrices)[4], uint32_t row_address) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(matrices[0]), "=r"(matrices[1]), "=r"(matrices[2]), "=r"(matrices[3])
+               : "r"(row_address)
+               : "memory");
+}
+
 // Starts a copy of 16 bytes, or writes zeros without reading when `valid` is false.
 QC_DEVICE void copy_async(uint32_t to, const void* from, bool valid = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid ? 16 : 0)
@@ -46,6 +54,12 @@ QC_DEVICE void wait_for_all_copies() { asm volatile("cp.async.wait_all;" ::: "me
 template <int Id>
 QC_DEVICE void sync_threads(int threads) {
   asm volatile("bar.sync %0, %1;" ::"n"(Id), "r"(threads) : "memory");
+}
+
+// Counts towards a barrier at which other warps wait with sync_threads, and goes on.
+template <int Id>
+QC_DEVICE void signal_threads(int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"n"(Id), "r"(threads) : "memory");
 }
 
 // Orders this thread's shared-memory accesses before later ones by the copy engine or wgmma.

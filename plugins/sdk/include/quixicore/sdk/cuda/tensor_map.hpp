@@ -23,7 +23,15 @@ struct BoxedMatrix {
   int box_rows;              // at most 256
 };
 
+// Such matrices along two more axes. Rows past the end of one read as zeros.
+struct BoxedStack {
+  BoxedMatrix first;
+  int64_t counts[2];        // the inner axis, then the outer
+  int64_t stride_bytes[2];  // multiples of 16
+};
+
 // Quick enough for every run. Throws qc::Error.
 TensorMap make_tensor_map(int32_t gpu, const BoxedMatrix& matrix);
+TensorMap make_stack_map(int32_t gpu, const BoxedStack& stack);
 
 }  // namespace qc::sdk

@@ -89,5 +89,36 @@ QC_WGMMA(64, 32, "{%32, %33, %34, %35}, %36", "%37")
 QC_WGMMA(128, 64, "{%64, %65, %66, %67}, %68", "%69")
 QC_WGMMA(256, 128, "{%128, %129, %130, %131}, %132", "%133")
 
+// With this in place of T, wgmma gives a * b, where the rows of b are the steps of the sum.
+template <class T>
+struct Untransposed {};
+
+// Describes such a b: boxes of 64 columns that lie `box_bytes` apart. Add 2048 to the address for each step.
+QC_DEVICE uint64_t untransposed_operand(uint32_t address, int box_bytes) {
+  return swizzled_operand(address) | static_cast<uint64_t>(box_bytes / 16) << 16;
+}
+
+#define QC_WGMMA_UNTRANSPOSED(n, count, operands, keep_operand)                                       \
+  QC_WGMMA_ONE(Untransposed<F16>, float, "+f", "k16.f32.f16.f16", ", 1, 1, 1", n, count, operands,    \
+               keep_operand)                                                                          \
+  QC_WGMMA_ONE(Untransposed<BF16>, float, "+f", "k16.f32.bf16.bf16", ", 1, 1, 1", n, count, operands, \
+               keep_operand)
+
+QC_WGMMA_UNTRANSPOSED(64, 32, "{%32, %33, %34, %35}, %36", "%37")
+QC_WGMMA_UNTRANSPOSED(128, 64, "{%64, %65, %66, %67}, %68", "%69")
+QC_WGMMA_UNTRANSPOSED(256, 128, "{%128, %129, %130, %131}, %132", "%133")
+
+#define QC_WGMMA_SHARED(Type, suffix)                                                                     \
+  QC_DEVICE void wgmma(Type, float(&sums)[32], uint64_t a, uint64_t b, bool keep) {                       \
+    asm volatile("{.reg .pred keep; setp.ne.b32 keep, %34, 0; wgmma.mma_async.sync.aligned.m64n64" suffix \
+                 " {" QC_SUMS_32 "}, %32, %33, keep, 1, 1, 0, 0;}"                                        \
+                 : QC_BIND_32("+f", sums, 0)                                                              \
+                 : "l"(a), "l"(b), "r"(static_cast<int>(keep)));                                          \
+  }
+
+// The same for 64 rows of b, where a is a swizzled_operand too.
+QC_WGMMA_SHARED(F16, "k16.f32.f16.f16")
+QC_WGMMA_SHARED(BF16, "k16.f32.bf16.bf16")
+
 }  // namespace qc::sdk
 #endif

@@ -1,0 +1,228 @@
+"""The operations that only move memory, each beside a copy of as many bytes and PyTorch's own sequence."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from binding import Call
+from transformer_case import Case, Work, cold_copies, copy_of, normal
+
+Tensors = dict[str, Any]
+HEAD, PAGE = 128, 16
+E4M3 = torch.float8_e4m3fn
+FP8_TOLERANCE = 0.05
+
+
+@dataclass
+class Recipe:
+    kernel: str
+    length: int
+    arguments: Callable[[int, int], Tensors]  # from T and D
+    in_torch: Callable[[Tensors], torch.Tensor]
+    result: Callable[[Tensors], torch.Tensor]
+    settings: str = ""
+    tolerance: float = 0
+    tokens: tuple[int, ...] = (16384, 1)
+
+
+def matrices(*names: str, **others: Any) -> Callable[[int, int], Tensors]:
+    def make(tokens: int, length: int) -> Tensors:
+        shapes = {"weight": (length,), "bias": (length,)}
+        special = {
+            "codes": torch.empty(tokens, length, dtype=E4M3),
+            "scale": torch.empty(tokens),
+            "dweight": torch.empty(length),
+        }
+        return {
+            name: special[name] if name in special else normal(*shapes.get(name, (tokens, length)))
+            for name in names
+        } | others
+
+    return make
+
+
+def rms_norm(t: Tensors) -> torch.Tensor:
+    x = t["x"] + t["residual"] if "residual" in t else t["x"]
+    return F.rms_norm(x, x.shape[-1:], t["weight"], 1e-6)
+
+
+def rms_gradient(t: Tensors) -> torch.Tensor:
+    rstd = (t["x"].float().square().mean(-1, keepdim=True) + 1e-6).rsqrt()
+    unit, g = t["x"] * rstd, t["dy"] * t["weight"]
+    return rstd * (g - unit * (g * unit).mean(-1, keepdim=True))
+
+
+def swiglu(t: Tensors) -> torch.Tensor:
+    return F.silu(t["a"]) * t["b"]
+
+
+def dequantized(t: Tensors) -> torch.Tensor:
+    return t["codes"].float() * t["scale"][:, None]
+
+
+def rope_arguments(tokens: int, length: int) -> Tensors:
+    heads = {name: normal(tokens, length // HEAD, HEAD) for name in ("x", "y")}
+    return heads | {"positions": torch.arange(tokens), "cos_sin": torch.rand(tokens, HEAD)}
+
+
+def rope(t: Tensors) -> torch.Tensor:
+    cos, sin = t["cos_sin"][t["positions"], None].to(t["x"].dtype).chunk(2, -1)
+    a, b = t["x"].chunk(2, -1)
+    return torch.cat((a * cos - b * sin, b * cos + a * sin), -1)
+
+
+def cache_tensors(tokens: int, length: int) -> Tensors:
+    pages, heads = -(-tokens // PAGE), length // HEAD
+    dense = {name: normal(tokens, heads, HEAD) for name in "kv"}
+    return dense | {f"{name}_cache": normal(pages, PAGE, heads, HEAD) for name in "kv"}
+
+
+def scatter_arguments(tokens: int, length: int) -> Tensors:
+    return cache_tensors(tokens, length) | {"slot_mapping": torch.randperm(tokens)}
+
+
+def scatter(t: Tensors) -> torch.Tensor:
+    for name in "kv":
+        t[f"{name}_cache"].flatten(0, 1).index_copy_(0, t["slot_mapping"], t[name])
+    return t["v"]
+
+
+def gather_arguments(tokens: int, length: int) -> Tensors:
+    table = {
+        "block_table": torch.randperm(tokens // PAGE).int()[None],
+        "cu_seqlens": torch.tensor([0, tokens]).int(),
+    }
+    return cache_tensors(tokens, length) | table
+
+
+def gather(t: Tensors) -> torch.Tensor:
+    return [t[f"{name}_cache"].index_select(0, t["block_table"][0]) for name in "kv"][1].flatten(0, 1)
+
+
+def copy_arguments(tokens: int, length: int) -> Tensors:
+    caches = {name: tensor for name, tensor in cache_tensors(tokens, length).items() if "cache" in name}
+    return caches | {"pairs": torch.randperm(tokens // PAGE).view(-1, 2)}
+
+
+def copy_pages(t: Tensors) -> torch.Tensor:
+    for name in ("k_cache", "v_cache"):
+        sources = t[name].index_select(0, t["pairs"][:, 0])
+        t[name].index_copy_(0, t["pairs"][:, 1], sources)
+    return sources
+
+
+def named(name: str) -> Callable[[Tensors], torch.Tensor]:
+    return lambda t: t[name]
+
+
+RECIPES = [
+    Recipe("rms_norm", 4096, matrices("x", "weight", "y"), rms_norm, named("y")),
+    Recipe(
+        "rms_norm",
+        8192,
+        matrices("x", "residual", "weight", "y", "residual_out"),
+        rms_norm,
+        named("y"),
+        "residual=true",
+    ),
+    Recipe(
+        "layer_norm",
+        4096,
+        matrices("x", "weight", "bias", "y"),
+        lambda t: F.layer_norm(t["x"], (4096,), t["weight"], t["bias"]),
+        named("y"),
+    ),
+    Recipe(
+        "norm_quant",
+        4096,
+        matrices("x", "weight", "codes", "scale"),
+        rms_norm,
+        dequantized,
+        tolerance=FP8_TOLERANCE,
+    ),
+    Recipe(
+        "rms_norm_backward",
+        4096,
+        matrices("x", "weight", "dy", "dx", "dweight"),
+        rms_gradient,
+        named("dx"),
+        tokens=(16384,),
+    ),
+    Recipe("softmax", 4096, matrices("x", "y"), lambda t: t["x"].softmax(-1), named("y")),
+    Recipe("softmax", 128256, matrices("x", "y"), lambda t: t["x"].softmax(-1), named("y"), tokens=(32,)),
+    Recipe(
+        "gelu",
+        14336,
+        matrices("x", "y"),
+        lambda t: F.gelu(t["x"], approximate="tanh"),
+        named("y"),
+        tokens=(4096, 1),
+    ),
+    Recipe("glu", 14336, matrices("a", "b", "y"), swiglu, named("y"), tokens=(4096, 1)),
+    Recipe(
+        "glu_quant",
+        14336,
+        matrices("a", "b", "codes", "scale"),
+        swiglu,
+        dequantized,
+        tolerance=FP8_TOLERANCE,
+        tokens=(4096, 1),
+    ),
+    Recipe("rope", 4096, rope_arguments, rope, named("y")),
+    Recipe(
+        "kv_cache_scatter",
+        1024,
+        scatter_arguments,
+        scatter,
+        lambda t: t["v_cache"].flatten(0, 1)[t["slot_mapping"]],
+        tokens=(32768, 1),
+    ),
+    Recipe("kv_cache_gather", 1024, gather_arguments, gather, named("v"), tokens=(32768,)),
+    Recipe(
+        "kv_cache_copy_blocks",
+        1024,
+        copy_arguments,
+        copy_pages,
+        lambda t: t["v_cache"][t["pairs"][:, 1]],
+        tokens=(65536,),
+    ),
+]
+
+
+def make(recipe: Recipe, tokens: int) -> Work:
+    first = recipe.arguments(tokens, recipe.length)
+    size = sum(tensor.nbytes for tensor in first.values())
+    copies = [first, *(recipe.arguments(tokens, recipe.length) for _ in range(cold_copies(size) - 1))]
+
+    def results() -> tuple[torch.Tensor, torch.Tensor]:
+        wide = {
+            name: tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+            for name, tensor in first.items()
+        }
+        return recipe.result(first), recipe.in_torch(wide)
+
+    references = {"torch": lambda index: recipe.in_torch(copies[index % len(copies)])}
+    large = tokens > 1
+    calls = [Call(recipe.kernel, **each) for each in copies]
+    return Work(
+        calls,
+        results,
+        references | ({"copy": copy_of(size)} if large else {}),
+        size * large,
+        0,
+        recipe.tolerance,
+    )
+
+
+def cases() -> Iterator[Case]:
+    for recipe in RECIPES:
+        for tokens in recipe.tokens:
+            yield Case(
+                recipe.kernel,
+                {"T": tokens, "D": recipe.length},
+                partial(make, recipe, tokens),
+                recipe.settings,
+            )

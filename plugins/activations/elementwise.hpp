@@ -1,0 +1,157 @@
+// GELU, the gated units and their gradients.
+#pragma once
+
+#include <quixicore/sdk/detail/activation_names.hpp>
+#include <quixicore/sdk/detail/spans/quantized_output.hpp>
+
+#include "slopes.hpp"
+
+namespace qc::activations {
+
+// Calls the job's finish(team, token, column, what its load(team, token, column) gave) for every chunk.
+template <class Job>
+struct Elementwise : Matrix {
+  using Matrix::Matrix;
+
+  [[nodiscard]] Spans spans() const { return Pieces{tokens, length}.spans(); }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t span) const {
+    const Job& job = static_cast<const Job&>(*this);
+    const Pieces::Piece piece = Pieces{tokens, length}[span];
+    hold_short(team, piece.length, [&](int column) {
+      return job.load(team, piece.row, piece.first + column);
+    }).each([&](int column, const auto& held) { job.finish(team, piece.row, piece.first + column, held); });
+  }
+};
+
+inline Activation read_gelu(Arguments& in) {
+  return activation_named(in.word("approximate") == "erf" ? "gelu_erf" : "gelu_tanh");
+}
+
+struct Gelu : Elementwise<Gelu> {
+  Activation activation;
+  View x, y;
+
+  explicit Gelu(Arguments& in)
+      : Elementwise(in), activation(read_gelu(in)), x(in.rows("x")), y(in.rows("y")) {}
+
+  template <class Team>
+  QC_HD auto load(const Team& team, int64_t token, int column) const {
+    return team.load(x.row(token), column);
+  }
+
+  template <class Team, class Held>
+  QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
+    team.store(y.row(token), column, team.values([&](int i) { return activation(held[i]); }));
+  }
+};
+
+struct GeluGradient : Elementwise<GeluGradient> {
+  Activation activation;
+  View x, dy, dx;
+
+  explicit GeluGradient(Arguments& in)
+      : Elementwise(in), activation(read_gelu(in)), x(in.rows("x")), dy(in.rows("dy")), dx(in.rows("dx")) {}
+
+  template <class Team>
+  QC_HD auto load(const Team& team, int64_t token, int column) const {
+    return both(team.load(x.row(token), column), team.load(dy.row(token), column));
+  }
+
+  template <class Team, class Held>
+  QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
+    team.store(dx.row(token), column,
+               team.values([&](int i) { return held.second[i] * slope(activation, held.first[i]); }));
+  }
+};
+
+struct GatedInput {
+  Glu glu;
+  View a, b;
+
+  GatedInput(Arguments& in, std::string_view mode) {
+    const float alpha = in.real("alpha");
+    glu = glu_named(mode, alpha, in.real("limit"));
+    a = in.rows("a");
+    b = in.rows("b");
+  }
+
+  template <class Team>
+  QC_HD auto load(const Team& team, int64_t token, int column) const {
+    return both(team.load(a.row(token), column), team.load(b.row(token), column));
+  }
+
+  template <class Team, class Held>
+  QC_HD auto result(const Team& team, const Held& held) const {
+    return team.values([&](int i) { return glu(held.first[i], held.second[i]); });
+  }
+};
+
+struct Gated : Elementwise<Gated>, GatedInput {
+  View y;
+
+  explicit Gated(Arguments& in) : Gated(in, in.word("mode")) {}
+  Gated(Arguments& in, std::string_view mode) : Elementwise(in), GatedInput(in, mode), y(in.rows("y")) {}
+
+  template <class Team, class Held>
+  QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
+    team.store(y.row(token), column, result(team, held));
+  }
+};
+
+struct ClampedSwiglu : Gated {
+  explicit ClampedSwiglu(Arguments& in) : Gated(in, "swiglu_oai") {}
+};
+
+struct GatedGradient : Elementwise<GatedGradient> {
+  GatedInput input;
+  View dy, da, db;
+
+  explicit GatedGradient(Arguments& in)
+      : Elementwise(in),
+        input(in, in.word("mode")),
+        dy(in.rows("dy")),
+        da(in.rows("da")),
+        db(in.rows("db")) {}
+
+  template <class Team>
+  QC_HD auto load(const Team& team, int64_t token, int column) const {
+    return both(input.load(team, token, column), team.load(dy.row(token), column));
+  }
+
+  template <class Team, class Held>
+  QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
+    const auto& gate = held.first.first;
+    const auto& up = held.first.second;
+    team.store(da.row(token), column,
+               team.values([&](int i) { return held.second[i] * gate_slope(input.glu, gate[i], up[i]); }));
+    team.store(db.row(token), column,
+               team.values([&](int i) { return held.second[i] * up_slope(input.glu, gate[i], up[i]); }));
+  }
+};
+
+// A span is the values that share a scale.
+struct GatedAndQuantized : Matrix {
+  GatedInput input;
+  QuantizedOutput output;
+
+  explicit GatedAndQuantized(Arguments& in) : Matrix(in), input(in, in.word("mode")), output(in) {}
+
+  [[nodiscard]] QC_HD int span_length() const { return output.by_groups ? output.group_size : length; }
+  [[nodiscard]] Spans spans() const {
+    return {length > 0 ? tokens * (length / span_length()) : 0, span_length()};
+  }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t span) const {
+    const TokenPart at(span, length / span_length());
+    const int first = at.part * span_length();
+    const auto values =
+        team.hold(span_length(), [&](int column) { return input.load(team, at.token, first + column); })
+            .map([&](int /*column*/, const auto& held) { return input.result(team, held); });
+    output.store(team, values, at.token, at.part, "the gated a");
+  }
+};
+
+}  // namespace qc::activations

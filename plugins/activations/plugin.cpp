@@ -1,0 +1,10 @@
+#include <quixicore/sdk/detail/spans/cpu.hpp>
+
+#include "operations.hpp"
+
+QC_PLUGIN(plugin) {
+  qc::activations::add_span_operations<qc::sdk::detail::CpuSpans>(plugin);
+#ifdef QC_WITH_CUDA
+  qc::activations::add_cuda_spans(plugin);
+#endif
+}

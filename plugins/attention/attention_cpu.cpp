@@ -1,0 +1,63 @@
+#include <quixicore/sdk/detail/attention/cpu.hpp>
+
+#include "problems.hpp"
+
+namespace qc::attention {
+namespace {
+
+void differentiate(const BackwardProblem& problem, const Sequence& sequence, int kv_head) {
+  const DecodedHead head(problem, sequence, kv_head);
+  const std::vector<double> zeros(problem.q.length);
+  std::vector<std::vector<double>> dk(sequence.keys.count, zeros);
+  std::vector<std::vector<double>> dv(sequence.keys.count, zeros);
+  for (int row = 0; row < sequence.queries.count * problem.group; ++row) {
+    const RowPlace place = problem.query_place(sequence, kv_head, row);
+    const std::vector<float> q = decoded_row(problem.q, place);
+    const std::vector<float> d_o = decoded_row(problem.d_o, place);
+    const double expected = dot(d_o, decoded_row({problem.o, problem.q.length}, place));
+    const double lse = problem.log_sum(place);
+    std::vector<double> dq = zeros;
+    for (const auto& key : head.scores(place, q)) {
+      if (lse == -INFINITY) break;
+      const double probability = std::exp(key.score - lse);
+      const double d_dot = probability * (dot(d_o, key.v) - expected) * key.slope;
+      add_multiple(dq, d_dot, key.k);
+      add_multiple(dk[key.key], d_dot, q);
+      add_multiple(dv[key.key], probability, d_o);
+    }
+    store_row(problem.dq.row(place.outer, place.inner, place.head), dq, 1);
+  }
+  for (int key = 0; key < sequence.keys.count; ++key) {
+    store_row(problem.dk.row(sequence.batch, sequence.keys.first + key, kv_head), dk[key], 1);
+    store_row(problem.dv.row(sequence.batch, sequence.keys.first + key, kv_head), dv[key], 1);
+  }
+}
+
+class CpuBackward : public Kernel {
+ public:
+  explicit CpuBackward(const Planning& planning) {
+    Arguments in(planning, slots_);
+    const BackwardProblem planned(in);
+  }
+
+  void run(const Call& call) const override {
+    FirstFault faults;
+    Arguments in(call, slots_, &faults);
+    const BackwardProblem problem(in);
+    for_each_kv_head(
+        problem, [&](const Sequence& sequence, int kv_head) { differentiate(problem, sequence, kv_head); });
+    faults.fail_if_any(call);
+  }
+
+ private:
+  std::vector<Slot> slots_;
+};
+
+}  // namespace
+
+void add_cpu_attention(Plugin& plugin) {
+  plugin.add<CpuAttention<read_forward>>("attention", QC_CPU);
+  plugin.add<CpuBackward>("attention_backward", QC_CPU);
+}
+
+}  // namespace qc::attention

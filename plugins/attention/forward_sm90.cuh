@@ -1,0 +1,227 @@
+// Attention on Hopper.
+//
+//   K, V: global -TMA-> rings --+
+//   Q:    global -> registers --+-> wgmma -> scores -> softmax -> wgmma -> sums -> o
+//
+// A block stays on its SM and takes tiles of 128 rows in turn. Its two warpgroups take turns at the tensor
+// cores, and each starts the scores of one tile of keys before it weighs the values of the last.
+#pragma once
+
+#include <quixicore/sdk/detail/attention/boxed_tile.cuh>
+#include <quixicore/sdk/detail/attention/key_tiles.cuh>
+
+#include "head_maps.hpp"
+
+namespace qc::attention {
+
+template <int Width>
+struct HopperForward {
+  static constexpr int rows = 128;
+  static constexpr int keys = 128;
+  static constexpr int consumer_warps = 8;
+  static constexpr int threads = 32 * consumer_warps + 128;
+  static constexpr int stages = Width == 64 ? 4 : 3;
+  using Tile = BoxedTile<keys, Width>;
+  static constexpr int tile_bytes = 2 * stages * Tile::bytes;
+  static constexpr int shared_bytes = tile_bytes + 2 * stages * Ring::barrier_bytes_per_stage;
+};
+
+struct ForwardWork {
+  int32_t parts;
+  // Under a causal mask a part is a late tile and an early one, so that all parts cost the same.
+  int32_t tiles_per_part;
+};
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+template <class T, int Width>
+class ForwardBlock {
+  using Shape = HopperForward<Width>;
+  using Tile = typename Shape::Tile;
+
+ public:
+  QC_DEVICE ForwardBlock(const AttentionProblem& problem, ForwardWork work, uint8_t* shared)
+      : problem_(problem),
+        work_(work),
+        shared_(shared),
+        keys_(shared_address(shared) + Shape::tile_bytes, Shape::stages),
+        values_(shared_address(shared) + (Shape::tile_bytes + Shape::shared_bytes) / 2, Shape::stages) {}
+
+  QC_DEVICE void init_rings() const {
+    keys_.init(1, Shape::consumer_warps);
+    values_.init(1, Shape::consumer_warps);
+  }
+
+  // By one thread.
+  QC_DEVICE void produce(const TensorMap& k, const TensorMap& v) {
+    for_each_tile([&](const QueryRows& rows, KeyRange range) {
+      QC_ROLLED
+      for (int first = range.begin; first < range.end; first += Shape::keys) {
+        const RowPlace place{rows.sequence.batch, rows.sequence.keys.first + first, rows.kv_head};
+        fill(keys_, key_tile(), k, place);
+        fill(values_, value_tile(), v, place);
+      }
+    });
+  }
+
+  QC_DEVICE void consume(int warp) {
+    is_second_ = warp >= 4;
+    if (is_second_) pass_turn();
+    for_each_tile([&](const QueryRows& rows, KeyRange range) {
+      RunningSoftmax softmax;
+      softmax.start(problem_, rows, 16 * warp);
+      if (range.begin < range.end) return attend(rows, 16 * warp, range, softmax);
+      const float zeros[Width / 2] = {};
+      store_outputs<T>(problem_, rows, 16 * warp, softmax, zeros);
+    });
+    if (!is_second_) await_turn();
+  }
+
+ private:
+  using Weights = uint32_t[Shape::keys / 16][4];
+
+  template <class Body>
+  QC_DEVICE void for_each_tile(Body body) const {
+    QC_ROLLED
+    for (int number = blockIdx.x; number < work_.parts; number += gridDim.x) {
+      const PartOfHead part(problem_, problem_.queries, problem_.group, work_.tiles_per_part * Shape::rows,
+                            number);
+      const int late = ceil_div(part.sequence.queries.count * problem_.group, +Shape::rows) - 1 - part.index;
+      const int least = work_.tiles_per_part == 2 ? part.index : 0;
+      if (part.index < 0 || late < least) continue;
+      QC_ROLLED
+      for (int tile = late;; tile = least) {
+        const QueryRows rows =
+            QueryRows::of(problem_, part.sequence, part.kv_head, tile * Shape::rows, Shape::rows);
+        body(rows, rows.keys(problem_));
+        if (work_.tiles_per_part == 1 || tile == least) break;
+      }
+    }
+  }
+
+  [[nodiscard]] QC_DEVICE Tile key_tile() const { return {shared_ + keys_.stage() * Tile::bytes}; }
+  [[nodiscard]] QC_DEVICE Tile value_tile() const {
+    return {shared_ + (Shape::stages + values_.stage()) * Tile::bytes};
+  }
+
+  QC_DEVICE void fill(Ring& ring, Tile tile, const TensorMap& map, RowPlace place) const {
+    ring.wait_empty();
+    ring.full().arrive_expecting(Tile::bytes);
+    tile.copy(map, problem_.is_ragged(), place, ring.full());
+    ring.advance();
+  }
+
+  QC_DEVICE void await_turn() const { is_second_ ? sync_threads<4>(256) : sync_threads<3>(256); }
+  QC_DEVICE void pass_turn() const { is_second_ ? signal_threads<3>(256) : signal_threads<4>(256); }
+
+  QC_DEVICE void attend(const QueryRows& rows, int first_row, KeyRange range, RunningSoftmax& softmax) {
+    uint32_t q[Width / 16][4];
+    load_operand(rows, first_row, q);
+    float scores[Shape::keys / 2];
+    float sums[Width / 2];
+    float rescale[2];
+    Weights weights;
+
+    keys_.wait_full();
+    await_turn();
+    start_scores(q, scores);
+    pass_turn();
+    finish<0>(keys_, scores);
+    softmax.weigh(problem_.scoring, scores, range.begin, range.end, rescale);
+    round_weights(scores, weights);
+
+    int first = range.begin + Shape::keys;
+    QC_ROLLED
+    for (; first < range.end; first += Shape::keys) {
+      keys_.wait_full();
+      values_.wait_full();
+      await_turn();
+      start_scores(q, scores);
+      start_sums(weights, sums, first > range.begin + Shape::keys);
+      pass_turn();
+      finish<1>(keys_, scores);
+      softmax.weigh(problem_.scoring, scores, first, range.end, rescale);
+      finish<0>(values_, sums);
+      RunningSoftmax::rescale_sums(sums, rescale);
+      round_weights(scores, weights);
+    }
+
+    values_.wait_full();
+    if (problem_.is_ragged() && first > rows.sequence.keys.count)
+      value_tile().clear_from(rows.sequence.keys.count - (first - Shape::keys));
+    start_sums(weights, sums, first > range.begin + Shape::keys);
+    finish<0>(values_, sums);
+    store_outputs<T>(problem_, rows, first_row, softmax, sums);
+  }
+
+  QC_DEVICE void load_operand(const QueryRows& rows, int first_row, uint32_t (&q)[Width / 16][4]) const {
+    QC_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const char* row =
+          problem_.q.row(rows.place(problem_, smaller(first_row + sum_row(half), rows.count - 1))).data;
+      QC_UNROLL
+      for (int octet = 0; octet < Width / 8; ++octet) {
+        const auto* pair = reinterpret_cast<const uint32_t*>(row) + 4 * octet + lane_index() % 4;
+        q[octet / 2][octet % 2 * 2 + half] = 8 * octet < problem_.q.length ? *pair : 0;
+      }
+    }
+  }
+
+  QC_DEVICE void start_scores(const uint32_t (&q)[Width / 16][4], float (&scores)[Shape::keys / 2]) const {
+    wgmma_fence();
+    QC_UNROLL
+    for (int step = 0; step < Width / 16; ++step)
+      wgmma(T{}, scores, q[step], key_tile().columns(step), step > 0);
+    wgmma_commit();
+  }
+
+  QC_DEVICE void start_sums(const Weights& weights, float (&sums)[Width / 2], bool keep) const {
+    wgmma_fence();
+    QC_UNROLL
+    for (int step = 0; step < Shape::keys / 16; ++step)
+      wgmma(Untransposed<T>{}, sums, weights[step], value_tile().rows(step), keep || step > 0);
+    wgmma_commit();
+  }
+
+  template <int Pending, int Count>
+  QC_DEVICE static void finish(Ring& ring, float (&results)[Count]) {
+    wgmma_wait<Pending>();
+    pin_sums(results);
+    ring.release();
+    ring.advance();
+  }
+
+  QC_DEVICE static void round_weights(const float (&scores)[Shape::keys / 2], Weights& weights) {
+    QC_UNROLL
+    for (int step = 0; step < Shape::keys / 16; ++step) sums_as_operand<T>(scores, step, weights[step]);
+  }
+
+  const AttentionProblem& problem_;
+  ForwardWork work_;
+  uint8_t* shared_;
+  Ring keys_, values_;
+  bool is_second_ = false;
+};
+#endif
+
+template <class T, int Width>
+__global__ void __launch_bounds__(HopperForward<Width>::threads, 1)
+    attention_tile_sm90(const __grid_constant__ AttentionProblem problem, ForwardWork work,
+                        const __grid_constant__ TensorMap k, const __grid_constant__ TensorMap v) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  let_next_kernel_start();
+  ForwardBlock<T, Width> block(problem, work, dynamic_shared());
+  const int warp = warp_index();
+  if (warp == 0) block.init_rings();
+  __syncthreads();
+  wait_for_previous_kernel();
+  if (warp >= HopperForward<Width>::consumer_warps) {
+    shrink_registers<40>();
+    if (warp == HopperForward<Width>::consumer_warps && elect_one()) block.produce(k, v);
+  } else {
+    grow_registers<232>();
+    block.consume(warp);
+  }
+#endif
+}
+
+}  // namespace qc::attention

@@ -1,0 +1,73 @@
+// merge_attn_states. A span is one head of one token.
+#pragma once
+
+#include <quixicore/sdk/detail/spans/job.hpp>
+
+namespace qc::attention {
+using namespace sdk;
+using namespace sdk::detail;
+
+struct MergeStates {
+  qc_dtype dtype;
+  int64_t tokens, prefix_tokens;
+  int32_t heads, length;
+  View o_a, o_b, lse_a, lse_b, out_scale, o, lse;
+  Faults faults;
+
+  explicit MergeStates(Arguments& in)
+      : dtype(in.dtype("dtype")),
+        tokens(in.integer("T")),
+        prefix_tokens(in.integer("prefix_tokens", INT64_MAX)),
+        heads(in.extent("H")),
+        length(in.extent("D")),
+        o_a(in.rows("o_a")),
+        o_b(in.rows("o_b")),
+        lse_a(in.view("lse_a")),
+        lse_b(in.view("lse_b")),
+        out_scale(in.view("out_scale")),
+        o(in.rows("o")),
+        lse(in.view("lse")),
+        faults(in.faults()) {}
+
+  [[nodiscard]] Spans spans() const { return {tokens * heads, length}; }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t span) const {
+    const TokenPart at(span, heads);
+    const auto row = team.hold(length, [&](int column) {
+      return both(team.load(o_a.row(at.token, at.part), column),
+                  team.load(o_b.row(at.token, at.part), column));
+    });
+    const float of_a = at.token < prefix_tokens ? log_mass(lse_a, at) : -INFINITY;
+    const float of_b = log_mass(lse_b, at);
+    const float base = of_a == -INFINITY && of_b == -INFINITY ? 0 : fmaxf(of_a, of_b);
+    const float mass_a = expf(of_a - base);
+    const float mass_b = expf(of_b - base);
+    const float share_a = mass_a / (mass_a + mass_b);
+    const float share_b = mass_b / (mass_a + mass_b);
+    if (out_scale.present() && !faults.check_scale(out_scale.at<float>(), "out_scale", 0)) return;
+    row.each([&](int column, const auto& held) {
+      store(team, o.row(at.token, at.part), column, team.values([&](int i) {
+        return (of_a == -INFINITY ? 0 : share_a * held.first[i]) +
+               (of_b == -INFINITY ? 0 : share_b * held.second[i]);
+      }));
+    });
+    team.sync();  // lse may be one of the inputs.
+    if (team.leads() && lse.present()) lse.at<float>(at.token, at.part) = base + logf(mass_a + mass_b);
+  }
+
+ private:
+  // Some kernels mark an empty side with +inf.
+  QC_HD static float log_mass(const View& side, TokenPart at) {
+    const float value = side.at<float>(at.token, at.part);
+    return value == INFINITY ? -INFINITY : value;
+  }
+
+  template <class Team, class Values>
+  QC_HD void store(const Team& team, Vector to, int column, const Values& values) const {
+    if (!out_scale.present()) return team.store(to, column, values);
+    team.store_codes(to.data, column, values, {QC_E4M3, false, false, 0}, out_scale.at<float>());
+  }
+};
+
+}  // namespace qc::attention

@@ -1,0 +1,40 @@
+// The arguments of attention and of its backward pass.
+#pragma once
+
+#include <quixicore/sdk/detail/attention/problem.hpp>
+
+namespace qc::attention {
+using namespace sdk;
+using namespace sdk::detail;
+
+inline AttentionProblem read_inputs(Arguments& in) {
+  AttentionProblem problem(in);
+  const int32_t length = read_unpaged(in, problem);
+  problem.k = {by_sequence(in.view("k"), problem.keys), length};
+  problem.v = {by_sequence(in.view("v"), problem.keys), length};
+  return problem;
+}
+
+inline AttentionProblem read_forward(Arguments& in) {
+  AttentionProblem problem = read_inputs(in);
+  problem.scoring.sinks = in.view("sinks");
+  return problem;
+}
+
+struct BackwardProblem : AttentionProblem {
+  StoredRows d_o;
+  View dq, dk, dv;
+
+  explicit BackwardProblem(Arguments& in)
+      : AttentionProblem(read_inputs(in)),
+        d_o(by_sequence(in.view("do"), queries), q.length),
+        dq(by_sequence(in.view("dq"), queries)),
+        dk(by_sequence(in.view("dk"), keys)),
+        dv(by_sequence(in.view("dv"), keys)) {}
+};
+
+void add_cpu_attention(Plugin& plugin);
+void add_cuda_attention(Plugin& plugin);
+void add_cuda_backward(Plugin& plugin);
+
+}  // namespace qc::attention

@@ -1,0 +1,137 @@
+// The norms' gradients. Those of the weight and the bias are sums over all tokens: each team adds up its own
+// tokens in the workspace, and a second job adds the teams' sums in a fixed order.
+#pragma once
+
+#include "moments.hpp"
+
+namespace qc::norms {
+
+template <Norm Kind>
+struct ParameterSums {
+  static constexpr int64_t most_parts = 512;
+  static constexpr int parameters = Kind == Norm::layer ? 2 : 1;
+
+  int64_t tokens;
+  int32_t length;
+  View gradients[2];  // dweight and dbias
+  int64_t parts;
+  float* sums;  // [parameter][part][column]
+
+  explicit ParameterSums(Arguments& in)
+      : tokens(in.integer("T")),
+        length(in.extent("D")),
+        gradients{in.view("dweight"), Kind == Norm::layer ? in.view("dbias") : View{}},
+        parts(gradients[0].present() || gradients[1].present() ? smaller(tokens, +most_parts) : tokens),
+        sums(in.workspace<float>(parameters * most_parts * length)) {}
+
+  [[nodiscard]] QC_HD float* part_of(int parameter, int64_t part) const {
+    return sums + (parameter * most_parts + part) * length;
+  }
+};
+
+template <Norm Kind>
+struct InputGradient : ParameterSums<Kind> {
+  using ParameterSums<Kind>::length;
+
+  qc_dtype dtype;
+  View x, weight, dy, dx, mean, rstd;
+  float eps, weight_offset;
+
+  explicit InputGradient(Arguments& in)
+      : ParameterSums<Kind>(in),
+        dtype(in.dtype("dtype")),
+        x(in.rows("x")),
+        weight(in.rows("weight")),
+        dy(in.rows("dy")),
+        dx(in.rows("dx")),
+        mean(Kind == Norm::layer ? in.view("mean") : View{}),
+        rstd(in.view("rstd")),
+        eps(in.real("eps")),
+        weight_offset(in.real("weight_offset")) {}
+
+  [[nodiscard]] Spans spans() const { return {length > 0 ? this->parts : 0, length}; }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t part) const {
+    for (int64_t token = part; token < this->tokens; token += this->parts) run_token(team, token, part);
+  }
+
+ private:
+  template <class Chunk>
+  struct Operands {
+    Chunk x, dy, weight;
+  };
+
+  template <class Team>
+  QC_HD void run_token(const Team& team, int64_t token, int64_t part) const {
+    using Held = Operands<typename Team::Chunk>;
+    const auto row = team.hold(length, [&](int column) -> Held {
+      return {team.load(x.row(token), column), team.load(dy.row(token), column),
+              team.load(weight.row(), column)};
+    });
+    const Moments moments = moments_of(row, token);
+    const auto g = [&](const Held& held, int i) { return held.dy[i] * (held.weight[i] + weight_offset); };
+    const auto count = static_cast<float>(length);
+    const float mean_g = Kind == Norm::layer ? row.sum(g) / count : 0;
+    const float along_x =
+        row.sum([&](const Held& held, int i) { return g(held, i) * moments.normalised(held.x[i]); }) / count;
+    row.each([&](int column, const Held& held) {
+      const auto unit = team.values([&](int i) { return moments.normalised(held.x[i]); });
+      add_to_part(team, 0, part, token, column, [&](int i) { return held.dy[i] * unit[i]; });
+      add_to_part(team, 1, part, token, column, [&](int i) { return held.dy[i]; });
+      team.store(dx.row(token), column, team.values([&](int i) {
+        return moments.rstd * (g(held, i) - mean_g - unit[i] * along_x);
+      }));
+    });
+  }
+
+  template <class Row>
+  [[nodiscard]] QC_HD Moments moments_of(const Row& row, int64_t token) const {
+    const auto value = [](const auto& held, int i) { return held.x[i]; };
+    Moments moments;
+    if (mean.present()) {
+      moments.mean = mean.at<float>(token);
+    } else if (Kind == Norm::layer) {
+      moments.find_mean(row, value, length);
+    }
+    if (rstd.present()) {
+      moments.rstd = rstd.at<float>(token);
+    } else {
+      moments.find_rstd(row, value, length, eps);
+    }
+    return moments;
+  }
+
+  template <class Team, class Term>
+  QC_HD void add_to_part(const Team& team, int parameter, int64_t part, int64_t token, int column,
+                         Term term) const {
+    if (parameter >= this->parameters || !this->gradients[parameter].present()) return;
+    const Vector own{reinterpret_cast<char*>(this->part_of(parameter, part)), QC_F32};
+    const auto before = token == part ? Floats<Team::width>{} : team.load_any(own, column);
+    team.store_any(own, column, team.values([&](int i) { return before[i] + term(i); }));
+  }
+};
+
+// A span is a column.
+template <Norm Kind>
+struct ParameterGradients : ParameterSums<Kind> {
+  using ParameterSums<Kind>::ParameterSums;
+
+  // Small teams, so that a warp reads neighbouring columns.
+  [[nodiscard]] Spans spans() const {
+    return {this->gradients[0].present() || this->gradients[1].present() ? this->length : 0, 32};
+  }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t column) const {
+    for (int parameter = 0; parameter < this->parameters; ++parameter) {
+      const View& gradient = this->gradients[parameter];
+      if (!gradient.present()) continue;
+      const float total = team.sum_of(static_cast<int>(this->parts),
+                                      [&](int part) { return this->part_of(parameter, part)[column]; });
+      if (team.leads()) gradient.at<float>(column) = total;
+    }
+  }
+};
+
+}  // namespace qc::norms

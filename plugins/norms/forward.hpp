@@ -1,0 +1,145 @@
+// rms_norm, layer_norm and norm_quant. A span is a token.
+#pragma once
+
+#include <quixicore/sdk/detail/spans/quantized_output.hpp>
+#include <quixicore/sdk/random.hpp>
+
+#include "moments.hpp"
+
+namespace qc::norms {
+
+struct Dropout {
+  float probability = 0;
+  uint32_t seed = 0;
+  View seed_on_device;
+
+  static Dropout read(Arguments& in) {
+    const Dropout given{in.real("dropout_p"), static_cast<uint32_t>(in.integer("seed")), in.view("seed")};
+    if (given.probability >= 1) throw Error(QC_INVALID_ARGUMENT, "dropout_p is 1, but must be less");
+    return given;
+  }
+
+  // What multiplies the element of that flat index.
+  [[nodiscard]] QC_HD float factor(uint64_t index) const {
+    const uint32_t key = seed_on_device.present() ? seed_on_device.at<uint32_t>() : seed;
+    const float draw = random_uniform(key, static_cast<uint32_t>(index), static_cast<uint32_t>(index >> 32));
+    return draw >= probability ? 1 / (1 - probability) : 0;
+  }
+};
+
+struct NormInput {
+  qc_dtype dtype;
+  int64_t tokens;
+  int32_t length;
+  View x, residual, residual_out, weight, bias;
+  float eps, weight_offset;
+  Dropout dropout;
+
+  explicit NormInput(Arguments& in)
+      : dtype(in.dtype("dtype")),
+        tokens(in.integer("T")),
+        length(in.extent("D")),
+        x(in.rows("x")),
+        residual(in.rows("residual")),
+        residual_out(in.rows("residual_out")),
+        weight(in.rows("weight")),
+        eps(in.real("eps", -1)),
+        weight_offset(in.real("weight_offset")) {}
+
+  [[nodiscard]] Spans spans() const { return {length > 0 ? tokens : 0, length}; }
+
+  // x + residual, rounded to the dtype.
+  template <bool Drops, class Team>
+  QC_HD auto hold_sum(const Team& team, int64_t token) const {
+    const auto terms = team.hold(length, [this, &team, token](int column) {
+      return both(team.load(x.row(token), column), load_optional(team, residual.row(token), column));
+    });
+    return terms.map([this, &team, token](int column, const auto& term) {
+      if (Drops && dropout.probability > 0) {
+        return team.rounded(dtype, team.values([&](int i) {
+          const float factor = dropout.factor(token * length + column + i);
+          return (factor != 0 ? term.first[i] * factor : 0) + term.second[i];
+        }));
+      }
+      if (!residual.present()) return term.first;
+      return team.rounded(dtype, team.values([&](int i) { return term.first[i] + term.second[i]; }));
+    });
+  }
+
+  template <class Row>
+  [[nodiscard]] QC_HD Moments moments_of(const Row& row, Norm norm) const {
+    const auto value = [](const auto& chunk, int i) { return chunk[i]; };
+    Moments moments;
+    if (norm == Norm::layer) moments.find_mean(row, value, length);
+    moments.find_rstd(row, value, length, eps);
+    return moments;
+  }
+
+  template <class Team>
+  QC_HD auto result(const Team& team, const Moments& moments, int column,
+                    const typename Team::Chunk& sum) const {
+    const auto weights = team.load(weight.row(), column);
+    const auto scaled =
+        team.values([&](int i) { return moments.normalised(sum[i]) * (weights[i] + weight_offset); });
+    if (!bias.present()) return scaled;
+    const auto biases = team.load(bias.row(), column);
+    return team.values([&](int i) { return scaled[i] + biases[i]; });
+  }
+};
+
+template <Norm Kind>
+struct Normalise : NormInput {
+  View y;
+
+  explicit Normalise(Arguments& in) : NormInput(in), y(in.rows("y")) {
+    if constexpr (Kind == Norm::layer) {
+      bias = in.rows("bias");
+      dropout = Dropout::read(in);
+    }
+  }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t token) const {
+    const auto sums = hold_sum<Kind == Norm::layer>(team, token);
+    const Moments moments = moments_of(sums, Kind);
+    sums.each([&](int column, const auto& sum) {
+      team.store(y.row(token), column, result(team, moments, column, sum));
+      if (residual_out.present()) team.store(residual_out.row(token), column, sum);
+    });
+  }
+};
+
+struct NormaliseAndQuantize : NormInput {
+  Norm norm;
+  QuantizedOutput output;
+
+  explicit NormaliseAndQuantize(Arguments& in)
+      : NormInput(in), norm(in.word("norm") == "layer" ? Norm::layer : Norm::rms), output(in) {
+    bias = in.rows("bias");
+    if (eps < 0) eps = norm == Norm::layer ? 1e-5F : 1e-6F;
+  }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t token) const {
+    const auto sums = hold_sum<false>(team, token);
+    const Moments moments = moments_of(sums, norm);
+    const auto finish = [&](int column, const auto& sum) { return result(team, moments, column, sum); };
+    if (output.by_groups) {
+      team.split(length / output.group_size, output.group_size, [&](const auto& part, int group) {
+        const int first = group * output.group_size;
+        const auto values =
+            part.hold(output.group_size, [&](int column) { return sums.at(first + column); })
+                .map([&](int column, const auto& sum) { return finish(first + column, sum); });
+        output.store(part, values, token, group, "the normalised x");
+      });
+    } else {
+      output.store(team, sums.map(finish), token, 0, "the normalised x");
+    }
+    // Last, since it may overwrite what the groups load again.
+    if (!residual_out.present()) return;
+    team.sync();
+    sums.each([&](int column, const auto& sum) { team.store(residual_out.row(token), column, sum); });
+  }
+};
+
+}  // namespace qc::norms

@@ -1,0 +1,208 @@
+// A warp brings head vectors into a 16-bit tile. Eight lanes take a row, 8 values each at a time.
+//
+// Aligned plain rows go by cp.async, which the caller commits and waits for. Others are decoded on the way.
+// Hidden rows, and columns past the head's end, become zeros.
+#pragma once
+
+#include <quixicore/sdk/cuda/floats.cuh>
+#include <quixicore/sdk/cuda/tiles.cuh>
+#include <quixicore/sdk/detail/attention/stored_rows.hpp>
+
+namespace qc::sdk::detail {
+
+// Each of these fetches 8 values, and decodes them once all fetches have started.
+template <class T>
+struct Fp8Chunk {
+  uint2 codes{};
+
+  QC_DEVICE void fetch(const StoredRows& rows, RowPlace place, int column) {
+    codes = *reinterpret_cast<const uint2*>(rows.row(place).data + column);
+  }
+
+  [[nodiscard]] QC_DEVICE uint32_t halves(int pair) const {
+    return e4m3_pair_to_f16(pair < 2 ? codes.x : codes.y, pair % 2);
+  }
+
+  [[nodiscard]] QC_DEVICE uint32_t scaled(int pair, float scale) const {
+    return T::pack(half_of<F16>(halves(pair), 0) * scale, half_of<F16>(halves(pair), 1) * scale);
+  }
+
+  [[nodiscard]] QC_DEVICE uint32_t decode(int pair, int /*column*/) const {
+    return T::dtype == QC_F16 ? halves(pair) : scaled(pair, 1);
+  }
+};
+
+template <class T>
+struct Ue8m0Chunk {
+  uint4 words{};  // two of codes and their exponent, or the rotary values
+
+  QC_DEVICE void fetch(const StoredRows& rows, RowPlace place, int column) {
+    const char* row = rows.row(place).data;
+    if (column >= ue8m0_codes) {
+      words = *reinterpret_cast<const uint4*>(row + 2 * column - ue8m0_codes);
+    } else {
+      const uint2 codes = *reinterpret_cast<const uint2*>(row + column);
+      words = {codes.x, codes.y, rows.exponent(place, column / ue8m0_group), 0};
+    }
+  }
+
+  [[nodiscard]] QC_DEVICE uint32_t decode(int pair, int column) const {
+    if (column < ue8m0_codes)
+      return Fp8Chunk<T>{{words.x, words.y}}.scaled(pair, e8m0_gguf_to_float(words.z));
+    return pair == 0 ? words.x : pair == 1 ? words.y : pair == 2 ? words.z : words.w;
+  }
+};
+
+// Of a block with an f16 scale and then codes of 8 bits, or of 4 bits in two runs.
+template <class T, class F>
+struct BlockChunk {
+  uint32_t words[2] = {};
+  uint16_t last = 0, scale = 0;
+  bool straddles = false;
+
+  // Blocks are aligned to 2 bytes only. These three loads cover the 8 bytes and stay inside the block.
+  QC_DEVICE void fetch(const StoredRows& rows, RowPlace place, int column) {
+    const char* block = rows.row(place).data + column / F::block_length * F::block_bytes;
+    const char* codes = block + 2 + column % (F::block_bytes - 2);
+    straddles = (reinterpret_cast<uintptr_t>(codes) & 2) != 0;
+    const auto* aligned = reinterpret_cast<const uint32_t*>(codes - (straddles ? 2 : 0));
+    words[0] = aligned[0];
+    words[1] = aligned[1];
+    last = *reinterpret_cast<const uint16_t*>(codes + 6);
+    scale = *reinterpret_cast<const uint16_t*>(block);
+  }
+
+  [[nodiscard]] QC_DEVICE uint32_t decode(int pair, int column) const {
+    const uint32_t word =
+        __byte_perm(words[pair / 2], pair < 2 ? words[1] : last, straddles ? 0x5432 : 0x3210);
+    const float step = f16_to_float(scale);
+    if constexpr (std::is_same_v<typename F::Element, E4M3>) {
+      return Fp8Chunk<T>{{word, word}}.scaled(pair, step);
+    } else {
+      const uint32_t codes =
+          F::Codes::bits == 8 ? word ^ 0x80808080U : word >> (column & 16) / 4 & 0x0F0F0F0FU;
+      // A code in the second byte of this float adds itself to 2^15. Both products below are exact.
+      const auto value = [&](int byte) {
+        return fmaf(float_from_bits(__byte_perm(codes, 0x47000000, 0x7404 | byte << 4)), step,
+                    -(0x1p15F + F::Element::zero) * step);
+      };
+      return T::pack(value(pair % 2 * 2), value(pair % 2 * 2 + 1));
+    }
+  }
+};
+
+template <class T, int Rows, int Width, class Tile = SharedTile<Width>>
+class RowLoader {
+  static constexpr int own_rows = Rows / 4;
+  static constexpr int own_columns = ceil_div(Width, 64);
+
+ public:
+  // Every lane calls place_of(row), which may shuffle.
+  template <class PlaceOf>
+  QC_DEVICE explicit RowLoader(PlaceOf place_of) {
+    QC_UNROLL
+    for (int i = 0; i < own_rows; ++i) places_[i] = place_of(row(i));
+  }
+
+  QC_DEVICE void load_plain(Tile tile, const StoredRows& rows) const {
+    rows.aligned ? copy(tile, rows) : load_values<false>(tile, rows);
+  }
+
+  // Any format of an ordinary cache.
+  QC_DEVICE void load(Tile tile, const StoredRows& rows) const {
+    if (!rows.aligned) return load_values<true>(tile, rows);
+    if (rows.format == KvFormat::plain) return copy(tile, rows);
+    if (rows.format == KvFormat::fp8) return decode<Fp8Chunk<T>>(tile, rows);
+    with_description(rows.format, [&]<class F>(F) { decode<BlockChunk<T, F>>(tile, rows); });
+  }
+
+  // Any format of a latent cache.
+  QC_DEVICE void load_latent(Tile tile, const StoredRows& rows) const {
+    if (!rows.aligned) return load_values<true>(tile, rows);
+    if (rows.format == KvFormat::plain) return copy(tile, rows);
+    rows.format == KvFormat::fp8 ? decode<Fp8Chunk<T>>(tile, rows) : decode<Ue8m0Chunk<T>>(tile, rows);
+  }
+
+ private:
+  QC_DEVICE static int row(int i) { return lane_index() / 8 + 4 * i; }
+  QC_DEVICE static int column(int j) { return lane_index() % 8 * chunk_length + 64 * j; }
+
+  template <class Body>
+  QC_DEVICE static void for_each_chunk(int first_row, int rows, Body body) {
+    QC_UNROLL
+    for (int i = first_row; i < first_row + rows; ++i) {
+      QC_UNROLL
+      for (int j = 0; j < own_columns; ++j) {
+        if (Width % 64 == 0 || column(j) < Width) body(i, j);
+      }
+    }
+  }
+
+  [[nodiscard]] QC_DEVICE bool has(const StoredRows& rows, int i, int j) const {
+    return places_[i].exists() && column(j) < rows.length;
+  }
+
+  QC_DEVICE void copy(Tile tile, const StoredRows& rows) const {
+    for_each_chunk(0, own_rows, [&](int i, int j) {
+      const char* from = has(rows, i, j) ? rows.row(places_[i]).data + 2 * column(j) : rows.data.data;
+      copy_async(shared_address(tile.at(row(i), column(j))), from, has(rows, i, j));
+    });
+  }
+
+  template <class Chunk>
+  QC_DEVICE void decode(Tile tile, const StoredRows& rows) const {
+    constexpr int batch = clamped(8 / own_columns, 1, +own_rows);
+    QC_UNROLL
+    for (int first = 0; first < own_rows; first += batch) {
+      Chunk chunks[batch][own_columns];
+      for_each_chunk(first, batch, [&](int i, int j) {
+        if (has(rows, i, j)) chunks[i - first][j].fetch(rows, places_[i], column(j));
+      });
+      for_each_chunk(first, batch, [&](int i, int j) {
+        const auto pair = [&](int number) { return chunks[i - first][j].decode(number, column(j)); };
+        *reinterpret_cast<uint4*>(tile.at(row(i), column(j))) = {pair(0), pair(1), pair(2), pair(3)};
+      });
+    }
+  }
+
+  template <bool Decodes>
+  QC_DEVICE void load_values(Tile tile, const StoredRows& rows) const {
+    QC_UNROLL
+    for (int i = 0; i < own_rows; ++i) load_one_by_one<Decodes>(tile, row(i), rows, places_[i]);
+  }
+
+  // For views that are not aligned.
+  template <bool Decodes>
+  __device__ __noinline__ static void load_one_by_one(Tile tile, int to_row, const StoredRows& rows,
+                                                      RowPlace place) {
+    QC_ROLLED
+    for (int at = lane_index() % 8; at < Width; at += 8) {
+      float value = 0;
+      if (place.exists() && at < rows.length)
+        value = Decodes ? rows.value(place, at) : rows.row(place).get(at);
+      store_float(tile.at(to_row, at), T::dtype, 0, value);
+    }
+  }
+
+  RowPlace places_[own_rows];
+};
+
+// Writes one of a lane's two rows of sums, times a factor, to the first `length` values of a row of T.
+template <class T, int Count>
+QC_DEVICE void store_sums(char* row, int length, const float (&sums)[Count], int half, float factor) {
+  auto* to = reinterpret_cast<uint16_t*>(row);
+  const bool in_pairs = reinterpret_cast<uintptr_t>(row) % 4 == 0 && length % 2 == 0;
+  QC_UNROLL
+  for (int e = 2 * half; e < Count; e += 4) {
+    const int column = sum_column(e);
+    const uint32_t pair = T::pack(sums[e] * factor, sums[e + 1] * factor);
+    if (in_pairs) {
+      if (column < length) *reinterpret_cast<uint32_t*>(to + column) = pair;
+    } else {
+      if (column < length) to[column] = static_cast<uint16_t>(pair);
+      if (column + 1 < length) to[column + 1] = static_cast<uint16_t>(pair >> 16);
+    }
+  }
+}
+
+}  // namespace qc::sdk::detail

@@ -1,0 +1,140 @@
+// One call of any attention operation, as plain values.
+//
+// The query heads that share a KV head are packed: row r of a sequence is query r / group, in head r % group
+// of the group. So a tile of rows reads each key once, however few queries there are.
+#pragma once
+
+#include <quixicore/sdk/detail/attention/sequences.hpp>
+
+namespace qc::sdk::detail {
+
+struct Sequence {
+  int32_t batch;
+  TokenRun queries;
+  TokenRun keys;
+  int32_t cached;  // tokens in its pages; the keys, unless they are listed
+};
+
+struct KeyRange {
+  int32_t begin;
+  int32_t end;  // at least begin
+
+  [[nodiscard]] QC_HD bool holds(int key) const { return key >= begin && key < end; }
+};
+
+struct Scoring {
+  float scale = 1;
+  float softcap = 0;
+  bool causal = false;
+  int32_t window = 0;
+  View alibi;
+  View sinks;
+
+  void read(Arguments& in, int32_t head_length) {
+    scale = in.real("scale", 1 / sqrtf(static_cast<float>(head_length)));
+    softcap = in.real("softcap");
+    window = static_cast<int32_t>(smaller(in.integer("window"), 2 * largest_extent));
+    alibi = in.view("alibi");
+  }
+
+  [[nodiscard]] QC_HD float slope(int head) const { return alibi.present() ? alibi.at<float>(head) : 0; }
+  [[nodiscard]] QC_HD float sink(int head) const {
+    return sinks.present() ? sinks.at<float>(head) : -INFINITY;
+  }
+};
+
+struct AttentionProblem {
+  qc_dtype dtype;
+  int32_t kv_heads = 1;
+  int32_t group = 1;
+  Batch queries, keys;
+  StoredRows q, k, v;
+  View o;    // [batch, token, head, values]
+  View lse;  // [batch, token, head]
+  Scoring scoring;
+  Faults faults;
+
+  // Only for a paged cache.
+  PageTable table;
+  View seq_lens;
+  View listed_keys;  // [batch, keys.tokens] positions in the sequence
+
+  explicit AttentionProblem(Arguments& in) : dtype(in.dtype("dtype")), faults(in.faults()) {}
+
+  void set_heads(int32_t query_heads, int32_t shared_heads) {
+    kv_heads = shared_heads;
+    group = query_heads / shared_heads;
+    Arguments::checked_extent("the queries times the heads in a group", int64_t{queries.tokens} * group);
+  }
+
+  [[nodiscard]] QC_HD bool is_ragged() const { return queries.offsets.present(); }
+  [[nodiscard]] bool is_empty() const { return queries.count == 0 || queries.tokens == 0 || group == 0; }
+
+  [[nodiscard]] QC_HD Sequence sequence(int batch) const {
+    Sequence found{batch, queries.run(batch, faults, "cu_q"), keys.run(batch, faults, "cu_k"), 0};
+    if (!seq_lens.present()) return found;
+    const int32_t length = seq_lens.at<int32_t>(batch);
+    found.cached = faults.check_index(length, table.most_tokens + 1, "seq_lens", batch) ? length : 0;
+    if (!listed_keys.present()) found.keys.count = found.cached;
+    return found;
+  }
+
+  // Queries align with the last keys.
+  [[nodiscard]] QC_HD static int position(const Sequence& sequence, int query) {
+    return query + sequence.keys.count - sequence.queries.count;
+  }
+
+  // The keys that some query from `first` to `last` sees.
+  [[nodiscard]] QC_HD KeyRange visible_keys(const Sequence& sequence, int first, int last) const {
+    const int begin = scoring.window > 0 ? larger(position(sequence, first) - scoring.window + 1, 0) : 0;
+    return {begin, larger(begin, scoring.causal ? position(sequence, last) + 1 : sequence.keys.count)};
+  }
+
+  [[nodiscard]] QC_HD RowPlace query_place(const Sequence& sequence, int kv_head, int row) const {
+    const int query = static_cast<int>(static_cast<uint32_t>(row) / static_cast<uint32_t>(group));
+    return {sequence.batch, sequence.queries.first + query, (kv_head - query) * group + row};
+  }
+
+  [[nodiscard]] QC_HD RowPlace key_place(const Sequence& sequence, int kv_head, int key) const {
+    if (!seq_lens.present()) return {sequence.batch, sequence.keys.first + key, kv_head};
+    const int token = listed_keys.present() ? listed_keys.at<int32_t>(sequence.batch, key) : key;
+    if (token < 0 || token >= sequence.cached) return {-1, 0, kv_head};
+    return table.place(sequence.batch, token, kv_head, faults);
+  }
+
+  [[nodiscard]] QC_HD Vector output(RowPlace place) const {
+    return o.row(place.outer, place.inner, place.head);
+  }
+  [[nodiscard]] QC_HD float& log_sum(RowPlace place) const {
+    return lse.at<float>(place.outer, place.inner, place.head);
+  }
+};
+
+// Of a tensor that is [B, L, H, D], or [T, H, D] in a ragged batch.
+inline View by_sequence(const View& tensor, const Batch& batch) {
+  return batch.offsets.present() ? tensor.with_axis(0) : tensor;
+}
+
+// The arguments of an operation whose keys are not paged, apart from k and v. Returns the head's length.
+inline int32_t read_unpaged(Arguments& in, AttentionProblem& problem) {
+  const auto read_batch = [&](const char* each, const char* all, const char* offsets) {
+    Batch batch{in.extent("B"), in.extent(each), in.view(offsets)};
+    const int32_t total = in.extent(all);
+    if (batch.offsets.present()) batch.tokens = total;
+    return batch;
+  };
+  problem.queries = read_batch("Lq", "Tq", "cu_q");
+  problem.keys = read_batch("Lk", "Tk", "cu_k");
+  const int32_t query_heads = in.extent("Hq");
+  problem.set_heads(query_heads, in.extent("Hkv"));
+  const int32_t length = in.extent("D");
+  problem.q = {by_sequence(in.view("q"), problem.queries), length};
+  problem.o = by_sequence(in.view("o"), problem.queries);
+  problem.lse = by_sequence(in.view("lse"), problem.queries);
+  if (!problem.is_ragged()) std::swap(problem.lse.strides[1], problem.lse.strides[2]);
+  problem.scoring.read(in, length);
+  problem.scoring.causal = in.flag("causal");
+  return length;
+}
+
+}  // namespace qc::sdk::detail

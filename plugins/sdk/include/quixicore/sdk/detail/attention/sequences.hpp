@@ -1,0 +1,109 @@
+// Where a batch's sequences lie: side by side, end to end, or in pages.
+#pragma once
+
+#include <quixicore/sdk/detail/attention/stored_rows.hpp>
+
+namespace qc::sdk::detail {
+
+struct TokenRun {
+  int32_t first;
+  int32_t count;
+};
+
+// One of the parts into which a sequence's rows are cut.
+struct SequencePart {
+  int32_t batch;
+  int32_t index;  // may lie outside the sequence
+};
+
+struct Batch {
+  int32_t count = 0;
+  int32_t tokens = 0;  // of each sequence, or of all when there are offsets
+  View offsets;        // prefix sums
+
+  // Empty if its offsets are wrong.
+  [[nodiscard]] QC_HD TokenRun run(int batch, const Faults& faults, const char* name) const {
+    if (!offsets.present()) return {0, tokens};
+    const int32_t first = offsets.at<int32_t>(batch);
+    const int32_t end = offsets.at<int32_t>(batch + 1);
+    const bool valid = faults.check_index(first, tokens + 1, name, batch) &&
+                       faults.check(end >= first && end <= tokens, QC_FAULT_INDEX, name, batch + 1, end);
+    return valid ? TokenRun{first, end - first} : TokenRun{0, 0};
+  }
+
+  // Enough for any offsets, and at least one for each sequence.
+  [[nodiscard]] QC_HD int64_t parts(int rows_per_token, int rows_per_part) const {
+    const int64_t rows = int64_t{tokens} * rows_per_token;
+    if (offsets.present()) return count > 0 ? rows / rows_per_part + count : 0;
+    return count * ceil_div<int64_t>(rows, rows_per_part);
+  }
+
+  [[nodiscard]] QC_HD SequencePart part(int number, int rows_per_token, int rows_per_part) const {
+    if (!offsets.present()) {
+      const int each = ceil_div(tokens * rows_per_token, rows_per_part);
+      return {number / each, number % each};
+    }
+    const auto start = [&](int batch) {
+      return clamped(offsets.at<int32_t>(batch), 0, tokens) * rows_per_token / rows_per_part + batch;
+    };
+    const int batch = last_where([&](int candidate) { return start(candidate) <= number; });
+    return {batch, number - start(batch)};
+  }
+
+  // The only sequence that can hold a token.
+  [[nodiscard]] QC_HD int sequence_near(int token) const {
+    return last_where([&](int batch) { return offsets.at<int32_t>(batch) <= token; });
+  }
+
+ private:
+  template <class Holds>
+  [[nodiscard]] QC_HD int last_where(Holds holds) const {
+    int low = 0;
+    for (int high = count; high - low > 1;) {
+      const int middle = (low + high) / 2;
+      (holds(middle) ? low : high) = middle;
+    }
+    return low;
+  }
+};
+
+struct Pages {
+  int32_t count = 0;
+  int32_t rows = 1;
+
+  Pages() = default;
+  explicit Pages(Arguments& in) : count(in.extent("P")), rows(in.extent("page")) {}
+
+  [[nodiscard]] QC_HD RowPlace of_slot(const View& slot_mapping, int64_t token, int head,
+                                       const Faults& faults) const {
+    const int64_t slot = slot_mapping.at<int64_t>(token);
+    if (!faults.check_used(slot, int64_t{count} * rows, "slot_mapping", token)) return {-1, 0, head};
+    const int64_t page = slot / rows;
+    return {static_cast<int32_t>(page), static_cast<int32_t>(slot - page * rows), head};
+  }
+};
+
+struct PageTable {
+  Pages pages;
+  int32_t most_tokens = 0;  // of a sequence
+  View ids;
+  View mask;
+
+  PageTable() = default;
+  explicit PageTable(Arguments& in)
+      : pages(in),
+        most_tokens(
+            Arguments::checked_extent("max_pages * page", int64_t{pages.rows} * in.extent("max_pages"))),
+        ids(in.view("block_table")) {}
+
+  // For a token below most_tokens.
+  [[nodiscard]] QC_HD RowPlace place(int batch, int token, int head, const Faults& faults) const {
+    const int entry = static_cast<int>(static_cast<uint32_t>(token) / static_cast<uint32_t>(pages.rows));
+    const int32_t id = ids.at<int32_t>(batch, entry);
+    const bool visible = (!mask.present() || mask.at<uint8_t>(batch, entry) != 0) &&
+                         faults.check_used(id, pages.count, "block_table", batch);
+    return {visible ? id : -1, token - entry * pages.rows, head};
+  }
+};
+
+}  // namespace qc::sdk::detail

@@ -1,0 +1,107 @@
+// Attention by tiles, for Ampere and later. A block keeps up to 128 rows of queries and walks over the keys
+// that they see. V arrives while the scores are computed, and the next K while they weigh V.
+#pragma once
+
+#include <quixicore/sdk/detail/attention/key_tiles.cuh>
+#include <quixicore/sdk/detail/attention/launch.hpp>
+
+namespace qc::sdk::detail {
+
+template <int Width>
+struct AttentionTile {
+  static constexpr int warps = 4;
+  static constexpr int warp_tiles = Width <= 128 ? 2 : 1;  // of 16 rows
+  static constexpr int rows = warps * 16 * warp_tiles;
+  static constexpr int keys = Width <= 128 ? 64 : 32;
+  static constexpr int shared_bytes = (rows + 2 * keys) * SharedTile<Width>::stride;
+};
+
+template <class T, int Width, template <int> class KeyTile>
+QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows& rows) {
+  using Shape = AttentionTile<Width>;
+  constexpr int tiles = Shape::warp_tiles;
+  constexpr int warp_keys = Shape::keys / Shape::warps;
+  const int warp = warp_index();
+  const int first_row = 16 * tiles * warp;
+  const SharedTile<Width> q{dynamic_shared()};
+  const SharedTile<Width> k = q.from(Shape::rows);
+  const SharedTile<Width> v = k.from(Shape::keys);
+  const KeyRange range = rows.keys(problem);
+
+  load_queries<T, 16 * tiles>(q, problem, problem.q, rows, first_row);
+  KeyTile<Shape::keys> keys(problem, rows, range.begin, range.end);
+  keys.template load<T, warp_keys>(k, problem.k, warp * warp_keys);
+  RunningSoftmax softmax[tiles];
+  QC_UNROLL
+  for (int i = 0; i < tiles; ++i) softmax[i].start(problem, rows, first_row + 16 * i);
+  float sums[tiles][Width / 2] = {};
+
+  QC_ROLLED
+  for (int first = range.begin; first < range.end; first += Shape::keys) {
+    const KeyTile<Shape::keys> next(problem, rows, first + Shape::keys, range.end);
+    wait_for_all_copies();
+    __syncthreads();
+    keys.template load<T, warp_keys>(v, problem.v, warp * warp_keys);
+    float scores[tiles][Shape::keys / 2] = {};
+    add_row_products<T, Width>(scores, q.from(first_row), k);
+    const uint64_t present = keys.present();
+    QC_UNROLL
+    for (int i = 0; i < tiles; ++i) {
+      float rescale[2];
+      softmax[i].weigh(problem.scoring, scores[i], first, range.end, rescale, present);
+      RunningSoftmax::rescale_sums(sums[i], rescale);
+    }
+    wait_for_all_copies();
+    __syncthreads();
+    keys = next;
+    if (first + Shape::keys < range.end) keys.template load<T, warp_keys>(k, problem.k, warp * warp_keys);
+    add_weighted_rows<T>(sums, scores, v);
+  }
+  wait_for_all_copies();
+  QC_UNROLL
+  for (int i = 0; i < tiles; ++i) store_outputs<T>(problem, rows, first_row + 16 * i, softmax[i], sums[i]);
+}
+
+template <class T, int Width, template <int> class KeyTile>
+__global__ void __launch_bounds__(32 * AttentionTile<Width>::warps)
+    attention_tile_sm80(const __grid_constant__ AttentionProblem problem) {
+  constexpr int tile_rows = AttentionTile<Width>::rows;
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const PartOfHead part(problem, problem.queries, problem.group, tile_rows, blockIdx.x);
+  // The last rows see the most keys, so they start first.
+  const int tiles = ceil_div(part.sequence.queries.count * problem.group, tile_rows);
+  if (part.index < 0 || part.index >= tiles) return;
+  attend_by_tiles<T, Width, KeyTile>(problem, QueryRows::of(problem, part.sequence, part.kv_head,
+                                                            (tiles - 1 - part.index) * tile_rows, tile_rows));
+}
+
+template <template <int> class KeyTile>
+class AmpereAttention {
+ public:
+  AmpereAttention(const Planning& planning, const AttentionProblem& planned) {
+    with_width<64, 96, 128, 256>(planned.q.length, [&](auto width) {
+      constexpr int Width = decltype(width)::value;
+      const auto kernel = planned.dtype == QC_F16 ? attention_tile_sm80<F16, Width, KeyTile>
+                                                  : attention_tile_sm80<BF16, Width, KeyTile>;
+      function_ = GpuFunction(planning, reinterpret_cast<const void*>(kernel), true);
+      rows_ = AttentionTile<Width>::rows;
+      grid_ = {{}, 32 * AttentionTile<Width>::warps, AttentionTile<Width>::shared_bytes, 1, true};
+    });
+  }
+
+  [[nodiscard]] int compiled_arch() const { return function_.compiled_arch(); }
+
+  void launch(const Call& call, const AttentionProblem& problem) const {
+    Grid grid = grid_;
+    grid.blocks.x = count_parts(problem, problem.queries, problem.group, rows_);
+    function_.launch(call, grid, problem);
+  }
+
+ private:
+  GpuFunction function_;
+  int rows_ = 0;
+  Grid grid_{};
+};
+
+}  // namespace qc::sdk::detail

@@ -1,0 +1,119 @@
+// Runs span jobs on the CPU, where a team is one thread. See job.hpp.
+#pragma once
+
+#include <quixicore/sdk/detail/first_fault.hpp>
+#include <quixicore/sdk/detail/spans/job.hpp>
+
+#include <atomic>
+
+namespace qc::sdk::detail {
+
+template <class Load>
+class StoredRow {
+  using Held = std::invoke_result_t<Load, int>;
+
+ public:
+  StoredRow(Load load, std::vector<Held> held) : load_(load), held_(std::move(held)) {}
+
+  [[nodiscard]] Held at(int column) const { return load_(column); }
+
+  template <class Visit>
+  void each(Visit visit) const {
+    for (int column = 0; column < std::ssize(held_); ++column) visit(column, held_[column]);
+  }
+
+  template <class Change>
+  [[nodiscard]] auto map(Change change) const {
+    const auto load = [source = load_, change](int column) { return change(column, source(column)); };
+    std::vector<std::invoke_result_t<decltype(load), int>> changed;
+    changed.reserve(held_.size());
+    each([&](int column, const Held& chunk) { changed.push_back(change(column, chunk)); });
+    return StoredRow<decltype(load)>(load, std::move(changed));
+  }
+
+  template <class Term>
+  [[nodiscard]] float sum(Term term) const {
+    double total = 0;
+    for (const Held& chunk : held_) total += term(chunk, 0);
+    return static_cast<float>(total);
+  }
+
+  template <class Term>
+  [[nodiscard]] float largest(Term term) const {
+    float most = -INFINITY;
+    for (const Held& chunk : held_) most = fmaxf(most, term(chunk, 0));
+    return most;
+  }
+
+ private:
+  Load load_;
+  std::vector<Held> held_;
+};
+
+struct OneThread : SingleValues {
+  static bool leads() { return true; }
+  static void sync() {}
+
+  template <bool IsShort = false, class Load>
+  static StoredRow<Load> hold(int length, Load load) {
+    std::vector<std::invoke_result_t<Load, int>> held;
+    held.reserve(length);
+    for (int column = 0; column < length; ++column) held.push_back(load(column));
+    return {load, std::move(held)};
+  }
+
+  template <class Body>
+  static void for_each(int count, Body body) {
+    for (int i = 0; i < count; ++i) body(i);
+  }
+
+  template <class Term>
+  static float sum_of(int count, Term term) {
+    double total = 0;
+    for (int i = 0; i < count; ++i) total += term(i);
+    return static_cast<float>(total);
+  }
+
+  template <class Term>
+  static int largest_of(int count, Term term) {
+    int most = 0;
+    for (int i = 0; i < count; ++i) most = larger<int>(most, term(i));
+    return most;
+  }
+
+  template <class Body>
+  static void split(int count, int /*length*/, Body body) {
+    for (int i = 0; i < count; ++i) body(OneThread{}, i);
+  }
+
+  static void copy(char* to, const char* from, int64_t bytes) {
+    if (bytes == 0) return;
+    from != nullptr ? memmove(to, from, bytes) : memset(to, 0, bytes);
+  }
+
+  static void raise_to(int32_t& word, int32_t value) {
+    const std::atomic_ref shared(word);
+    int32_t seen = shared.load();
+    while (seen < value && !shared.compare_exchange_weak(seen, value)) {
+    }
+  }
+};
+
+struct CpuSpans {
+  static constexpr int32_t type = QC_CPU;
+
+  template <class Job>
+  struct Runner {
+    Runner(const Planning& /*planning*/, const Job& /*planned*/) {}
+
+    static void run(const Call& call, const std::vector<Slot>& slots) {
+      FirstFault faults;
+      Arguments in(call, slots, &faults);
+      const Job job(in);
+      parallel_for(job.spans().count, [&](int64_t span) { job.run(OneThread{}, span); });
+      faults.fail_if_any(call);
+    }
+  };
+};
+
+}  // namespace qc::sdk::detail

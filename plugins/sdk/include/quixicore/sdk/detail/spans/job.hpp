@@ -1,0 +1,178 @@
+// Operations that are bound by memory, written once for both devices. Their work is cut into spans, such as
+// rows or heads, and a team takes each: one thread on the CPU, up to a block on the GPU.
+//
+//   struct Negate {
+//     qc_dtype dtype;  // Only for a job that loads chunks; the GPU has a quicker kernel for each dtype.
+//     explicit Negate(Arguments& in);
+//     Spans spans() const { return {rows, length}; }
+//     template <class Team>
+//     QC_HD void run(const Team& team, int64_t span) const {
+//       const auto row = team.hold(length, [&](int column) { return team.load(x.row(span), column); });
+//       row.each([&](int column, const auto& chunk) {
+//         team.store(y.row(span), column, team.values([&](int i) { return -chunk[i]; }));
+//       });
+//     }
+//   };
+//
+// A chunk is Team::width neighbouring values: 8 when every tensor is aligned for that on the GPU, else 1.
+//
+//   hold(length, load)     A row of what load(column) gives for each chunk, kept in registers if it fits.
+//                          A longer row is loaded again in each pass, so only the last pass may write.
+//   hold_short(team, length, load)  The same in less code, for at most 2048 values and no more than
+//                          the spans' length. Such a row always fits.
+//   row.map(change)        The row of change(column, chunk).
+//   row.sum(term)          Of term(chunk, i) over all values; row.largest(term) likewise.
+//   row.each(visit)        Calls visit(column, chunk). row.at(column) loads any chunk afresh.
+//   for_each(count, body)  Shares out body(i). sum_of and largest_of reduce over it.
+//   split(count, length, body)  Shares out body(smaller team, i), for parts of that length.
+//   copy(to, from, bytes)  Or clears, when `from` is null.
+#pragma once
+
+#include <quixicore/sdk/detail/act_quant.hpp>
+#include <quixicore/sdk/detail/arguments.hpp>
+#include <quixicore/sdk/format/elements.hpp>
+
+namespace qc::sdk::detail {
+
+struct Spans {
+  int64_t count;
+  int64_t length;  // sets the size of a team
+};
+
+template <int Width>
+struct Floats {
+  float of[Width];
+
+  QC_HD float operator[](int i) const { return of[i]; }
+};
+
+template <class First, class Second = First>
+struct Both {
+  First first;
+  Second second;
+};
+
+template <class First, class Second>
+QC_HD Both<First, Second> both(const First& first, const Second& second) {
+  return {first, second};
+}
+
+// For any alignment and any dtype.
+struct SingleValues {
+  static constexpr int width = 1;
+  using Chunk = Floats<1>;
+
+  template <class Value>
+  QC_HD static Floats<1> values(Value value) {
+    return {{value(0)}};
+  }
+
+  // These take tensors of the job's dtype.
+  QC_HD static Chunk load(Vector row, int column) { return {{row.get(column)}}; }
+  QC_HD static void store(Vector row, int column, Floats<1> value) { row.put(column, value[0]); }
+  QC_HD static Chunk rounded(qc_dtype dtype, Floats<1> value) {
+    if (dtype == QC_F32) return value;
+    return {
+        {dtype == QC_F16 ? f16_to_float(float_to_f16(value[0])) : bf16_to_float(float_to_bf16(value[0]))}};
+  }
+
+  // And these any other.
+  QC_HD static Floats<1> load_any(Vector row, int column) { return load(row, column); }
+  QC_HD static void store_any(Vector row, int column, Floats<1> value) { store(row, column, value); }
+  QC_HD static Floats<1> load_e4m3(const char* codes, int column) {
+    return {{E4M3::value(static_cast<uint8_t>(codes[column]))}};
+  }
+
+  // False if a value has no code.
+  QC_HD static bool store_codes(char* codes, int column, Floats<1> value, const QuantRule& rule,
+                                float scale) {
+    codes[column] = static_cast<char>(rule.encode(value[0], {scale, 0}));
+    return rule.accepts(value[0]);
+  }
+};
+
+template <class Team, class Load>
+QC_HD auto hold_short(const Team& team, int length, Load load) {
+  return team.template hold<true>(length, load);
+}
+
+// Zeros for a tensor that was left out.
+template <class Team>
+QC_HD typename Team::Chunk load_optional(const Team& team, Vector row, int column) {
+  return row.present() ? team.load(row, column) : typename Team::Chunk{};
+}
+
+template <class Team, class Values>
+QC_HD auto as_floats(const Team& team, const Values& chunk) {
+  return team.values([&](int i) { return chunk[i]; });
+}
+
+// For work on each value by itself, which cuts long rows into several spans.
+struct Pieces {
+  static constexpr int longest = 2048;
+
+  int64_t rows;
+  int32_t length;
+
+  struct Piece {
+    int64_t row;
+    int first;
+    int length;
+  };
+
+  [[nodiscard]] Spans spans() const { return {rows * ceil_div(length, longest), smaller(length, +longest)}; }
+
+  [[nodiscard]] QC_HD Piece operator[](int64_t span) const {
+    const int per_row = ceil_div(length, longest);
+    const int64_t row = span / per_row;
+    const int first = static_cast<int>(span - row * per_row) * longest;
+    return {row, first, smaller(length - first, +longest)};
+  }
+};
+
+// A span's token, and its part of that token.
+struct TokenPart {
+  int64_t token;
+  int part;
+
+  QC_HD TokenPart(int64_t span, int parts)
+      : token(span / parts), part(static_cast<int>(span - token * parts)) {}
+};
+
+// A kernel that runs its jobs one after another. Device::Runner<Job> runs one.
+template <class Device, class... Jobs>
+class SpanKernel : public Kernel {
+ public:
+  explicit SpanKernel(const Planning& planning) : steps_{Step<Jobs>(planning, workspace_bytes)...} {}
+
+  void run(const Call& call) const override { (static_cast<const Step<Jobs>&>(steps_).run(call), ...); }
+
+ private:
+  template <class Job>
+  class Step {
+   public:
+    Step(const Planning& planning, uint64_t& workspace) : runner_(planning, planned(planning, workspace)) {}
+    void run(const Call& call) const { runner_.run(call, slots_); }
+
+   private:
+    Job planned(const Planning& planning, uint64_t& workspace) {
+      Arguments in(planning, slots_);
+      const Job job(in);
+      workspace = larger(workspace, in.workspace_bytes());
+      return job;
+    }
+
+    std::vector<Slot> slots_;
+    typename Device::template Runner<Job> runner_;
+  };
+
+  struct Steps : Step<Jobs>... {};
+  Steps steps_;
+};
+
+template <class Device, class... Jobs>
+void add_jobs(Plugin& plugin, const char* operation) {
+  plugin.add<SpanKernel<Device, Jobs...>>(operation, Device::type);
+}
+
+}  // namespace qc::sdk::detail

@@ -1,0 +1,47 @@
+// The epilogue that ends a job in symmetric act_quant.
+#pragma once
+
+#include <quixicore/sdk/detail/spans/job.hpp>
+
+namespace qc::sdk::detail {
+
+// Of a held row of values.
+template <class Row>
+QC_HD float dynamic_scale(const Row& row, const QuantRule& rule) {
+  const float magnitude =
+      row.largest([](const auto& values, int i) { return is_finite(values[i]) ? fabsf(values[i]) : 0; });
+  return rule.scaling({0, magnitude}).scale;
+}
+
+struct QuantizedOutput {
+  QuantRule rule;
+  bool by_groups;
+  int32_t group_size;
+  View codes, scale, static_scale;
+  Faults faults;
+
+  explicit QuantizedOutput(Arguments& in)
+      : rule{in.dtype("code_dtype"), false, in.flag("pow2_scale"), fabsf(in.real("amax_floor"))},
+        by_groups(in.word("granularity") == "group"),
+        group_size(in.extent("group_size")),
+        codes(in.rows("codes")),
+        scale(in.view("scale")),
+        static_scale(in.view("static_scale")),
+        faults(in.faults()) {
+    if (by_groups) in.need_whole_chunks(group_size);
+  }
+
+  // For the held values of a token, or of one of its groups. `source` names the tensor they came from.
+  template <class Team, class Row>
+  QC_HD void store(const Team& team, const Row& row, int64_t token, int group, const char* source) const {
+    const float by = static_scale.present() ? static_scale.at<float>(token, group) : dynamic_scale(row, rule);
+    if (team.leads() && scale.present()) scale.at<float>(token, group) = by;
+    if (static_scale.present()) faults.check_scale(by, "static_scale", token);
+    char* to = codes.row(token).data + group * group_size;
+    row.each([&](int column, const auto& values) {
+      faults.check(team.store_codes(to, column, values, rule, by), QC_FAULT_VALUE, source, token, values[0]);
+    });
+  }
+};
+
+}  // namespace qc::sdk::detail

@@ -1,0 +1,139 @@
+// Rotary position embedding of one head, with an RMS norm before it if wanted.
+#pragma once
+
+#include <quixicore/sdk/detail/spans/job.hpp>
+
+namespace qc::sdk::detail {
+
+struct HeadNorm {
+  bool wanted = false;
+  View weight;  // may be left out
+  float eps = 0;
+  float weight_offset = 0;
+
+  // What multiplies each value beside its weight, from the sum of the squares.
+  [[nodiscard]] QC_HD float gain(float squares, int length) const {
+    return 1 / sqrtf(squares / static_cast<float>(length) + eps);
+  }
+
+  template <class Team>
+  QC_HD auto apply(const Team& team, const typename Team::Chunk& x, int column, float gain) const {
+    if (!weight.present()) return team.values([&](int i) { return x[i] * gain; });
+    const auto weights = team.load(weight.row(), column);
+    return team.values([&](int i) { return x[i] * gain * (weights[i] + weight_offset); });
+  }
+};
+
+struct Rotary {
+  View positions, cos_sin;
+  int64_t max_positions;
+  int32_t width;
+  int32_t offset = 0;
+  bool interleaved = true;
+  Faults faults;
+
+  // For a whole head of that width, in interleaved pairs.
+  Rotary(Arguments& in, int32_t head_width)
+      : positions(in.view("positions")),
+        cos_sin(in.rows("cos_sin")),
+        max_positions(in.integer("max_pos")),
+        width(head_width),
+        faults(in.faults()) {}
+
+  explicit Rotary(Arguments& in) : Rotary(in, in.extent("R")) {
+    offset = in.extent("rotary_offset");
+    interleaved = in.flag("interleaved");
+    in.need_whole_chunks(offset | (interleaved ? width : width / 2));
+  }
+
+  [[nodiscard]] QC_HD bool has_position(int64_t token) const {
+    return faults.check_index(positions.at<int64_t>(token), max_positions, "positions", token);
+  }
+
+  // A row of the head's new values. A head fits its team's registers, so x may then be overwritten.
+  template <class Team>
+  QC_HD auto apply(const Team& team, Vector x, int length, int64_t token, const HeadNorm& norm) const {
+    const Vector angles = cos_sin.row(positions.at<int64_t>(token));
+    const auto pairs = hold_short(team, length, [this, &team, x](int column) {
+      return both(team.load(x, column), team.load(x, partner(column, Team::width)));
+    });
+    float gain = 1;
+    if (norm.wanted)
+      gain =
+          norm.gain(pairs.sum([](const auto& pair, int i) { return pair.first[i] * pair.first[i]; }), length);
+    const auto turned = pairs.map([this, &team, &norm, angles, gain](int column, const auto& pair) {
+      const auto own = norm.apply(team, pair.first, column, gain);
+      if (column < offset || column >= offset + width) return own;
+      const auto other = norm.apply(team, pair.second, partner(column, Team::width), gain);
+      return interleaved ? turn_neighbours(team, own, other, angles, column - offset)
+                         : turn_halves(team, own, other, angles, column - offset);
+    });
+    team.sync();
+    return turned;
+  }
+
+ private:
+  // The chunk that holds the other values of this one's pairs.
+  [[nodiscard]] QC_HD int partner(int column, int chunk_width) const {
+    const int at = column - offset;
+    if (at < 0 || at >= width) return column;
+    if (interleaved) return chunk_width > 1 ? column : offset + (at ^ 1);
+    return at < width / 2 ? column + width / 2 : column - width / 2;
+  }
+
+  template <class Team, class Values>
+  QC_HD Values turn_halves(const Team& team, const Values& own, const Values& other, Vector angles,
+                           int at) const {
+    const bool is_first = at < width / 2;
+    const int pair = is_first ? at : at - width / 2;
+    const Values cosines = team.load_any(angles, pair);
+    const Values sines = team.load_any(angles, width / 2 + pair);
+    return team.values(
+        [&](int i) { return own[i] * cosines[i] + (is_first ? -other[i] : other[i]) * sines[i]; });
+  }
+
+  template <class Team, class Values>
+  QC_HD Values turn_neighbours(const Team& team, const Values& own, const Values& other, Vector angles,
+                               int at) const {
+    return team.values([&](int i) {
+      const int pair = at / 2 + i / 2;
+      const float neighbour = other[(i ^ 1) % Team::width];
+      return own[i] * angles.get(pair) +
+             ((at + i) % 2 == 0 ? -neighbour : neighbour) * angles.get(width / 2 + pair);
+    });
+  }
+};
+
+// Rotates every head of x into y.
+template <bool Normalises>
+struct RotateHeads {
+  qc_dtype dtype;
+  int64_t tokens;
+  int32_t heads, length;
+  View x, y;
+  Rotary rotary;
+  HeadNorm norm;
+
+  explicit RotateHeads(Arguments& in)
+      : dtype(in.dtype("dtype")),
+        tokens(in.integer("T")),
+        heads(in.extent("H")),
+        length(in.extent("D")),
+        x(in.rows("x")),
+        y(in.rows("y")),
+        rotary(in) {
+    if constexpr (Normalises) norm = {true, in.rows("weight"), in.real("eps"), in.real("weight_offset")};
+  }
+
+  [[nodiscard]] Spans spans() const { return {tokens * heads, length}; }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t span) const {
+    const TokenPart at(span, heads);
+    if (!rotary.has_position(at.token)) return;
+    rotary.apply(team, x.row(at.token, at.part), length, at.token, norm)
+        .each([&](int column, const auto& values) { team.store(y.row(at.token, at.part), column, values); });
+  }
+};
+
+}  // namespace qc::sdk::detail

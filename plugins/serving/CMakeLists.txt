@@ -1,0 +1,1 @@
+add_bundled_plugin(serving MANIFEST ${manifests}/serving.yaml SOURCES plugin.cpp CUDA_SOURCES attention.cu spans.cu)

@@ -1,0 +1,105 @@
+// kv_cache_copy_blocks. A first job puts aside the sources that are also destinations, so that the second can
+// copy all pairs at once. A span is one pair in one cache.
+#pragma once
+
+#include <quixicore/sdk/detail/spans/job.hpp>
+
+namespace qc::serving {
+using namespace sdk;
+using namespace sdk::detail;
+
+struct PagePairs {
+  int32_t count, rows, heads;
+  int64_t pages, head_bytes;
+  View pairs;
+  View caches[2];
+  int32_t* is_aside;
+  char* aside;
+  Faults faults;
+
+  explicit PagePairs(Arguments& in)
+      : count(in.extent("n")),
+        rows(in.extent("page")),
+        heads(in.extent("Hkv")),
+        pages(in.integer("P")),
+        head_bytes(int64_t{in.extent("W")}),
+        pairs(in.view("pairs")),
+        caches{in.view("k_cache"), in.view("v_cache")},
+        faults(in.faults()) {
+    head_bytes *= dtype_bytes(in.dtype("dtype"));
+    Arguments::checked_extent("the bytes of a page", page_bytes());
+    is_aside = in.workspace<int32_t>(2 * int64_t{count});
+    aside = in.workspace<char>(2 * page_bytes() * count);
+  }
+
+  [[nodiscard]] QC_HD int64_t page_bytes() const { return head_bytes * heads * rows; }
+  [[nodiscard]] Spans spans() const {
+    return {int64_t{count} * (caches[1].present() ? 2 : 1), page_bytes() / 32};
+  }
+
+ protected:
+  struct Page {
+    char* data;
+    int64_t row_stride;
+    int64_t head_stride;
+  };
+
+  [[nodiscard]] QC_HD int64_t source(int64_t pair) const { return pairs.at<int64_t>(pair, 0); }
+  [[nodiscard]] QC_HD int64_t destination(int64_t pair) const { return pairs.at<int64_t>(pair, 1); }
+
+  [[nodiscard]] QC_HD bool is_used(int64_t pair) const {
+    return source(pair) >= 0 && faults.check_used(destination(pair), pages, "pairs", pair) &&
+           faults.check_index(source(pair), pages, "pairs", pair);
+  }
+
+  [[nodiscard]] QC_HD Page page(int64_t span, int64_t id) const {
+    const View& cache = caches[span / count];
+    return {cache.row(id).data, rows > 1 ? cache.strides[1] : heads * head_bytes,
+            heads > 1 ? cache.strides[2] : head_bytes};
+  }
+
+  [[nodiscard]] QC_HD Page page_aside(int64_t span) const {
+    return {aside + span * page_bytes(), heads * head_bytes, head_bytes};
+  }
+
+  template <class Team>
+  QC_HD void copy_page(const Team& team, Page to, Page from) const {
+    const auto is_dense = [&](Page one) {
+      return one.head_stride == head_bytes && one.row_stride == heads * head_bytes;
+    };
+    if (is_dense(to) && is_dense(from)) return team.copy(to.data, from.data, page_bytes());
+    team.split(rows * heads, static_cast<int>(head_bytes / 16), [&](const auto& part, int i) {
+      part.copy(to.data + i / heads * to.row_stride + i % heads * to.head_stride,
+                from.data + i / heads * from.row_stride + i % heads * from.head_stride, head_bytes);
+    });
+  }
+};
+
+struct PutPagesAside : PagePairs {
+  using PagePairs::PagePairs;
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t span) const {
+    const int64_t pair = span % count;
+    if (!is_used(pair)) return;
+    const int64_t own = source(pair);
+    const int overwritten =
+        team.largest_of(count, [&](int other) { return destination(other) == own ? 1 : 0; });
+    if (team.leads()) is_aside[span] = overwritten;
+    if (overwritten != 0) copy_page(team, page_aside(span), page(span, own));
+  }
+};
+
+struct CopyPages : PagePairs {
+  using PagePairs::PagePairs;
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t span) const {
+    const int64_t pair = span % count;
+    if (!is_used(pair)) return;
+    copy_page(team, page(span, destination(pair)),
+              is_aside[span] != 0 ? page_aside(span) : page(span, source(pair)));
+  }
+};
+
+}  // namespace qc::serving

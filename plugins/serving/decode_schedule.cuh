@@ -1,0 +1,146 @@
+// Shares out decoding evenly, whatever the sequences' lengths, which only the device knows.
+//
+// A unit is some query heads that share a KV head, and a team has one worker for each unit. Its workers read
+// the same pages at about the same time. All sequences' tiles of keys are laid end to end, and each team
+// takes an equal run of them. A sequence that several teams share leaves their partial results in the
+// workspace, and merge_parts joins them in order.
+#pragma once
+
+#include <quixicore/sdk/detail/attention/key_tiles.cuh>
+
+#include "problems.hpp"
+
+namespace qc::serving {
+
+struct Sharers {
+  int32_t first;
+  int32_t count;
+};
+
+struct DecodeSchedule {
+  int32_t teams;
+  int32_t units;  // of a sequence
+  int32_t units_per_kv_head;
+  int32_t unit_rows;
+  int32_t least_tiles;  // Shorter runs would spend more on their partial results than they save.
+  int32_t query_heads;
+  int32_t part_width;
+  int32_t knob;
+  Sharers* sharers;  // of each sequence
+  // A team has two parts: one for a sequence that it continues, and one for a sequence that it starts.
+  float* part_lse;
+  float* part_outputs;
+
+  [[nodiscard]] QC_HD int64_t part_row(int team, bool starts, int head) const {
+    return (2 * int64_t{team} + (starts ? 1 : 0)) * query_heads + head;
+  }
+};
+
+// A worker's tiles, sequence by sequence. All lanes of a warp make it together.
+template <int TileKeys>
+class Segments {
+ public:
+  QueryRows rows;
+  KeyRange keys;
+
+  QC_DEVICE Segments(const AttentionProblem& problem, const DecodeSchedule& schedule, int worker)
+      : problem_(problem),
+        schedule_(schedule),
+        team_(worker / schedule.units),
+        unit_(worker % schedule.units) {
+    int64_t total = 0;
+    QC_ROLLED
+    for (int batch = lane_index(); batch < problem.queries.count; batch += 32)
+      total += tiles_of(problem.sequence(batch));
+    total = warp_reduce(total, Add{});
+    share_ = choose_share(total);
+    left_ = clamped<int64_t>(total - team_ * share_, 0, share_);
+    if (left_ > 0) seek(team_ * share_);
+  }
+
+  QC_DEVICE bool next() {
+    if (left_ == 0) return false;
+    const Sequence sequence = problem_.sequence(batch_);
+    const int tiles = tiles_of(sequence);
+    const auto taken = static_cast<int>(smaller<int64_t>(left_, tiles - tile_));
+    const KeyRange all = problem_.visible_keys(sequence, 0, 0);
+    keys = {all.begin + tile_ * TileKeys, smaller(all.end, all.begin + (tile_ + taken) * TileKeys)};
+    rows = QueryRows::of(problem_, sequence, unit_ / schedule_.units_per_kv_head,
+                         unit_ % schedule_.units_per_kv_head * schedule_.unit_rows, schedule_.unit_rows);
+    starts_ = tile_ == 0;
+    is_whole_ = taken == tiles;
+    if (starts_ && unit_ == 0 && lane_index() == 0) {
+      const auto share = static_cast<int>(smaller<int64_t>(share_, tiles));
+      schedule_.sharers[batch_] = {team_, 1 + ceil_div(tiles - taken, share)};
+    }
+    left_ -= taken;
+    tile_ = 0;
+    ++batch_;
+    return true;
+  }
+
+  // The current segment's sums, which are 16 rows from first_row on and the columns from first_column on.
+  template <class T, int Count>
+  QC_DEVICE void store(const RunningSoftmax& softmax, const float (&sums)[Count], int first_row = 0,
+                       int first_column = 0) const {
+    if (is_whole_) return store_outputs<T>(problem_, rows, first_row, softmax, sums, first_column);
+    QC_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const RowTotal total = softmax.total(half);
+      const int own = first_row + sum_row(half);
+      if (own >= rows.count) continue;
+      const int64_t row =
+          schedule_.part_row(team_, starts_, rows.kv_head * problem_.group + rows.first + own);
+      if (first_column == 0 && lane_index() % 4 == 0) schedule_.part_lse[row] = total.lse;
+      float* to = schedule_.part_outputs + row * schedule_.part_width + first_column;
+      QC_UNROLL
+      for (int e = 2 * half; e < Count; e += 4)
+        *reinterpret_cast<float2*>(to + sum_column(e)) = {sums[e] * total.factor, sums[e + 1] * total.factor};
+    }
+  }
+
+ private:
+  // At least one, so that an empty sequence gets its output too.
+  [[nodiscard]] QC_DEVICE int tiles_of(const Sequence& sequence) const {
+    const KeyRange all = problem_.visible_keys(sequence, 0, 0);
+    return larger(ceil_div(all.end - all.begin, TileKeys), 1);
+  }
+
+  // A run that is a little longer is the quicker if it ends where sequences of the mean length do.
+  [[nodiscard]] QC_DEVICE int64_t choose_share(int64_t total) const {
+    const int sequences = problem_.queries.count;
+    const int64_t even = ceil_div<int64_t>(total, schedule_.teams);
+    const auto mean = static_cast<int>(ceil_div<int64_t>(total, sequences));
+    const int64_t fitted = sequences > schedule_.teams ? int64_t{mean} * ceil_div(sequences, schedule_.teams)
+                                                       : ceil_div(mean, schedule_.teams / sequences);
+    return larger<int64_t>(fitted <= even + even / 16 + 2 ? fitted : even, schedule_.least_tiles);
+  }
+
+  QC_DEVICE void seek(int64_t position) {
+    QC_ROLLED
+    for (int first = 0;; first += 32) {
+      const int batch = first + lane_index();
+      int64_t end = batch < problem_.queries.count ? tiles_of(problem_.sequence(batch)) : 0;
+      QC_UNROLL
+      for (int distance = 1; distance < 32; distance *= 2) {
+        const int64_t before = __shfl_up_sync(~0U, end, distance);
+        if (lane_index() >= distance) end += before;
+      }
+      const int passed = __popc(__ballot_sync(~0U, end <= position));
+      if (passed > 0) position -= __shfl_sync(~0U, end, passed - 1);
+      if (passed == 32) continue;
+      batch_ = first + passed;
+      tile_ = static_cast<int>(position);
+      return;
+    }
+  }
+
+  const AttentionProblem& problem_;
+  const DecodeSchedule& schedule_;
+  int team_, unit_;
+  int64_t share_, left_;
+  int batch_ = 0, tile_ = 0;
+  bool starts_ = false, is_whole_ = false;
+};
+
+}  // namespace qc::serving

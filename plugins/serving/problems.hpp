@@ -1,0 +1,78 @@
+// The arguments of the operations that attend to a cache.
+#pragma once
+
+#include <quixicore/sdk/detail/attention/problem.hpp>
+
+namespace qc::serving {
+using namespace sdk;
+using namespace sdk::detail;
+
+inline constexpr int mla_latent = 512;
+inline constexpr int mla_rotary = 64;
+
+// Without offsets each sequence has one query.
+inline void read_paged_queries(Arguments& in, AttentionProblem& problem, int32_t length) {
+  const int missing_axis = problem.is_ragged() ? 0 : 1;
+  problem.q = {in.view("q").with_axis(missing_axis), length};
+  problem.o = in.view("o").with_axis(missing_axis);
+  problem.lse = in.view("lse").with_axis(missing_axis);
+  problem.table = PageTable(in);
+  problem.seq_lens = in.view("seq_lens");
+  problem.keys = {problem.queries.count, problem.table.most_tokens, {}};
+  problem.scoring.sinks = in.view("sinks");
+}
+
+inline AttentionProblem read_paged(Arguments& in) {
+  AttentionProblem problem(in);
+  problem.queries = {in.extent("B"), in.extent("T"), in.view("cu_q")};
+  if (!problem.is_ragged()) problem.queries.tokens = 1;
+  const int32_t query_heads = in.extent("Hq");
+  problem.set_heads(query_heads, in.extent("Hkv"));
+  const int32_t length = in.extent("D");
+  const KvFormat format = read_kv_format(in);
+  problem.k = StoredRows::read(in, "k_cache", "k_scale", length, format);
+  problem.v = StoredRows::read(in, "v_cache", "v_scale", length, format);
+  read_paged_queries(in, problem, length);
+  problem.table.mask = in.view("page_mask");
+  problem.scoring.read(in, length);
+  problem.scoring.causal = true;
+  return problem;
+}
+
+inline AttentionProblem read_quantized(Arguments& in) {
+  AttentionProblem problem(in);
+  const int32_t length = read_unpaged(in, problem);
+  const KvFormat format = read_kv_format(in);
+  problem.k = {by_sequence(in.view("k"), problem.keys), length, format};
+  problem.v = {by_sequence(in.view("v"), problem.keys), length, format};
+  problem.scoring.sinks = in.view("sinks");
+  return problem;
+}
+
+// One row for each token, which all heads share.
+inline StoredRows read_latent_cache(Arguments& in) {
+  const KvFormat format = read_kv_format(in);
+  const View rows = in.rows("cache").with_axis(2);
+  const View scale = in.view("cache_scale");
+  const View exponents = in.view("cache_exponents");
+  if (format == KvFormat::fp8_ue8m0) return {rows, ue8m0_codes + mla_rotary, format, exponents};
+  return {rows, mla_latent + mla_rotary, format, scale};
+}
+
+inline AttentionProblem read_mla(Arguments& in) {
+  AttentionProblem problem(in);
+  problem.queries = {in.extent("B"), 1, {}};
+  problem.set_heads(in.extent("H"), 1);
+  problem.k = problem.v = read_latent_cache(in);
+  problem.v.length = mla_latent;
+  read_paged_queries(in, problem, problem.k.length);
+  problem.scoring.scale = in.real("scale");
+  problem.listed_keys = in.view("indices");
+  const int32_t listed = in.extent("topk");
+  if (problem.listed_keys.present()) problem.keys.tokens = listed;
+  return problem;
+}
+
+void add_cuda_attention(Plugin& plugin);
+
+}  // namespace qc::serving

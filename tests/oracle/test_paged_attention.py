@@ -1,0 +1,234 @@
+import torch
+import torch.nn.functional as F
+from attending import SCORINGS, AttentionCase, attend, with_tensors
+from binding import FAULT_INDEX, FAULT_VALUE
+from caches import BLOCK_BYTES, KV_FORMATS, Pages, decoded, head_scales, stored
+from checks import (
+    E4M3,
+    HALVES,
+    angle_table,
+    bits,
+    divided,
+    dynamic_scales,
+    encoded,
+    ints,
+    like,
+    misaligned,
+    normal,
+    offsets,
+    poisoned,
+    rope,
+)
+
+LENGTHS = (70, 0, 1, 333, 16)
+QUERIES = (70, 2, 1, 40, 0)
+
+
+class Paged(AttentionCase):
+    def check_paged(
+        self,
+        ragged,
+        dtype=torch.bfloat16,
+        name="auto",
+        length=64,
+        heads=(4, 2),
+        rows=16,
+        lengths=LENGTHS,
+        place=torch.clone,
+        scoring=None,
+        hides=False,
+    ):
+        pages, scales = Pages(lengths, rows), head_scales(name, heads[1])
+        queries = QUERIES if ragged else (1,) * len(lengths)
+        q, scoring = (
+            normal(sum(queries), heads[0], length, dtype=dtype),
+            with_tensors(scoring or {}, heads[0]),
+        )
+        held = [stored(normal(sum(lengths), heads[1], length, dtype=dtype), name, scale) for scale in scales]
+        k, v = (decoded(own, name, scale).split(lengths) for own, scale in zip(held, scales, strict=True))
+        k_cache, v_cache = (place(pages.holding(own)) for own in held)
+        mask = (torch.rand(pages.table.shape) < 0.7) if hides else None
+        table = pages.table.masked_fill(torch.rand(pages.table.shape) < 0.2 * hides, -1)
+        visible = (table >= 0) & (mask if hides else True)
+        o, lse = like(q), poisoned(len(q), heads[0])
+        self.call(
+            "paged_attention_advanced",
+            q=q,
+            k_cache=k_cache,
+            v_cache=v_cache,
+            k_scale=scales[0],
+            v_scale=scales[1],
+            kv_format=name,
+            block_table=table,
+            seq_lens=ints(lengths),
+            cu_q=offsets(queries) if ragged else None,
+            page_mask=mask,
+            o=o,
+            lse=lse,
+            **scoring,
+        )
+        for b, parts in enumerate(zip(q.split(queries), o.split(queries), lse.split(queries), strict=True)):
+            present = visible[b].repeat_interleave(rows)[: lengths[b]]
+            self.assert_attends(
+                *parts[1:], attend(parts[0], k[b], v[b], causal=True, present=present, **scoring)
+            )
+
+    def test_formats_and_head_sizes(self):
+        self.each(self.check_paged, ragged=(False, True), dtype=HALVES, name=KV_FORMATS, length=(96, 128))
+        self.each(self.check_paged, ragged=(False, True), name=KV_FORMATS, length=(64, 256))
+        self.each(self.check_paged, ragged=(False, True), name=KV_FORMATS, place=(misaligned,))
+        self.each(self.check_paged, ragged=(False, True), name=("auto", "fp8"), length=(20, 80))
+
+    def test_head_ratios(self):
+        self.each(
+            self.check_paged, ragged=(False, True), heads=((2, 2), (10, 2), (6, 1), (7, 1), (16, 1), (40, 1))
+        )
+
+    def test_page_sizes_and_hidden_pages(self):
+        self.each(self.check_paged, ragged=(False, True), rows=(1, 5, 256), hides=(False, True))
+
+    def test_scorings(self):
+        self.each(self.check_paged, ragged=(False, True), dtype=(torch.float16,), scoring=SCORINGS)
+
+    def test_uneven_batches(self):
+        self.each(self.check_paged, ragged=(False,), heads=((4, 1),), lengths=((5000, *range(70)), (0, 0)))
+
+    def test_pages_before_the_window_are_not_read(self):
+        pages, k = Pages((100,), 4), normal(100, 1, 64, dtype=torch.float16)
+        q, cache = normal(1, 1, 64, dtype=torch.float16), pages.holding(k)
+        cache.flatten(0, 1)[pages.all_slots[:70]] = torch.nan
+        pages.table[0, :17] = 10**6
+        named = {
+            "k_cache": cache,
+            "v_cache": cache,
+            "block_table": pages.table,
+            "seq_lens": ints([100]),
+            "window": 30,
+        }
+        for cu_q in (None, ints([0, 1])):
+            o = like(q)
+            self.call("prefix_append_attention", q=q, o=o, cu_q=cu_q, **named)
+            self.assert_rows(o, attend(q, k[70:], k[70:])[0])
+
+    def test_faults(self):
+        q, cache, one = (
+            normal(1, 1, 64, dtype=torch.float16),
+            torch.zeros(2, 4, 1, 64).to(E4M3),
+            torch.ones(1),
+        )
+        named = {"q": q, "o": like(q), "k_cache": cache, "v_cache": cache, "kv_format": "fp8", "k_scale": one}
+        named |= {"v_scale": one, "block_table": ints([[1, 0]]), "seq_lens": ints([8])}
+        for cu_q in (None, ints([0, 1])):
+            for fault, name, wrong in (
+                (FAULT_INDEX, "seq_lens", ints([9])),
+                (FAULT_INDEX, "seq_lens", ints([-1])),
+                (FAULT_INDEX, "block_table", ints([[1, 2]])),
+                (FAULT_VALUE, "k_scale", -one),
+            ):
+                self.assert_fault(
+                    fault, f"{name}[0]", "paged_attention_advanced", cu_q=cu_q, **named | {name: wrong}
+                )
+
+
+class Unpaged(AttentionCase):
+    def test_packed_rows(self):
+        def check(dtype, name, causal):
+            q = normal(2, 40, 6, 96, dtype=dtype)
+            k, v = (stored(normal(2, 75, 2, 96), name) for _ in range(2))
+            o, lse = like(q), poisoned(2, 6, 40)
+            self.call("quantized_attention", q=q, k=k, v=v, o=o, lse=lse, kv_format=name, causal=causal)
+            for b in range(2):
+                self.assert_attends(
+                    o[b], lse[b].T, attend(q[b], decoded(k[b], name), decoded(v[b], name), causal)
+                )
+
+        self.each(check, dtype=HALVES, name=BLOCK_BYTES, causal=(False, True))
+
+
+def latent_rows(x, name):
+    """The cache's rows, the arguments that go with them, and what they decode to."""
+    if name != "fp8_ue8m0":
+        scale = torch.tensor([0.02]) if name == "fp8" else None
+        rows = stored(x[:, None], name, scale)[:, 0] if name == "fp8" else x.bfloat16()
+        return rows, None, scale, rows.float() * (scale if name == "fp8" else 1)
+    groups, rotary = x[:, :448].float().view(-1, 7, 64), x[:, 448:].bfloat16()
+    scales = dynamic_scales(groups, E4M3, 1e-4, pow2=True)
+    codes = encoded(divided(groups, scales[..., None]), E4M3)
+    exponents = F.pad(scales.view(torch.int32) >> 23, (0, 1)).to(torch.uint8)
+    values = torch.cat(((codes.float() * scales[..., None]).flatten(1), rotary), -1)
+    return torch.cat((bits(codes).flatten(1), bits(rotary)), -1), exponents, None, values
+
+
+class Latent(AttentionCase):
+    def test_decode(self):
+        def check(name, heads=16, rows=64, sparse=False, place=torch.clone, variant="auto"):
+            pages, width = Pages(LENGTHS, rows), 512 if name == "fp8_ue8m0" else 576
+            held, exponents, scale, values = latent_rows(normal(sum(LENGTHS), width), name)
+            q, sinks = (
+                normal(len(LENGTHS), heads, width, dtype=torch.bfloat16),
+                normal(heads) if sparse else None,
+            )
+            indices = torch.stack([torch.randperm(350)[:150] - 5 for _ in LENGTHS]).int() if sparse else None
+            o, lse = poisoned(len(q), heads, 512, dtype=q.dtype), poisoned(len(q), heads)
+            self.call(
+                "mla_decode",
+                q=q,
+                cache=place(pages.holding(held)),
+                cache_scale=scale,
+                kv_format=name,
+                cache_exponents=None if exponents is None else pages.holding(exponents),
+                block_table=pages.table,
+                seq_lens=ints(LENGTHS),
+                indices=indices,
+                sinks=sinks,
+                scale=0.07,
+                variant=variant,
+                o=o,
+                lse=lse,
+            )
+            for b, k in enumerate(values[:, None].split(LENGTHS)):
+                present = torch.isin(torch.arange(len(k)), indices[b]) if sparse else None
+                expected = attend(q[b, None], k, k[..., :512], scale=0.07, sinks=sinks, present=present)
+                self.assert_attends(o[b, None], lse[b, None], expected)
+
+        names = ("auto", "fp8", "fp8_ue8m0")
+        self.each(check, name=names, heads=(16, 128), sparse=(False, True))
+        self.each(check, name=names, heads=(5, 70), rows=(1,), place=(misaligned,))
+        self.each(check, name=("auto",), heads=(128,), variant=("tile_sm80",))
+
+    def test_insert(self):
+        def check(name, weighted, place):
+            pages, width = Pages((5, 17), 4), 448 if name == "fp8_ue8m0" else 512
+            latent, k_pe, weight = (
+                normal(*shape, dtype=torch.bfloat16) for shape in ((22, width), (22, 64), (width,))
+            )
+            latent[3] = 0
+            table, positions = angle_table(40, 64), torch.randint(40, (22,))
+            first = (
+                F.rms_norm(latent.double(), (width,), weight.double(), 1e-6) if weighted else latent.double()
+            )
+            exact = torch.cat((first, rope(k_pe[:, None], table[positions], interleaved=True)[:, 0]), -1)
+            held, exponents, scale, _ = latent_rows(exact.float(), name)
+            cache = place(like(pages.holding(held)))
+            written = None if exponents is None else like(pages.holding(exponents))
+            self.call(
+                "mla_kv_insert",
+                latent=latent,
+                k_pe=k_pe,
+                norm_weight=weight if weighted else None,
+                cos_sin=table,
+                positions=positions,
+                slot_mapping=pages.all_slots,
+                cache=cache,
+                cache_scale=scale,
+                cache_exponents=written,
+                kv_format=name,
+            )
+            # Only a value at the very edge between two codes may go either way.
+            self.assertLessEqual((bits(cache) != bits(pages.holding(held))).sum().item(), 4)
+            if exponents is not None:
+                self.assert_bits(written, pages.holding(exponents))
+
+        self.each(
+            check, name=("auto", "fp8", "fp8_ue8m0"), weighted=(False, True), place=(torch.clone, misaligned)
+        )
