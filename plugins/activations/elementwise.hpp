@@ -25,6 +25,22 @@ struct Elementwise : Matrix {
   }
 };
 
+inline bool is_usual(const Activation& activation) {
+  return activation.kind == Activation::Kind::sigmoid_weighted;
+}
+
+// With its kind as a constant, where the team knows it.
+template <class Team>
+QC_HD Activation known(Activation activation) {
+  if (Team::is_common) activation.kind = Activation::Kind::sigmoid_weighted;
+  return activation;
+}
+
+template <class Team>
+QC_HD Glu known(const Glu& glu) {
+  return {known<Team>(glu.activation), glu.limit, glu.shift};
+}
+
 inline Activation read_gelu(Arguments& in) {
   return activation_named(in.word("approximate") == "erf" ? "gelu_erf" : "gelu_tanh");
 }
@@ -36,6 +52,8 @@ struct Gelu : Elementwise<Gelu> {
   explicit Gelu(Arguments& in)
       : Elementwise(in), activation(read_gelu(in)), x(in.rows("x")), y(in.rows("y")) {}
 
+  [[nodiscard]] bool is_common() const { return is_usual(activation); }
+
   template <class Team>
   QC_HD auto load(const Team& team, int64_t token, int column) const {
     return team.load(x.row(token), column);
@@ -43,7 +61,7 @@ struct Gelu : Elementwise<Gelu> {
 
   template <class Team, class Held>
   QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
-    team.store(y.row(token), column, team.values([&](int i) { return activation(held[i]); }));
+    team.store(y.row(token), column, team.values([&](int i) { return known<Team>(activation)(held[i]); }));
   }
 };
 
@@ -54,6 +72,8 @@ struct GeluGradient : Elementwise<GeluGradient> {
   explicit GeluGradient(Arguments& in)
       : Elementwise(in), activation(read_gelu(in)), x(in.rows("x")), dy(in.rows("dy")), dx(in.rows("dx")) {}
 
+  [[nodiscard]] bool is_common() const { return is_usual(activation); }
+
   template <class Team>
   QC_HD auto load(const Team& team, int64_t token, int column) const {
     return both(team.load(x.row(token), column), team.load(dy.row(token), column));
@@ -61,8 +81,9 @@ struct GeluGradient : Elementwise<GeluGradient> {
 
   template <class Team, class Held>
   QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
-    team.store(dx.row(token), column,
-               team.values([&](int i) { return held.second[i] * slope(activation, held.first[i]); }));
+    team.store(dx.row(token), column, team.values([&](int i) {
+      return held.second[i] * slope(known<Team>(activation), held.first[i]);
+    }));
   }
 };
 
@@ -84,7 +105,7 @@ struct GatedInput {
 
   template <class Team, class Held>
   QC_HD auto result(const Team& team, const Held& held) const {
-    return team.values([&](int i) { return glu(held.first[i], held.second[i]); });
+    return team.values([&](int i) { return known<Team>(glu)(held.first[i], held.second[i]); });
   }
 };
 
@@ -93,6 +114,8 @@ struct Gated : Elementwise<Gated>, GatedInput {
 
   explicit Gated(Arguments& in) : Gated(in, in.word("mode")) {}
   Gated(Arguments& in, std::string_view mode) : Elementwise(in), GatedInput(in, mode), y(in.rows("y")) {}
+
+  [[nodiscard]] bool is_common() const { return is_usual(glu.activation); }
 
   template <class Team, class Held>
   QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
@@ -115,6 +138,8 @@ struct GatedGradient : Elementwise<GatedGradient> {
         da(in.rows("da")),
         db(in.rows("db")) {}
 
+  [[nodiscard]] bool is_common() const { return is_usual(input.glu.activation); }
+
   template <class Team>
   QC_HD auto load(const Team& team, int64_t token, int column) const {
     return both(input.load(team, token, column), team.load(dy.row(token), column));
@@ -122,12 +147,13 @@ struct GatedGradient : Elementwise<GatedGradient> {
 
   template <class Team, class Held>
   QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
+    const Glu glu = known<Team>(input.glu);
     const auto& gate = held.first.first;
     const auto& up = held.first.second;
     team.store(da.row(token), column,
-               team.values([&](int i) { return held.second[i] * gate_slope(input.glu, gate[i], up[i]); }));
+               team.values([&](int i) { return held.second[i] * gate_slope(glu, gate[i], up[i]); }));
     team.store(db.row(token), column,
-               team.values([&](int i) { return held.second[i] * up_slope(input.glu, gate[i], up[i]); }));
+               team.values([&](int i) { return held.second[i] * up_slope(glu, gate[i], up[i]); }));
   }
 };
 
@@ -138,6 +164,7 @@ struct GatedAndQuantized : Matrix {
 
   explicit GatedAndQuantized(Arguments& in) : Matrix(in), input(in, in.word("mode")), output(in) {}
 
+  [[nodiscard]] bool is_common() const { return is_usual(input.glu.activation); }
   [[nodiscard]] QC_HD int span_length() const { return output.by_groups ? output.group_size : length; }
   [[nodiscard]] Spans spans() const {
     return {length > 0 ? tokens * (length / span_length()) : 0, span_length()};

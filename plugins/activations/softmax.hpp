@@ -16,6 +16,7 @@ struct Matrix {
       : dtype(in.dtype("dtype")), tokens(in.integer("T")), length(in.extent("D")) {}
 
   [[nodiscard]] Spans spans() const { return {length > 0 ? tokens : 0, length}; }
+  [[nodiscard]] static bool is_common() { return true; }
 };
 
 QC_HD float exponential(float exponent) {

@@ -36,10 +36,14 @@ __global__ void __launch_bounds__(AmpereBackward<Width>::threads)
   };
   const auto start_loading = [&](int number) {
     const auto step = tile.step(number);
-    const RowLoader<T, warp_columns, Width> loader(
-        [&](int row) { return tile.column_place(step, warp * warp_columns + row); });
-    loader.load_plain(streamed(number, 0).from(warp * warp_columns), ByKeys ? problem.q : problem.k);
-    loader.load_plain(streamed(number, 1).from(warp * warp_columns), ByKeys ? problem.d_o : problem.v);
+    const int first = warp * warp_columns;
+    const auto load = [&](int which, const StoredRows& rows) {
+      RowLoader<T, warp_columns, Width>::load_run(
+          streamed(number, which).from(first), rows,
+          {step.first.outer, step.first.inner + first, step.first.head}, step.count - first);
+    };
+    load(0, ByKeys ? problem.q : problem.k);
+    load(1, ByKeys ? problem.d_o : problem.v);
     if (ByKeys && threadIdx.x < columns)
       column_terms(number)[threadIdx.x] = tile.terms_at(tile.column_place(step, threadIdx.x));
   };

@@ -33,7 +33,7 @@ struct ForwardWork {
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-template <class T, int Width>
+template <class T, int Width, bool Plain>
 class ForwardBlock {
   using Shape = HopperForward<Width>;
   using Tile = typename Shape::Tile;
@@ -51,9 +51,15 @@ class ForwardBlock {
     values_.init(1, Shape::consumer_warps);
   }
 
-  // By one thread.
+  // By a warp. It runs some steps ahead, so the queries reach L2 before they are wanted.
   QC_DEVICE void produce(const TensorMap& k, const TensorMap& v) {
     for_each_tile([&](const QueryRows& rows, KeyRange range) {
+      QC_ROLLED
+      for (int row = lane_index(); row < rows.count; row += 32) {
+        const char* query = problem_.q.row(rows.place(problem_, row)).data;
+        prefetch_line(query);
+        if (problem_.q.length > 64) prefetch_line(query + 128);
+      }
       QC_ROLLED
       for (int first = range.begin; first < range.end; first += Shape::keys) {
         const RowPlace place{rows.sequence.batch, rows.sequence.keys.first + first, rows.kv_head};
@@ -68,10 +74,10 @@ class ForwardBlock {
     if (is_second_) pass_turn();
     for_each_tile([&](const QueryRows& rows, KeyRange range) {
       RunningSoftmax softmax;
-      softmax.start(problem_, rows, 16 * warp);
+      softmax.start(problem_, rows, 16 * warp, Plain);
       if (range.begin < range.end) return attend(rows, 16 * warp, range, softmax);
       const float zeros[Width / 2] = {};
-      store_outputs<T>(problem_, rows, 16 * warp, softmax, zeros);
+      store_outputs<T, Plain>(problem_, rows, 16 * warp, softmax, zeros);
     });
     if (!is_second_) await_turn();
   }
@@ -92,7 +98,7 @@ class ForwardBlock {
       for (int tile = late;; tile = least) {
         const QueryRows rows =
             QueryRows::of(problem_, part.sequence, part.kv_head, tile * Shape::rows, Shape::rows);
-        body(rows, rows.keys(problem_));
+        body(rows, uniform_range(rows.keys(problem_)));
         if (work_.tiles_per_part == 1 || tile == least) break;
       }
     }
@@ -105,8 +111,11 @@ class ForwardBlock {
 
   QC_DEVICE void fill(Ring& ring, Tile tile, const TensorMap& map, RowPlace place) const {
     ring.wait_empty();
-    ring.full().arrive_expecting(Tile::bytes);
-    tile.copy(map, problem_.is_ragged(), place, ring.full());
+    if (elect_one()) {
+      ring.full().arrive_expecting(Tile::bytes);
+      tile.copy(map, problem_.is_ragged(), place, ring.full());
+    }
+    __syncwarp();
     ring.advance();
   }
 
@@ -130,9 +139,9 @@ class ForwardBlock {
     round_weights(scores, weights);
 
     int first = range.begin + Shape::keys;
+    if (first < range.end) keys_.wait_full();
     QC_ROLLED
     for (; first < range.end; first += Shape::keys) {
-      keys_.wait_full();
       values_.wait_full();
       await_turn();
       start_scores(q, scores);
@@ -140,6 +149,9 @@ class ForwardBlock {
       pass_turn();
       finish<1>(keys_, scores);
       softmax.weigh(problem_.scoring, scores, first, range.end, rescale);
+      // Without a branch here, ptxas would wait for the sums before it takes the exponentials.
+      pin_sums(scores);
+      if (first + Shape::keys < range.end) keys_.wait_full();
       finish<0>(values_, sums);
       RunningSoftmax::rescale_sums(sums, rescale);
       round_weights(scores, weights);
@@ -150,7 +162,7 @@ class ForwardBlock {
       value_tile().clear_from(rows.sequence.keys.count - (first - Shape::keys));
     start_sums(weights, sums, first > range.begin + Shape::keys);
     finish<0>(values_, sums);
-    store_outputs<T>(problem_, rows, first_row, softmax, sums);
+    store_outputs<T, Plain>(problem_, rows, first_row, softmax, sums);
   }
 
   QC_DEVICE void load_operand(const QueryRows& rows, int first_row, uint32_t (&q)[Width / 16][4]) const {
@@ -161,7 +173,7 @@ class ForwardBlock {
       QC_UNROLL
       for (int octet = 0; octet < Width / 8; ++octet) {
         const auto* pair = reinterpret_cast<const uint32_t*>(row) + 4 * octet + lane_index() % 4;
-        q[octet / 2][octet % 2 * 2 + half] = 8 * octet < problem_.q.length ? *pair : 0;
+        q[octet / 2][octet % 2 * 2 + half] = Plain || 8 * octet < problem_.q.length ? *pair : 0;
       }
     }
   }
@@ -203,20 +215,20 @@ class ForwardBlock {
 };
 #endif
 
-template <class T, int Width>
+template <class T, int Width, bool Plain>
 __global__ void __launch_bounds__(HopperForward<Width>::threads, 1)
     attention_tile_sm90(const __grid_constant__ AttentionProblem problem, ForwardWork work,
                         const __grid_constant__ TensorMap k, const __grid_constant__ TensorMap v) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   let_next_kernel_start();
-  ForwardBlock<T, Width> block(problem, work, dynamic_shared());
+  ForwardBlock<T, Width, Plain> block(problem, work, dynamic_shared());
   const int warp = warp_index();
   if (warp == 0) block.init_rings();
   __syncthreads();
   wait_for_previous_kernel();
   if (warp >= HopperForward<Width>::consumer_warps) {
     shrink_registers<40>();
-    if (warp == HopperForward<Width>::consumer_warps && elect_one()) block.produce(k, v);
+    if (warp == HopperForward<Width>::consumer_warps) block.produce(k, v);
   } else {
     grow_registers<232>();
     block.consume(warp);

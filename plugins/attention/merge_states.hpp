@@ -30,6 +30,7 @@ struct MergeStates {
         faults(in.faults()) {}
 
   [[nodiscard]] Spans spans() const { return {tokens * heads, length}; }
+  [[nodiscard]] bool is_common() const { return !out_scale.present(); }
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
@@ -66,7 +67,7 @@ struct MergeStates {
   template <class Team, class Values>
   QC_HD void store(const Team& team, Vector to, int column, const Values& values) const {
     if (!out_scale.present()) return team.store(to, column, values);
-    team.store_codes(to.data, column, values, {QC_E4M3, false, false, 0}, out_scale.at<float>());
+    team.encoder({QC_E4M3, false, false, 0}, out_scale.at<float>()).store(to.data, column, values);
   }
 };
 

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <quixicore/sdk/detail/spans/rotary.hpp>
-
 #include "merge_states.hpp"
+#include "rope.hpp"
 #include "tau_gate.hpp"
 #include "vertical_slash.hpp"
 
@@ -10,7 +9,7 @@ namespace qc::attention {
 
 template <class Device>
 void add_span_operations(Plugin& plugin) {
-  add_jobs<Device, RotateHeads<false>>(plugin, "rope");
+  add_jobs<Device, Rope>(plugin, "rope");
   add_jobs<Device, MergeStates>(plugin, "merge_attn_states");
   add_jobs<Device, TauGate>(plugin, "attention_tau_gate");
   add_jobs<Device, VerticalSlashIndex>(plugin, "vertical_slash_index");

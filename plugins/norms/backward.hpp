@@ -32,6 +32,7 @@ struct ParameterSums {
 template <Norm Kind>
 struct InputGradient : ParameterSums<Kind> {
   using ParameterSums<Kind>::length;
+  static constexpr bool needs_many_registers = true;
 
   qc_dtype dtype;
   View x, weight, dy, dx, mean, rstd;
@@ -51,9 +52,15 @@ struct InputGradient : ParameterSums<Kind> {
 
   [[nodiscard]] Spans spans() const { return {length > 0 ? this->parts : 0, length}; }
 
+  [[nodiscard]] bool is_common() const { return this->gradients[0].present(); }
+
+  // dweight's sums stay in registers if they fit.
   template <class Team>
   QC_HD void run(const Team& team, int64_t part) const {
-    for (int64_t token = part; token < this->tokens; token += this->parts) run_token(team, token, part);
+    const auto sums =
+        team.hold(Team::is_common ? length : 0, [](int /*column*/) { return Floats<Team::width>{}; });
+    for (int64_t token = part; token < this->tokens; token += this->parts) run_token(team, token, part, sums);
+    sums.each([&](int column, const auto& sum) { team.store_any(part_row(0, part), column, sum); });
   }
 
  private:
@@ -62,8 +69,12 @@ struct InputGradient : ParameterSums<Kind> {
     Chunk x, dy, weight;
   };
 
-  template <class Team>
-  QC_HD void run_token(const Team& team, int64_t token, int64_t part) const {
+  [[nodiscard]] QC_HD Vector part_row(int parameter, int64_t part) const {
+    return {reinterpret_cast<char*>(this->part_of(parameter, part)), QC_F32};
+  }
+
+  template <class Team, class Sums>
+  QC_HD void run_token(const Team& team, int64_t token, int64_t part, const Sums& sums) const {
     using Held = Operands<typename Team::Chunk>;
     const auto row = team.hold(length, [&](int column) -> Held {
       return {team.load(x.row(token), column), team.load(dy.row(token), column),
@@ -75,14 +86,22 @@ struct InputGradient : ParameterSums<Kind> {
     const float mean_g = Kind == Norm::layer ? row.sum(g) / count : 0;
     const float along_x =
         row.sum([&](const Held& held, int i) { return g(held, i) * moments.normalised(held.x[i]); }) / count;
-    row.each([&](int column, const Held& held) {
+    const auto finish = [&](int column, const Held& held, Floats<Team::width>& sum) {
       const auto unit = team.values([&](int i) { return moments.normalised(held.x[i]); });
-      add_to_part(team, 0, part, token, column, [&](int i) { return held.dy[i] * unit[i]; });
+      const auto term = [&](int i) { return held.dy[i] * unit[i]; };
+      sum = team.values([&](int i) { return sum[i] + term(i); });
+      if (!Team::is_common) add_to_part(team, 0, part, token, column, term);
       add_to_part(team, 1, part, token, column, [&](int i) { return held.dy[i]; });
       team.store(dx.row(token), column, team.values([&](int i) {
         return moments.rstd * (g(held, i) - mean_g - unit[i] * along_x);
       }));
-    });
+    };
+    if constexpr (Team::is_common) {
+      row.each_with(sums, finish);
+    } else {
+      Floats<Team::width> unused{};
+      row.each([&](int column, const Held& held) { finish(column, held, unused); });
+    }
   }
 
   template <class Row>
@@ -106,7 +125,7 @@ struct InputGradient : ParameterSums<Kind> {
   QC_HD void add_to_part(const Team& team, int parameter, int64_t part, int64_t token, int column,
                          Term term) const {
     if (parameter >= this->parameters || !this->gradients[parameter].present()) return;
-    const Vector own{reinterpret_cast<char*>(this->part_of(parameter, part)), QC_F32};
+    const Vector own = part_row(parameter, part);
     const auto before = token == part ? Floats<Team::width>{} : team.load_any(own, column);
     team.store_any(own, column, team.values([&](int i) { return before[i] + term(i); }));
   }

@@ -75,13 +75,13 @@ struct NormInput {
     return moments;
   }
 
-  template <class Team>
+  template <bool MayHaveBias, class Team>
   QC_HD auto result(const Team& team, const Moments& moments, int column,
                     const typename Team::Chunk& sum) const {
     const auto weights = team.load(weight.row(), column);
     const auto scaled =
         team.values([&](int i) { return moments.normalised(sum[i]) * (weights[i] + weight_offset); });
-    if (!bias.present()) return scaled;
+    if (!MayHaveBias || !bias.present()) return scaled;
     const auto biases = team.load(bias.row(), column);
     return team.values([&](int i) { return scaled[i] + biases[i]; });
   }
@@ -98,12 +98,14 @@ struct Normalise : NormInput {
     }
   }
 
+  [[nodiscard]] bool is_common() const { return dropout.probability == 0; }
+
   template <class Team>
   QC_HD void run(const Team& team, int64_t token) const {
-    const auto sums = hold_sum<Kind == Norm::layer>(team, token);
+    const auto sums = hold_sum < Kind == Norm::layer && !Team::is_common > (team, token);
     const Moments moments = moments_of(sums, Kind);
     sums.each([&](int column, const auto& sum) {
-      team.store(y.row(token), column, result(team, moments, column, sum));
+      team.store(y.row(token), column, result<Kind == Norm::layer>(team, moments, column, sum));
       if (residual_out.present()) team.store(residual_out.row(token), column, sum);
     });
   }
@@ -119,12 +121,20 @@ struct NormaliseAndQuantize : NormInput {
     if (eps < 0) eps = norm == Norm::layer ? 1e-5F : 1e-6F;
   }
 
+  [[nodiscard]] bool is_common() const { return norm == Norm::rms && !bias.present() && !output.by_groups; }
+
   template <class Team>
   QC_HD void run(const Team& team, int64_t token) const {
     const auto sums = hold_sum<false>(team, token);
-    const Moments moments = moments_of(sums, norm);
-    const auto finish = [&](int column, const auto& sum) { return result(team, moments, column, sum); };
-    if (output.by_groups) {
+    const Moments moments = moments_of(sums, Team::is_common ? Norm::rms : norm);
+    const auto store_sum = [&](int column, const auto& sum) {
+      team.store(residual_out.row(token), column, sum);
+    };
+    if (Team::is_common && residual_out.present()) sums.each(store_sum);
+    const auto finish = [&](int column, const auto& sum) {
+      return result<!Team::is_common>(team, moments, column, sum);
+    };
+    if (!Team::is_common && output.by_groups) {
       team.split(length / output.group_size, output.group_size, [&](const auto& part, int group) {
         const int first = group * output.group_size;
         const auto values =
@@ -135,10 +145,10 @@ struct NormaliseAndQuantize : NormInput {
     } else {
       output.store(team, sums.map(finish), token, 0, "the normalised x");
     }
-    // Last, since it may overwrite what the groups load again.
-    if (!residual_out.present()) return;
+    // Last, since it may overwrite what is loaded again.
+    if (Team::is_common || !residual_out.present()) return;
     team.sync();
-    sums.each([&](int column, const auto& sum) { team.store(residual_out.row(token), column, sum); });
+    sums.each(store_sum);
   }
 };
 

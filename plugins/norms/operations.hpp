@@ -1,9 +1,8 @@
 #pragma once
 
-#include <quixicore/sdk/detail/spans/rotary.hpp>
-
 #include "backward.hpp"
 #include "forward.hpp"
+#include "heads.hpp"
 
 namespace qc::norms {
 
@@ -15,7 +14,7 @@ void add_span_operations(Plugin& plugin) {
   add_jobs<Device, NormaliseAndQuantize>(plugin, "norm_quant");
   add_jobs<Device, InputGradient<rms>, ParameterGradients<rms>>(plugin, "rms_norm_backward");
   add_jobs<Device, InputGradient<layer>, ParameterGradients<layer>>(plugin, "layer_norm_backward");
-  add_jobs<Device, RotateHeads<true>>(plugin, "qk_norm_rope");
+  add_jobs<Device, NormaliseAndRotate>(plugin, "qk_norm_rope");
 }
 
 void add_cuda_spans(Plugin& plugin);

@@ -20,7 +20,8 @@ class Decoding {
   template <class Shape, class Function>
   Decoding(const Planning& planning, const AttentionProblem& planned, Shape /*shape*/, Function kernel)
       : decode_(planning, reinterpret_cast<const void*>(kernel), true),
-        merge_(planning, reinterpret_cast<const void*>(merge_parts)) {
+        merge_(planning, reinterpret_cast<const void*>(planned.dtype == QC_F16 ? merge_parts<F16>
+                                                                               : merge_parts<BF16>)) {
     constexpr int reserved_bytes = 1024;
     const qc_gpu_info& gpu = *planning.raw().gpu;
     const int resident_blocks =
@@ -30,9 +31,9 @@ class Decoding {
     fixed_.units_per_kv_head = larger(ceil_div(planned.group, +Shape::unit_rows), 1);
     fixed_.units = planned.kv_heads * fixed_.units_per_kv_head;
     fixed_.teams = larger(resident_blocks * Shape::workers_per_block / fixed_.units, 1);
+    merging_warps_ = gpu.multiprocessors * knob("KNOB_MERGE", 16);
     fixed_.unit_rows = Shape::unit_rows;
     fixed_.least_tiles = knob("KNOB_LEAST", Shape::least_tiles);
-    fixed_.knob = knob("KNOB", 0);
     fixed_.query_heads = planned.kv_heads * planned.group;
     fixed_.part_width = Shape::value_width;
     const int blocks = ceil_div(fixed_.teams * fixed_.units, +Shape::workers_per_block);
@@ -43,7 +44,7 @@ class Decoding {
 
   DecodeSchedule schedule(Arguments& in, const AttentionProblem& problem) const {
     DecodeSchedule plan = fixed_;
-    const int64_t rows = plan.part_row(plan.teams, false, 0);
+    const int64_t rows = plan.part_row(plan.teams, problem.queries.count, 0);
     plan.sharers = in.workspace<Sharers>(problem.queries.count);
     plan.part_lse = in.workspace<float>(rows);
     plan.part_outputs = in.workspace<float>(rows * plan.part_width);
@@ -52,24 +53,43 @@ class Decoding {
 
   void launch(const Call& call, Arguments& in, const AttentionProblem& problem) const {
     const DecodeSchedule plan = schedule(in, problem);
-    const int heads = Arguments::checked_extent("B * Hq", int64_t{problem.queries.count} * plan.query_heads);
+    MergeWork work{ceil_div(problem.v.length, merged_columns), 0, 1};
+    work.all_pieces =
+        Arguments::checked_extent("B * Hq", int64_t{problem.queries.count} * plan.query_heads * work.pieces);
+    // The lengths are not known here, so as many warps share a head as the GPU would otherwise leave idle.
+    while (work.sharing_warps < most_merging_warps &&
+           int64_t{work.all_pieces} * work.sharing_warps < merging_warps_)
+      work.sharing_warps *= 2;
+    const int warps = larger(work.sharing_warps, 4);
     decode_.launch(call, grid_, problem, plan);
-    const int warps = clamped(plan.teams / problem.queries.count / 8, 2, most_merging_warps);
-    merge_.launch(call, {dim3(heads), 32 * warps, 0, 1, true}, problem, plan);
+    merge_.launch(call, {dim3(ceil_div(work.all_pieces, warps / work.sharing_warps)), 32 * warps, 0, 1, true},
+                  problem, plan, work);
   }
 
  private:
   GpuFunction decode_, merge_;
   DecodeSchedule fixed_{};
   Grid grid_{};
+  int merging_warps_ = 0;
 };
 
-Decoding paged_decoding(const Planning& planning, const AttentionProblem& planned) {
-  return with_width<64, 96, 128, 256>(planned.q.length, [&](auto width) {
+template <KvFormat Format>
+Decoding paged_decoding_of(const Planning& planning, const AttentionProblem& planned) {
+  return with_width<64, 128, 256>(planned.q.length, [&](auto width) {
     constexpr int Width = decltype(width)::value;
-    return Decoding(planning, planned, PagedShape<Width>{},
-                    planned.dtype == QC_F16 ? paged_decode<F16, Width> : paged_decode<BF16, Width>);
+    return Decoding(
+        planning, planned, PagedShape<Width, Format>{},
+        planned.dtype == QC_F16 ? paged_decode<F16, Width, Format> : paged_decode<BF16, Width, Format>);
   });
+}
+
+Decoding paged_decoding(const Planning& planning, const AttentionProblem& planned) {
+  using enum KvFormat;
+  if (planned.k.format == plain) return paged_decoding_of<plain>(planning, planned);
+  if (planned.k.format == fp8) return paged_decoding_of<fp8>(planning, planned);
+  if (planned.k.format == q8_0) return paged_decoding_of<q8_0>(planning, planned);
+  if (planned.k.format == q4_0) return paged_decoding_of<q4_0>(planning, planned);
+  return paged_decoding_of<fp8_e4m3>(planning, planned);
 }
 
 class PagedAttention : public Kernel {
@@ -123,23 +143,28 @@ class LatentAttention : public Kernel {
   explicit LatentAttention(const Planning& planning) {
     Arguments in(planning, slots_);
     const AttentionProblem planned = read_mla(in);
-    decoding_ = Decoding(planning, planned, AmpereLatent{}, latent_decode_sm80);
+    const auto plan = [&](auto shape, auto general, auto plain) {
+      general_ = Decoding(planning, planned, shape, general);
+      plain_ = Decoding(planning, planned, shape, plain);
+    };
+    plan(AmpereLatent{}, latent_decode_sm80<false>, latent_decode_sm80<true>);
     const char* drawback = planned.group <= AmpereLatent::unit_rows ? "there are at most 16 heads" : nullptr;
-    if (chooses_hopper(planning, *this, decoding_.compiled_arch(), nullptr, drawback))
-      decoding_ = Decoding(planning, planned, HopperLatent{}, latent_decode_sm90);
-    decoding_.schedule(in, planned);
+    if (chooses_hopper(planning, *this, plain_.compiled_arch(), nullptr, drawback))
+      plan(HopperLatent{}, latent_decode_sm90<false>, latent_decode_sm90<true>);
+    plain_.schedule(in, planned);
     workspace_bytes = in.workspace_bytes();
   }
 
   void run(const Call& call) const override {
     Arguments in(call, slots_);
     const AttentionProblem problem = read_mla(in);
-    if (!problem.is_empty()) decoding_.launch(call, in, problem);
+    if (!problem.is_empty())
+      (problem.is_plain(mla_latent + mla_rotary) ? plain_ : general_).launch(call, in, problem);
   }
 
  private:
   std::vector<Slot> slots_;
-  Decoding decoding_;
+  Decoding general_, plain_;
 };
 
 }  // namespace

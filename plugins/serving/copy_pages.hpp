@@ -1,5 +1,5 @@
 // kv_cache_copy_blocks. A first job puts aside the sources that are also destinations, so that the second can
-// copy all pairs at once. A span is one pair in one cache.
+// copy all pairs at once.
 #pragma once
 
 #include <quixicore/sdk/detail/spans/job.hpp>
@@ -28,14 +28,12 @@ struct PagePairs {
         faults(in.faults()) {
     head_bytes *= dtype_bytes(in.dtype("dtype"));
     Arguments::checked_extent("the bytes of a page", page_bytes());
-    is_aside = in.workspace<int32_t>(2 * int64_t{count});
+    is_aside = in.workspace<int32_t>(count);
     aside = in.workspace<char>(2 * page_bytes() * count);
   }
 
   [[nodiscard]] QC_HD int64_t page_bytes() const { return head_bytes * heads * rows; }
-  [[nodiscard]] Spans spans() const {
-    return {int64_t{count} * (caches[1].present() ? 2 : 1), page_bytes() / 32};
-  }
+  [[nodiscard]] QC_HD int cache_count() const { return caches[1].present() ? 2 : 1; }
 
  protected:
   struct Page {
@@ -52,14 +50,14 @@ struct PagePairs {
            faults.check_index(source(pair), pages, "pairs", pair);
   }
 
-  [[nodiscard]] QC_HD Page page(int64_t span, int64_t id) const {
-    const View& cache = caches[span / count];
+  [[nodiscard]] QC_HD Page page(int side, int64_t id) const {
+    const View& cache = caches[side];
     return {cache.row(id).data, rows > 1 ? cache.strides[1] : heads * head_bytes,
             heads > 1 ? cache.strides[2] : head_bytes};
   }
 
-  [[nodiscard]] QC_HD Page page_aside(int64_t span) const {
-    return {aside + span * page_bytes(), heads * head_bytes, head_bytes};
+  [[nodiscard]] QC_HD Page page_aside(int side, int64_t pair) const {
+    return {aside + (2 * pair + side) * page_bytes(), heads * head_bytes, head_bytes};
   }
 
   template <class Team>
@@ -75,30 +73,38 @@ struct PagePairs {
   }
 };
 
+// A span is a pair.
 struct PutPagesAside : PagePairs {
   using PagePairs::PagePairs;
 
+  // Few pairs have anything to copy, so teams are small.
+  [[nodiscard]] Spans spans() const { return {count, 512}; }
+
   template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const int64_t pair = span % count;
-    if (!is_used(pair)) return;
+  QC_HD void run(const Team& team, int64_t pair) const {
     const int64_t own = source(pair);
-    const int overwritten =
-        team.largest_of(count, [&](int other) { return destination(other) == own ? 1 : 0; });
-    if (team.leads()) is_aside[span] = overwritten;
-    if (overwritten != 0) copy_page(team, page_aside(span), page(span, own));
+    const bool overwritten =
+        is_used(pair) && team.any_of(count, [&](int other) { return destination(other) == own; });
+    if (team.leads()) is_aside[pair] = overwritten ? 1 : 0;
+    for (int side = 0; overwritten && side < cache_count(); ++side)
+      copy_page(team, page_aside(side, pair), page(side, own));
   }
 };
 
+// A span is a pair in one cache.
 struct CopyPages : PagePairs {
   using PagePairs::PagePairs;
 
+  [[nodiscard]] Spans spans() const { return {int64_t{count} * cache_count(), page_bytes() / 16}; }
+
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
-    const int64_t pair = span % count;
+    const int side = span >= count ? 1 : 0;
+    const int64_t pair = span - int64_t{side} * count;
+    const bool was_put_aside = is_aside[pair] != 0;
     if (!is_used(pair)) return;
-    copy_page(team, page(span, destination(pair)),
-              is_aside[span] != 0 ? page_aside(span) : page(span, source(pair)));
+    copy_page(team, page(side, destination(pair)),
+              was_put_aside ? page_aside(side, pair) : page(side, source(pair)));
   }
 };
 

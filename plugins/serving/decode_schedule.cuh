@@ -2,8 +2,8 @@
 //
 // A unit is some query heads that share a KV head, and a team has one worker for each unit. Its workers read
 // the same pages at about the same time. All sequences' tiles of keys are laid end to end, and each team
-// takes an equal run of them. A sequence that several teams share leaves their partial results in the
-// workspace, and merge_parts joins them in order.
+// takes an equal run of them. It leaves a part in the workspace for each sequence in its run, and merge_parts
+// joins a sequence's parts in order.
 #pragma once
 
 #include <quixicore/sdk/detail/attention/key_tiles.cuh>
@@ -25,14 +25,13 @@ struct DecodeSchedule {
   int32_t least_tiles;  // Shorter runs would spend more on their partial results than they save.
   int32_t query_heads;
   int32_t part_width;
-  int32_t knob;
   Sharers* sharers;  // of each sequence
-  // A team has two parts: one for a sequence that it continues, and one for a sequence that it starts.
   float* part_lse;
   float* part_outputs;
 
-  [[nodiscard]] QC_HD int64_t part_row(int team, bool starts, int head) const {
-    return (2 * int64_t{team} + (starts ? 1 : 0)) * query_heads + head;
+  // Each new part is a new team's or a new sequence's, so no two have the same sum.
+  [[nodiscard]] QC_HD int64_t part_row(int team, int batch, int head) const {
+    return (int64_t{team} + batch) * query_heads + head;
   }
 };
 
@@ -51,7 +50,7 @@ class Segments {
     int64_t total = 0;
     QC_ROLLED
     for (int batch = lane_index(); batch < problem.queries.count; batch += 32)
-      total += tiles_of(problem.sequence(batch));
+      total += tiles_of(sequence_of(batch));
     total = warp_reduce(total, Add{});
     share_ = choose_share(total);
     left_ = clamped<int64_t>(total - team_ * share_, 0, share_);
@@ -60,16 +59,15 @@ class Segments {
 
   QC_DEVICE bool next() {
     if (left_ == 0) return false;
-    const Sequence sequence = problem_.sequence(batch_);
+    const Sequence sequence = sequence_of(batch_);
     const int tiles = tiles_of(sequence);
     const auto taken = static_cast<int>(smaller<int64_t>(left_, tiles - tile_));
     const KeyRange all = problem_.visible_keys(sequence, 0, 0);
-    keys = {all.begin + tile_ * TileKeys, smaller(all.end, all.begin + (tile_ + taken) * TileKeys)};
+    keys = uniform_range(
+        {all.begin + tile_ * TileKeys, smaller(all.end, all.begin + (tile_ + taken) * TileKeys)});
     rows = QueryRows::of(problem_, sequence, unit_ / schedule_.units_per_kv_head,
                          unit_ % schedule_.units_per_kv_head * schedule_.unit_rows, schedule_.unit_rows);
-    starts_ = tile_ == 0;
-    is_whole_ = taken == tiles;
-    if (starts_ && unit_ == 0 && lane_index() == 0) {
+    if (tile_ == 0 && unit_ == 0 && lane_index() == 0) {
       const auto share = static_cast<int>(smaller<int64_t>(share_, tiles));
       schedule_.sharers[batch_] = {team_, 1 + ceil_div(tiles - taken, share)};
     }
@@ -79,27 +77,38 @@ class Segments {
     return true;
   }
 
-  // The current segment's sums, which are 16 rows from first_row on and the columns from first_column on.
-  template <class T, int Count>
-  QC_DEVICE void store(const RunningSoftmax& softmax, const float (&sums)[Count], int first_row = 0,
-                       int first_column = 0) const {
-    if (is_whole_) return store_outputs<T>(problem_, rows, first_row, softmax, sums, first_column);
+  // Calls store(half, row of the part, factor) for a lane's two rows of the 16 from first_row on.
+  template <class Store>
+  QC_DEVICE void store_rows(const RunningSoftmax& softmax, int first_row, Store store) const {
     QC_UNROLL
     for (int half = 0; half < 2; ++half) {
       const RowTotal total = softmax.total(half);
       const int own = first_row + sum_row(half);
       if (own >= rows.count) continue;
-      const int64_t row =
-          schedule_.part_row(team_, starts_, rows.kv_head * problem_.group + rows.first + own);
-      if (first_column == 0 && lane_index() % 4 == 0) schedule_.part_lse[row] = total.lse;
-      float* to = schedule_.part_outputs + row * schedule_.part_width + first_column;
-      QC_UNROLL
-      for (int e = 2 * half; e < Count; e += 4)
-        *reinterpret_cast<float2*>(to + sum_column(e)) = {sums[e] * total.factor, sums[e + 1] * total.factor};
+      const int head = rows.kv_head * problem_.group + rows.first + own;
+      const int64_t row = schedule_.part_row(team_, rows.sequence.batch, head);
+      schedule_.part_lse[row] = total.lse;
+      store(half, schedule_.part_outputs + row * schedule_.part_width, total.factor);
     }
   }
 
+  // For sums that are the columns from first_column on.
+  template <int Count>
+  QC_DEVICE void store(const RunningSoftmax& softmax, const float (&sums)[Count], int first_row = 0,
+                       int first_column = 0) const {
+    store_rows(softmax, first_row, [&](int half, float* to, float factor) {
+      QC_UNROLL
+      for (int e = 2 * half; e < Count; e += 4)
+        *reinterpret_cast<float2*>(to + first_column + sum_column(e)) = {sums[e] * factor,
+                                                                         sums[e + 1] * factor};
+    });
+  }
+
  private:
+  [[nodiscard]] QC_DEVICE Sequence sequence_of(int batch) const {
+    return problem_.paged_sequence(batch, {0, 1});
+  }
+
   // At least one, so that an empty sequence gets its output too.
   [[nodiscard]] QC_DEVICE int tiles_of(const Sequence& sequence) const {
     const KeyRange all = problem_.visible_keys(sequence, 0, 0);
@@ -120,7 +129,7 @@ class Segments {
     QC_ROLLED
     for (int first = 0;; first += 32) {
       const int batch = first + lane_index();
-      int64_t end = batch < problem_.queries.count ? tiles_of(problem_.sequence(batch)) : 0;
+      int64_t end = batch < problem_.queries.count ? tiles_of(sequence_of(batch)) : 0;
       QC_UNROLL
       for (int distance = 1; distance < 32; distance *= 2) {
         const int64_t before = __shfl_up_sync(~0U, end, distance);
@@ -140,7 +149,6 @@ class Segments {
   int team_, unit_;
   int64_t share_, left_;
   int batch_ = 0, tile_ = 0;
-  bool starts_ = false, is_whole_ = false;
 };
 
 }  // namespace qc::serving

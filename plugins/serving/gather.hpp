@@ -28,7 +28,8 @@ struct PagedTokens {
     const int sequence = batch.sequence_near(static_cast<int>(at.token));
     const TokenRun run = checked_run(sequence);
     const int index = static_cast<int>(at.token) - run.first;
-    if (index >= 0 && index < run.count) body(at, table.place(sequence, index, 0, faults));
+    if (index >= 0 && index < run.count)
+      body(at, table.place(table.look_up(sequence, index), sequence, 0, faults));
   }
 
  private:

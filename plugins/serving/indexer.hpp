@@ -62,7 +62,7 @@ struct InsertIndexerKeys {
     const float scale = dynamic_scale(row, rule);
     if (team.leads()) memcpy(cache.scales(place) + sizeof scale * at.part, &scale, sizeof scale);
     row.each([&](int column, const auto& chunk) {
-      team.store_codes(cache.codes(place), first + column, as_floats(team, chunk), rule, scale);
+      team.encoder(rule, scale).store(cache.codes(place), first + column, as_floats(team, chunk));
     });
   }
 };

@@ -28,9 +28,10 @@ template <class Team, class Row>
 QC_HD void store_unpacked(const Team& team, const Row& values, const StoredRows& cache, RowPlace place,
                           int first, float scale) {
   const Vector to = cache.row(place);
+  const auto encoder = team.encoder({QC_E4M3, false, false, 0}, scale);
   values.each([&](int column, const auto& chunk) {
     if (cache.format == KvFormat::plain) return team.store(to, first + column, chunk);
-    team.store_codes(to.data, first + column, as_floats(team, chunk), {QC_E4M3, false, false, 0}, scale);
+    encoder.store(to.data, first + column, as_floats(team, chunk));
   });
 }
 
@@ -68,6 +69,7 @@ struct Scatter : KvCaches {
   explicit Scatter(Arguments& in) : KvCaches(in), pages(in), slot_mapping(in.view("slot_mapping")) {}
 
   [[nodiscard]] Spans spans() const { return {tokens * 2 * heads, length}; }
+  [[nodiscard]] bool is_common() const { return format == KvFormat::plain || format == KvFormat::fp8; }
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
@@ -87,7 +89,7 @@ struct Scatter : KvCaches {
   QC_HD void store_head(const Team& team, const Row& values, int side, int64_t token, int head) const {
     const RowPlace place = pages.of_slot(slot_mapping, token, head, faults);
     if (!place.exists()) return;
-    if (!caches[side].is_packed())
+    if (Team::is_common || !caches[side].is_packed())
       return store_unpacked(team, values, caches[side], place, 0, scale(side, head));
     team.for_each(length / kv_block_length, [&](int block) {
       float weights[kv_block_length];
@@ -105,6 +107,8 @@ struct Scatter : KvCaches {
 
 // A span is one head of a key, of a value or of a query.
 struct RotateAndScatter : Scatter {
+  static constexpr bool needs_many_registers = true;
+
   int32_t query_heads;
   View q;
   Rotary rotary;
@@ -120,6 +124,7 @@ struct RotateAndScatter : Scatter {
   }
 
   [[nodiscard]] Spans spans() const { return {tokens * (2 * heads + query_heads), length}; }
+  [[nodiscard]] bool is_common() const { return Scatter::is_common() && rotary.is_common(length); }
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
@@ -198,7 +203,7 @@ struct InsertLatent {
       const float scale = dynamic_scale(held, rule);
       if (part.leads()) cache.exponent(place, group) = static_cast<uint8_t>(float_bits(scale) >> 23);
       held.each([&](int column, const auto& chunk) {
-        part.store_codes(bytes, first + column, chunk, rule, scale);
+        part.encoder(rule, scale).store(bytes, first + column, chunk);
       });
     });
     if (team.leads()) cache.exponent(place, ue8m0_codes / ue8m0_group) = 0;

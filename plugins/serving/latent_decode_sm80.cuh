@@ -36,7 +36,8 @@ QC_DEVICE void add_across_warps(float (&scores)[Count], float* exchange, int war
 
 // A block is a worker, since a warp's registers hold only a quarter of the outputs. Each warp takes a quarter
 // of the columns, first of the scores' products and then of the values.
-static __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::blocks_per_multiprocessor)
+template <bool Plain>
+__global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::blocks_per_multiprocessor)
     latent_decode_sm80(const __grid_constant__ AttentionProblem problem,
                        const __grid_constant__ DecodeSchedule schedule) {
   using Shape = AmpereLatent;
@@ -57,9 +58,9 @@ static __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent:
       return CachedKeys<tile_keys>(problem, segment.rows, range.begin + tile * tile_keys, range.end);
     };
     __syncthreads();
-    load_queries<BF16, warp_rows>(q, problem, problem.q, segment.rows, warp * warp_rows);
+    load_queries<BF16, warp_rows, Shape::width, Plain>(q, problem, segment.rows, warp * warp_rows);
     RunningSoftmax softmax;
-    softmax.start(problem, segment.rows, 0);
+    softmax.start(problem, segment.rows, 0, Plain);
     float sums[1][columns / 2] = {};
     CachedKeys<tile_keys> coming = look_up(0);
     uint64_t present = 0;  // 16 bits for each stage, the newest highest
@@ -67,13 +68,15 @@ static __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent:
     for (int loaded = 0, tile = 1 - Shape::stages; tile < tiles; ++loaded, ++tile) {
       wait_for_copies<Shape::stages - 2>();
       __syncthreads();
+      CachedKeys<tile_keys> next = coming;
+      coming = look_up(loaded + 1);
+      next.check(problem, segment.rows);
       if (loaded < tiles) {
-        coming.loader<BF16, warp_rows, Shape::width>(warp * warp_rows)
-            .load_latent(stage(loaded).from(warp * warp_rows), problem.k);
+        next.loader<BF16, warp_rows, Shape::width>(warp * warp_rows)
+            .template load_latent<Plain>(stage(loaded).from(warp * warp_rows), problem.k);
       }
       commit_copies();
-      present = present >> tile_keys | coming.present() << (Shape::stages - 1) * tile_keys;
-      coming = look_up(loaded + 1);
+      present = present >> tile_keys | next.present() << (Shape::stages - 1) * tile_keys;
       if (tile < 0) continue;
       float scores[1][tile_keys / 2] = {};
       add_row_products<BF16, depth>(scores, q.from(0, warp * depth), stage(tile).from(0, warp * depth));
@@ -84,7 +87,7 @@ static __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent:
       add_weighted_rows<BF16>(sums, scores, stage(tile).from(0, warp * columns));
     }
     wait_for_all_copies();
-    segment.store<BF16>(softmax, sums[0], 0, warp * columns);
+    segment.store(softmax, sums[0], 0, warp * columns);
   }
 }
 

@@ -34,6 +34,7 @@ struct HopperLatent {
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+template <bool Plain>
 class LatentBlock {
   using Shape = HopperLatent;
   using Tile = Shape::Tile;
@@ -49,33 +50,36 @@ class LatentBlock {
     const QueryRows& rows = segment.rows;
     const KeyRange range = segment.keys;
     RunningSoftmax softmax;
-    softmax.start(problem_, rows, first_row_);
+    softmax.start(problem_, rows, first_row_, Plain);
     if (range.begin == range.end) {
       const float zeros[columns / 2] = {};
       return store(segment, softmax, zeros);
     }
-    Keys keys(problem_, rows, range.begin, range.end);
+    Keys coming(problem_, rows, range.begin, range.end);
     __syncthreads();
-    loads_ ? load_keys(keys, 0) : load_queries(rows);
+    if (!loads_) load_queries<BF16, 16, Shape::width, Plain>(queries(), problem_, rows, first_row_);
     float sums[columns / 2];
-    int first = range.begin;
-    int stage = 0;
+    uint64_t present = 0;
+    int stage = 1;
     QC_ROLLED
-    do {
-      const Keys next(problem_, rows, first + Shape::tile_keys, range.end);
-      wait_for_all_copies();
-      fence_async_proxy();
-      __syncthreads();
-      if (!loads_) {
-        weigh(softmax, stage, {first, range.end}, keys.present());
-      } else if (first + Shape::tile_keys < range.end) {
-        load_keys(next, stage ^ 1);
+    for (int first = range.begin - Shape::tile_keys; first < range.end;
+         first += Shape::tile_keys, stage ^= 1) {
+      if (first >= range.begin) {
+        wait_for_all_copies();
+        fence_async_proxy();
+        __syncthreads();
       }
-      keys = next;
+      // After the fence, which would wait for these loads.
+      Keys next = coming;
+      coming = Keys(problem_, rows, first + 2 * Shape::tile_keys, range.end);
+      next.check(problem_, rows);
+      if (!loads_ && first >= range.begin) weigh(softmax, stage, {first, range.end}, present);
+      if (loads_ && first + Shape::tile_keys < range.end) load_keys(next, stage ^ 1);
+      present = next.present();
+      if (first < range.begin) continue;
       __syncthreads();
       add_values(sums, stage, first > range.begin);
-      stage ^= 1;
-    } while ((first += Shape::tile_keys) < range.end);
+    }
 
     __syncthreads();
     if (!loads_) handover().at_end[rank()] = softmax;
@@ -91,15 +95,9 @@ class LatentBlock {
     return *reinterpret_cast<Shape::Handover*>(shared_ + 3 * Tile::bytes);
   }
 
-  QC_DEVICE void load_queries(const QueryRows& rows) const {
-    RowLoader<BF16, 16, Shape::width, Tile>([&](int row) {
-      return rows.place(problem_, first_row_ + row);
-    }).load_plain(queries().from(first_row_), problem_.q);
-  }
-
   QC_DEVICE void load_keys(const Keys& keys, int stage) const {
     keys.loader<BF16, 16, Shape::width, Tile>(first_row_)
-        .load_latent(cached(stage).from(first_row_), problem_.k);
+        .template load_latent<Plain>(cached(stage).from(first_row_), problem_.k);
   }
 
   QC_DEVICE void weigh(RunningSoftmax& softmax, int stage, KeyRange left, uint64_t present) const {
@@ -142,7 +140,7 @@ class LatentBlock {
 
   QC_DEVICE void store(const Segments<Shape::tile_keys>& segment, RunningSoftmax softmax,
                        const float (&sums)[columns / 2]) const {
-    segment.store<BF16>(softmax, sums, first_row_, loads_ ? columns : 0);
+    segment.store(softmax, sums, first_row_, loads_ ? columns : 0);
   }
 
   const AttentionProblem& problem_;
@@ -152,12 +150,13 @@ class LatentBlock {
 };
 #endif
 
-static __global__ void __launch_bounds__(32 * HopperLatent::warps, 1)
+template <bool Plain>
+__global__ void __launch_bounds__(32 * HopperLatent::warps, 1)
     latent_decode_sm90(const __grid_constant__ AttentionProblem problem,
                        const __grid_constant__ DecodeSchedule schedule) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   let_next_kernel_start();
-  const LatentBlock block(problem, dynamic_shared());
+  const LatentBlock<Plain> block(problem, dynamic_shared());
   wait_for_previous_kernel();
   Segments<HopperLatent::tile_keys> segment(problem, schedule, blockIdx.x);
   while (segment.next()) block.attend(segment);

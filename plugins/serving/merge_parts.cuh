@@ -1,4 +1,5 @@
-// Joins the partial results of decoding. A block takes one query head, and its warps take turns at the parts.
+// Joins the parts that decoding leaves. Some warps share 128 columns of one head, and take turns at its
+// parts.
 #pragma once
 
 #include "decode_schedule.cuh"
@@ -6,58 +7,100 @@
 namespace qc::serving {
 
 inline constexpr int most_merging_warps = 16;
+inline constexpr int merged_columns = 128;
 
-static __global__ void __launch_bounds__(32 * most_merging_warps)
-    merge_parts(const __grid_constant__ AttentionProblem problem,
-                const __grid_constant__ DecodeSchedule schedule) {
-  __shared__ float4 of_warp[most_merging_warps][32];
-  let_next_kernel_start();
-  const RowPlace place{static_cast<int>(blockIdx.x / schedule.query_heads), 0,
-                       static_cast<int>(blockIdx.x % schedule.query_heads)};
-  const int kv_head = place.head / problem.group;
-  wait_for_previous_kernel();
-  const Sharers sharers = schedule.sharers[place.outer];
-  if (sharers.count == 1) return;
-  const auto part_row = [&](int part) {
-    return schedule.part_row(sharers.first + part, part == 0, place.head);
-  };
-
-  // Each warp finds these for itself.
+// Four columns, summed over some parts with the weights exp(lse - largest).
+struct alignas(16) Merged {
+  float4 sums{};
   float largest = -INFINITY;
-  for (int part = lane_index(); part < sharers.count; part += 32)
-    largest = fmaxf(largest, schedule.part_lse[part_row(part)]);
-  largest = warp_reduce(largest, Largest{});
-  const float base = largest == -INFINITY ? 0 : largest;
-  const auto weight = [&](int part) { return __expf(schedule.part_lse[part_row(part)] - base); };
-  float sum = 0;
-  for (int part = lane_index(); part < sharers.count; part += 32) sum += weight(part);
-  sum = warp_reduce(sum, Add{});
-  const RowTotal total =
-      RowTotal{sum == 0 ? 0 : 1 / sum, base + logf(sum)}.with_sink(problem.scoring.sink(place.head));
-  if (threadIdx.x == 0 && problem.lse.present()) problem.log_sum(place) = total.lse;
-  const float factor = total.factor * problem.v.head_scale(kv_head, problem.faults, "v_scale");
+  float total = 0;
 
-  const int warps = static_cast<int>(blockDim.x / 32);
+  // Takes in part(first), part(first + step) and so on, and loads all before it needs any.
+  template <int Count, class Part>
+  QC_DEVICE void add(int first, int step, int end, Part part) {
+    Merged others[Count];
+    float most = largest;
+    QC_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      others[i] = part(smaller(first + i * step, end - 1));
+      most = fmaxf(most, others[i].largest);
+    }
+    const float base = most == -INFINITY ? 0 : most;
+    Merged joined{{}, most};
+    const auto take = [&](const Merged& one) {
+      const float by = quick_exp2((one.largest - base) * log2_of_e);
+      joined.sums = {fmaf(by, one.sums.x, joined.sums.x), fmaf(by, one.sums.y, joined.sums.y),
+                     fmaf(by, one.sums.z, joined.sums.z), fmaf(by, one.sums.w, joined.sums.w)};
+      joined.total = fmaf(by, one.total, joined.total);
+    };
+    take(*this);
+    QC_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      if (first + i * step < end) take(others[i]);
+    }
+    *this = joined;
+  }
+};
+
+struct MergeWork {
+  int32_t pieces;  // of a head
+  int32_t all_pieces;
+  int32_t sharing_warps;  // a divisor of the block's
+};
+
+template <class T>
+__global__ void __launch_bounds__(32 * most_merging_warps)
+    merge_parts(const __grid_constant__ AttentionProblem problem,
+                const __grid_constant__ DecodeSchedule schedule, MergeWork work) {
+  constexpr int at_once = 8;
+  __shared__ uint4 exchange[most_merging_warps * 32 * sizeof(Merged) / sizeof(uint4)];
+  let_next_kernel_start();
+  const auto grid_warp = static_cast<uint32_t>(grid_thread() / 32);
+  const auto turn = static_cast<int>(grid_warp % work.sharing_warps);
+  const auto piece = smaller<uint32_t>(grid_warp / work.sharing_warps, work.all_pieces - 1);
+  const uint32_t head = piece / work.pieces;
+  const RowPlace place{static_cast<int>(head / schedule.query_heads), 0,
+                       static_cast<int>(head % schedule.query_heads)};
+  const int column = static_cast<int>(piece % work.pieces) * merged_columns + 4 * lane_index();
+  wait_for_previous_kernel();
+
+  const Sharers sharers = schedule.sharers[place.outer];
+  Merged own;
   QC_ROLLED
-  for (int first = 0; first < problem.v.length; first += 128) {
-    const int column = smaller(first + 4 * lane_index(), schedule.part_width - 4);
-    float4 sums{};
-#pragma unroll 8
-    for (int part = static_cast<int>(threadIdx.x / 32); part < sharers.count; part += warps) {
-      const float4 values = *reinterpret_cast<const float4*>(schedule.part_outputs +
-                                                             part_row(part) * schedule.part_width + column);
-      const float by = weight(part);
-      sums = {fmaf(by, values.x, sums.x), fmaf(by, values.y, sums.y), fmaf(by, values.z, sums.z),
-              fmaf(by, values.w, sums.w)};
-    }
+  for (int first = turn; first < sharers.count; first += at_once * work.sharing_warps) {
+    own.add<at_once>(first, work.sharing_warps, sharers.count, [&](int part) -> Merged {
+      const int64_t row = schedule.part_row(sharers.first + part, place.outer, place.head);
+      const float* sums =
+          schedule.part_outputs + row * schedule.part_width + smaller(column, schedule.part_width - 4);
+      return {*reinterpret_cast<const float4*>(sums), schedule.part_lse[row], 1};
+    });
+  }
+  if (work.sharing_warps > 1) {
+    Merged* const of_warps = reinterpret_cast<Merged*>(exchange) + threadIdx.x;
+    *of_warps = own;
     __syncthreads();
-    of_warp[threadIdx.x / 32][lane_index()] = sums;
-    __syncthreads();
-    for (int i = static_cast<int>(threadIdx.x); i < smaller(128, problem.v.length - first); i += 32 * warps) {
-      float value = 0;
-      for (int warp = 0; warp < warps; ++warp) value += reinterpret_cast<const float*>(of_warp[warp])[i];
-      problem.output(place).put(first + i, value * factor);
-    }
+    if (turn > 0) return;
+    QC_ROLLED
+    for (int first = 1; first < work.sharing_warps; first += at_once)
+      own.add<at_once>(first, 1, work.sharing_warps, [&](int warp) { return of_warps[32 * warp]; });
+  }
+
+  const RowTotal total =
+      RowTotal{own.total == 0 ? 0 : __fdividef(1, own.total), own.largest + __logf(own.total)}.with_sink(
+          problem.scoring.sink(place.head));
+  if (column == 0 && problem.lse.present()) problem.log_sum(place) = total.lse;
+  const float factor =
+      total.factor * problem.v.head_scale(place.head / problem.group, problem.faults, "v_scale");
+  const uint32_t pairs[] = {T::pack(own.sums.x * factor, own.sums.y * factor),
+                            T::pack(own.sums.z * factor, own.sums.w * factor)};
+  auto* to = reinterpret_cast<uint16_t*>(problem.output(place).data) + column;
+  if (reinterpret_cast<uintptr_t>(to) % 8 == 0 && column + 4 <= problem.v.length) {
+    *reinterpret_cast<uint2*>(to) = {pairs[0], pairs[1]};
+    return;
+  }
+  QC_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    if (column + i < problem.v.length) to[i] = static_cast<uint16_t>(pairs[i / 2] >> i % 2 * 16);
   }
 }
 

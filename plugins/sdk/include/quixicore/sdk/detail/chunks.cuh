@@ -85,7 +85,7 @@ class ChunkEncoder {
 #endif
   }
 
-  const QuantRule& rule_;
+  QuantRule rule_;
   float scale_, inverse_, zero_;
 };
 

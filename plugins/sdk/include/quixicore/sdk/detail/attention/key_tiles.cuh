@@ -12,14 +12,14 @@ class DenseKeys {
   QC_DEVICE DenseKeys(const AttentionProblem& /*problem*/, const QueryRows& rows, int first, int end)
       : first_{rows.sequence.batch, rows.sequence.keys.first + first, rows.kv_head}, count_(end - first) {}
 
+  QC_DEVICE void check(const AttentionProblem& /*problem*/, const QueryRows& /*rows*/) const {}
   [[nodiscard]] QC_DEVICE uint64_t present() const { return ~uint64_t{0}; }
 
   // That many rows of the tile, from `first` on.
-  template <class T, int Rows, int Width>
+  template <class T, int Rows, bool Plain, int Width>
   QC_DEVICE void load(SharedTile<Width> tile, const StoredRows& rows, int first) const {
-    RowLoader<T, Rows, Width>([&](int row) -> RowPlace {
-      return {first + row < count_ ? first_.outer : -1, first_.inner + first + row, first_.head};
-    }).load_plain(tile.from(first), rows);
+    RowLoader<T, Rows, Width>::template load_run<Plain>(
+        tile.from(first), rows, {first_.outer, first_.inner + first, first_.head}, count_ - first);
   }
 
  private:
@@ -27,7 +27,9 @@ class DenseKeys {
   int count_;
 };
 
-// Rows in any format, and in pages if the problem has them. A lane looks up one or two.
+// Rows in any format, and in pages if the problem has them. Lane i looks up key i % Keys, and key i + 32.
+//
+// The constructor only starts that. Call check() later, and before anything else.
 template <int Keys>
 class CachedKeys {
   static constexpr int own = ceil_div(Keys, 32);
@@ -36,54 +38,54 @@ class CachedKeys {
   QC_DEVICE CachedKeys(const AttentionProblem& problem, const QueryRows& rows, int first, int end) {
     QC_UNROLL
     for (int i = 0; i < own; ++i) {
-      const int key = 32 * i + lane_index();
-      places_[i] = {-1, 0, rows.kv_head};
-      if (key < smaller(Keys, end - first))
-        places_[i] = problem.key_place(rows.sequence, rows.kv_head, first + key);
+      const int key = first + 32 * i + lane_index() % Keys;
+      if (key < end) entries_[i] = problem.look_up(rows.sequence, key);
     }
+  }
+
+  QC_DEVICE void check(const AttentionProblem& problem, const QueryRows& rows) {
+    head_ = rows.kv_head;
+    QC_UNROLL
+    for (PageEntry& entry : entries_) entry.page = problem.key_place(entry, rows.sequence.batch, head_).outer;
+  }
+
+  [[nodiscard]] QC_DEVICE RowPlace place(int i = 0) const {
+    return {entries_[i].page, entries_[i].row, head_};
   }
 
   [[nodiscard]] QC_DEVICE uint64_t present() const {
     uint64_t bits = 0;
     QC_UNROLL
-    for (int i = 0; i < own; ++i) bits |= uint64_t{__ballot_sync(~0U, places_[i].exists())} << 32 * i;
-    return bits;
-  }
-
-  QC_DEVICE void prefetch(const AttentionProblem& problem) const {
-    const RowPlace place{__shfl_sync(~0U, places_[0].outer, lane_index() % 16),
-                         __shfl_sync(~0U, places_[0].inner, lane_index() % 16), places_[0].head};
-    if (!place.exists()) return;
-    const char* row = lane_index() < 16 ? problem.k.row(place).data : problem.v.row(place).data;
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(row));
-    if (problem.k.format == KvFormat::plain) asm volatile("prefetch.global.L2 [%0];" ::"l"(row + 128));
+    for (int i = 0; i < own; ++i) bits |= uint64_t{__ballot_sync(~0U, place(i).exists())} << 32 * i;
+    return Keys < 32 ? bits & ((1U << Keys % 32) - 1) : bits;
   }
 
   template <class T, int Rows, int Width, class Tile = SharedTile<Width>>
   [[nodiscard]] QC_DEVICE auto loader(int first) const {
-    const RowPlace held = first < 32 ? places_[0] : places_[own - 1];
+    const RowPlace held = first < 32 ? place(0) : place(own - 1);
     return RowLoader<T, Rows, Width, Tile>([&](int row) -> RowPlace {
       return {__shfl_sync(~0U, held.outer, first + row), __shfl_sync(~0U, held.inner, first + row),
               held.head};
     });
   }
 
-  template <class T, int Rows, int Width>
+  template <class T, int Rows, bool Plain, int Width>
   QC_DEVICE void load(SharedTile<Width> tile, const StoredRows& rows, int first) const {
-    loader<T, Rows, Width>(first).load(tile.from(first), rows);
+    const auto own_rows = loader<T, Rows, Width>(first);
+    Plain ? own_rows.template copy<true>(tile.from(first), rows) : own_rows.load(tile.from(first), rows);
   }
 
  private:
-  RowPlace places_[own];
+  PageEntry entries_[own];
+  int head_ = 0;
 };
 
-// By a warp: that many rows of a tensor that is laid out as q is, from `first` on.
-template <class T, int Rows, int Width>
-QC_DEVICE void load_queries(SharedTile<Width> tile, const AttentionProblem& problem, const StoredRows& tensor,
-                            const QueryRows& rows, int first) {
-  RowLoader<T, Rows, Width>([&](int row) {
+// By a warp: that many rows of q, from `first` on, to the same rows of a tile.
+template <class T, int Rows, int Width, bool Plain = false, class Tile>
+QC_DEVICE void load_queries(Tile tile, const AttentionProblem& problem, const QueryRows& rows, int first) {
+  RowLoader<T, Rows, Width, Tile>([&](int row) {
     return rows.place(problem, first + row);
-  }).load_plain(tile.from(first), tensor);
+  }).template load_plain<Plain>(tile.from(first), problem.q);
 }
 
 // One part of the work of a kernel that cuts sequences into equal parts, as Batch::parts counts them.

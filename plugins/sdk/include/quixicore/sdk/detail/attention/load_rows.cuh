@@ -104,8 +104,32 @@ class RowLoader {
     for (int i = 0; i < own_rows; ++i) places_[i] = place_of(row(i));
   }
 
+  // Plain says that the rows are aligned, and as wide as the tile.
+  template <bool Plain = false>
   QC_DEVICE void load_plain(Tile tile, const StoredRows& rows) const {
-    rows.aligned ? copy(tile, rows) : load_values<false>(tile, rows);
+    Plain || rows.aligned ? copy<Plain>(tile, rows) : load_values<false>(tile, rows);
+  }
+
+  // The same for `count` neighbouring tokens.
+  template <bool Plain = false>
+  QC_DEVICE static void load_run(Tile tile, const StoredRows& rows, RowPlace first, int count) {
+    if (!Plain && !rows.aligned) {
+      return RowLoader([&](int row) -> RowPlace {
+               return {row < count ? first.outer : -1, first.inner + row, first.head};
+             })
+          .template load_values<false>(tile, rows);
+    }
+    const char* from = rows.row({first.outer, first.inner + row(0), first.head}).data;
+    QC_UNROLL
+    for (int i = 0; i < own_rows; ++i, from += 4 * rows.data.strides[1])
+      copy_row<Plain>(tile, i, from, rows.length, row(i) < count);
+  }
+
+  template <bool Plain = false>
+  QC_DEVICE void copy(Tile tile, const StoredRows& rows) const {
+    QC_UNROLL
+    for (int i = 0; i < own_rows; ++i)
+      copy_row<Plain>(tile, i, rows.row(places_[i]).data, rows.length, places_[i].exists());
   }
 
   // Any format of an ordinary cache.
@@ -117,10 +141,17 @@ class RowLoader {
   }
 
   // Any format of a latent cache.
+  template <bool Plain>
   QC_DEVICE void load_latent(Tile tile, const StoredRows& rows) const {
-    if (!rows.aligned) return load_values<true>(tile, rows);
-    if (rows.format == KvFormat::plain) return copy(tile, rows);
-    rows.format == KvFormat::fp8 ? decode<Fp8Chunk<T>>(tile, rows) : decode<Ue8m0Chunk<T>>(tile, rows);
+    if constexpr (Plain) {
+      copy<true>(tile, rows);
+    } else if (!rows.aligned) {
+      load_values<true>(tile, rows);
+    } else if (rows.format == KvFormat::plain) {
+      copy(tile, rows);
+    } else {
+      rows.format == KvFormat::fp8 ? decode<Fp8Chunk<T>>(tile, rows) : decode<Ue8m0Chunk<T>>(tile, rows);
+    }
   }
 
  private:
@@ -142,10 +173,11 @@ class RowLoader {
     return places_[i].exists() && column(j) < rows.length;
   }
 
-  QC_DEVICE void copy(Tile tile, const StoredRows& rows) const {
-    for_each_chunk(0, own_rows, [&](int i, int j) {
-      const char* from = has(rows, i, j) ? rows.row(places_[i]).data + 2 * column(j) : rows.data.data;
-      copy_async(shared_address(tile.at(row(i), column(j))), from, has(rows, i, j));
+  template <bool Plain>
+  QC_DEVICE static void copy_row(Tile tile, int i, const char* from, int length, bool exists) {
+    for_each_chunk(i, 1, [&](int /*row*/, int j) {
+      copy_async(shared_address(tile.at(row(i), column(j))), from + 2 * column(0) + 128 * j,
+                 exists && (Plain || column(j) < length));
     });
   }
 
@@ -188,21 +220,25 @@ class RowLoader {
 };
 
 // Writes one of a lane's two rows of sums, times a factor, to the first `length` values of a row of T.
-template <class T, int Count>
+// Plain says that the row is aligned, and as wide as the sums.
+template <class T, bool Plain = false, int Count>
 QC_DEVICE void store_sums(char* row, int length, const float (&sums)[Count], int half, float factor) {
-  auto* to = reinterpret_cast<uint16_t*>(row);
-  const bool in_pairs = reinterpret_cast<uintptr_t>(row) % 4 == 0 && length % 2 == 0;
-  QC_UNROLL
-  for (int e = 2 * half; e < Count; e += 4) {
-    const int column = sum_column(e);
-    const uint32_t pair = T::pack(sums[e] * factor, sums[e + 1] * factor);
-    if (in_pairs) {
-      if (column < length) *reinterpret_cast<uint32_t*>(to + column) = pair;
-    } else {
-      if (column < length) to[column] = static_cast<uint16_t>(pair);
-      if (column + 1 < length) to[column + 1] = static_cast<uint16_t>(pair >> 16);
-    }
+  auto* to = reinterpret_cast<uint16_t*>(row) + sum_column(0);
+  const int left = length - sum_column(0);
+  const auto for_each_pair = [&](auto store) {
+    QC_UNROLL
+    for (int e = 2 * half; e < Count; e += 4)
+      store(e / 4 * 8, T::pack(sums[e] * factor, sums[e + 1] * factor));
+  };
+  if (Plain || (reinterpret_cast<uintptr_t>(row) % 4 == 0 && length % 2 == 0)) {
+    return for_each_pair([&](int column, uint32_t pair) {
+      if (Plain || column < left) *reinterpret_cast<uint32_t*>(to + column) = pair;
+    });
   }
+  for_each_pair([&](int column, uint32_t pair) {
+    if (column < left) to[column] = static_cast<uint16_t>(pair);
+    if (column + 1 < left) to[column + 1] = static_cast<uint16_t>(pair >> 16);
+  });
 }
 
 }  // namespace qc::sdk::detail

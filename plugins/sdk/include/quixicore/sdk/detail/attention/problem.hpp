@@ -37,6 +37,7 @@ struct Scoring {
     alibi = in.view("alibi");
   }
 
+  [[nodiscard]] QC_HD bool only_scales() const { return softcap == 0 && !alibi.present() && scale > 0; }
   [[nodiscard]] QC_HD float slope(int head) const { return alibi.present() ? alibi.at<float>(head) : 0; }
   [[nodiscard]] QC_HD float sink(int head) const {
     return sinks.present() ? sinks.at<float>(head) : -INFINITY;
@@ -71,12 +72,15 @@ struct AttentionProblem {
   [[nodiscard]] bool is_empty() const { return queries.count == 0 || queries.tokens == 0 || group == 0; }
 
   [[nodiscard]] QC_HD Sequence sequence(int batch) const {
-    Sequence found{batch, queries.run(batch, faults, "cu_q"), keys.run(batch, faults, "cu_k"), 0};
-    if (!seq_lens.present()) return found;
+    const TokenRun asking = queries.run(batch, faults, "cu_q");
+    if (seq_lens.present()) return paged_sequence(batch, asking);
+    return {batch, asking, keys.run(batch, faults, "cu_k"), 0};
+  }
+
+  [[nodiscard]] QC_HD Sequence paged_sequence(int batch, TokenRun asking) const {
     const int32_t length = seq_lens.at<int32_t>(batch);
-    found.cached = faults.check_index(length, table.most_tokens + 1, "seq_lens", batch) ? length : 0;
-    if (!listed_keys.present()) found.keys.count = found.cached;
-    return found;
+    const int32_t cached = faults.check_index(length, table.most_tokens + 1, "seq_lens", batch) ? length : 0;
+    return {batch, asking, {0, listed_keys.present() ? keys.tokens : cached}, cached};
   }
 
   // Queries align with the last keys.
@@ -95,11 +99,21 @@ struct AttentionProblem {
     return {sequence.batch, sequence.queries.first + query, (kv_head - query) * group + row};
   }
 
-  [[nodiscard]] QC_HD RowPlace key_place(const Sequence& sequence, int kv_head, int key) const {
-    if (!seq_lens.present()) return {sequence.batch, sequence.keys.first + key, kv_head};
+  [[nodiscard]] QC_HD PageEntry look_up(const Sequence& sequence, int key) const {
+    if (!seq_lens.present()) return {sequence.batch, sequence.keys.first + key};
     const int token = listed_keys.present() ? listed_keys.at<int32_t>(sequence.batch, key) : key;
-    if (token < 0 || token >= sequence.cached) return {-1, 0, kv_head};
-    return table.place(sequence.batch, token, kv_head, faults);
+    return token >= 0 && token < sequence.cached ? table.look_up(sequence.batch, token) : PageEntry{};
+  }
+
+  [[nodiscard]] QC_HD RowPlace key_place(PageEntry entry, int batch, int kv_head) const {
+    return seq_lens.present() ? table.place(entry, batch, kv_head, faults)
+                              : RowPlace{entry.page, entry.row, kv_head};
+  }
+
+  // Kernels have a short form for this case, in which every row is whole chunks of the dtype.
+  [[nodiscard]] bool is_plain(int width) const {
+    return scoring.only_scales() && q.length == width && q.aligned && k.aligned && v.aligned &&
+           k.format == KvFormat::plain && StoredRows(o, width).aligned;
   }
 
   [[nodiscard]] QC_HD Vector output(RowPlace place) const {

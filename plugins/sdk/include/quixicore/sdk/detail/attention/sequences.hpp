@@ -83,6 +83,13 @@ struct Pages {
   }
 };
 
+// Not yet checked.
+struct PageEntry {
+  int32_t page = -1;
+  int32_t row = 0;
+  uint32_t shown = 1;
+};
+
 struct PageTable {
   Pages pages;
   int32_t most_tokens = 0;  // of a sequence
@@ -96,13 +103,17 @@ struct PageTable {
             Arguments::checked_extent("max_pages * page", int64_t{pages.rows} * in.extent("max_pages"))),
         ids(in.view("block_table")) {}
 
-  // For a token below most_tokens.
-  [[nodiscard]] QC_HD RowPlace place(int batch, int token, int head, const Faults& faults) const {
+  // For a token below most_tokens. It only loads, so a GPU thread waits for it no sooner than in place().
+  [[nodiscard]] QC_HD PageEntry look_up(int batch, int token) const {
     const int entry = static_cast<int>(static_cast<uint32_t>(token) / static_cast<uint32_t>(pages.rows));
-    const int32_t id = ids.at<int32_t>(batch, entry);
-    const bool visible = (!mask.present() || mask.at<uint8_t>(batch, entry) != 0) &&
-                         faults.check_used(id, pages.count, "block_table", batch);
-    return {visible ? id : -1, token - entry * pages.rows, head};
+    PageEntry found{ids.at<int32_t>(batch, entry), token - entry * pages.rows};
+    if (mask.present()) found.shown = mask.at<uint8_t>(batch, entry);
+    return found;
+  }
+
+  [[nodiscard]] QC_HD RowPlace place(PageEntry entry, int batch, int head, const Faults& faults) const {
+    const bool visible = entry.shown != 0 && faults.check_used(entry.page, pages.count, "block_table", batch);
+    return {visible ? entry.page : -1, entry.row, head};
   }
 };
 

@@ -15,6 +15,8 @@ QC_DEVICE float quick_tanh(float x) {
   return 1 - __fdividef(2, 1 + quick_exp2(2 * log2_of_e * x));
 }
 
+QC_DEVICE KeyRange uniform_range(KeyRange range) { return {uniform(range.begin), uniform(range.end)}; }
+
 // Some packed rows of one sequence and one KV head.
 struct QueryRows {
   Sequence sequence;
@@ -31,8 +33,14 @@ struct QueryRows {
     return row < count ? problem.query_place(sequence, kv_head, first + row) : no_row;
   }
 
+  // Rows past the last stand in for it.
+  [[nodiscard]] QC_DEVICE int query(const AttentionProblem& problem, int row) const {
+    return static_cast<int>(static_cast<uint32_t>(first + smaller(row, count - 1)) /
+                            static_cast<uint32_t>(problem.group));
+  }
+
   [[nodiscard]] QC_DEVICE KeyRange keys(const AttentionProblem& problem) const {
-    return problem.visible_keys(sequence, first / problem.group, (first + count - 1) / problem.group);
+    return problem.visible_keys(sequence, query(problem, 0), query(problem, count));
   }
 };
 
@@ -52,10 +60,16 @@ struct RowTotal {
 // Holds the state of a lane's two rows. Rows past the last stand in for it, and are dropped.
 class RunningSoftmax {
  public:
-  QC_DEVICE void start(const AttentionProblem& problem, const QueryRows& rows, int first_row) {
+  // `plain` is a constant, which says that the problem is so.
+  QC_DEVICE void start(const AttentionProblem& problem, const QueryRows& rows, int first_row,
+                       bool plain = false) {
     const Scoring& scoring = problem.scoring;
-    scale_ = scoring.scale * problem.k.head_scale(rows.kv_head, problem.faults, "k_scale");
-    only_scales_ = scoring.softcap == 0 && !scoring.alibi.present() && scale_ > 0;
+    scale_ = scoring.scale * (plain ? 1 : problem.k.head_scale(rows.kv_head, problem.faults, "k_scale"));
+    only_scales_ = plain || (scoring.only_scales() && scale_ > 0);
+    const KeyRange earliest =
+        problem.visible_keys(rows.sequence, rows.query(problem, first_row), rows.query(problem, first_row));
+    const int latest = rows.query(problem, first_row + 15);
+    seen_by_all_ = {problem.visible_keys(rows.sequence, latest, latest).begin, earliest.end};
     QC_UNROLL
     for (int half = 0; half < 2; ++half) {
       const RowPlace place = rows.place(problem, smaller(first_row + sum_row(half), rows.count - 1));
@@ -73,9 +87,11 @@ class RunningSoftmax {
   QC_DEVICE void weigh(const Scoring& scoring, float (&scores)[Count], int first_key, int end_key,
                        float (&rescale)[2], uint64_t present = ~uint64_t{0}) {
     if (!only_scales_) adjust(scoring, scores, first_key);
-    hide(scoring, scores, first_key, end_key, present);
-    QC_UNROLL
-    for (int half = 0; half < 2; ++half) rescale[half] = weigh_row(scores, half);
+    constexpr int keys = 2 * Count;
+    if (first_key < seen_by_all_.begin || first_key + keys > seen_by_all_.end ||
+        ~present << (64 - smaller(keys, 64)) != 0)
+      hide(scoring, scores, first_key, end_key, present);
+    exponentiate(scores, rescale);
   }
 
   template <int Count>
@@ -88,7 +104,7 @@ class RunningSoftmax {
   [[nodiscard]] QC_DEVICE RowTotal total(int half) const {
     const float sum = row_reduce(totals_[half], Add{});
     if (sum == 0) return {0, -INFINITY};
-    return {1 / sum, largest_[half] * (only_scales_ ? scale_ : 1) + logf(sum)};
+    return {__fdividef(1, sum), largest_[half] * (only_scales_ ? scale_ : 1) + __logf(sum)};
   }
 
  private:
@@ -110,49 +126,51 @@ class RunningSoftmax {
   template <int Count>
   QC_DEVICE void hide(const Scoring& scoring, float (&scores)[Count], int first_key, int end_key,
                       uint64_t present) const {
-    constexpr int keys = 2 * Count;
-    KeyRange seen[2];  // counted from first_key
-    bool hides = (~present << (64 - smaller(keys, 64))) != 0;
+    const uint64_t absent = 2 * Count > 64 ? 0 : ~present >> sum_column(0);
     QC_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const int own = positions_[half] - first_key;
-      seen[half] = {scoring.window > 0 ? larger(own, -1) - scoring.window + 1 : 0,
-                    scoring.causal ? own + 1 : end_key - first_key};
-      hides = hides || seen[half].begin > 0 || seen[half].end < keys;
-    }
-    if (!__any_sync(~0U, hides)) return;
-    QC_UNROLL
-    for (int e = 0; e < Count; ++e) {
-      const bool exists = keys > 64 || (present >> sum_column(e) % 64 & 1) != 0;
-      if (!exists || !seen[sum_half(e)].holds(sum_column(e))) scores[e] = -INFINITY;
+      // Counted from the lane's first column.
+      const int first = first_key + sum_column(0);
+      const int own = positions_[half] - first;
+      const int begin = scoring.window > 0 ? larger(own, -1) - scoring.window + 1 : 0;
+      const int end = scoring.causal ? own + 1 : end_key - first;
+      QC_UNROLL
+      for (int i = 0; i < Count / 2; ++i) {
+        const int column = i / 2 * 8 + i % 2;
+        if (column < begin || column >= end || (absent >> column % 64 & 1) != 0)
+          scores[i / 2 * 4 + 2 * half + i % 2] = -INFINITY;
+      }
     }
   }
 
   template <int Count>
-  QC_DEVICE float weigh_row(float (&scores)[Count], int half) {
-    const auto each_score = [&](auto visit) {
-      QC_UNROLL
-      for (int i = 0; i < Count / 2; ++i) visit(scores[i / 2 * 4 + 2 * half + i % 2]);
-    };
-    float largest = largest_[half];
-    each_score([&](float score) { largest = fmaxf(largest, score); });
-    largest = row_reduce(largest, [](float a, float b) { return fmaxf(a, b); });
-    const float base = largest == -INFINITY ? 0 : largest;
+  QC_DEVICE void exponentiate(float (&scores)[Count], float (&rescale)[2]) {
     const float gain = (only_scales_ ? scale_ : 1) * log2_of_e;
-    const float rescale = quick_exp2((largest_[half] - base) * gain);
-    // One fma would leave the rounding error of a large offset in the exponent.
-    float offset = -base * gain;
-    if (fabsf(offset) > 512) {
-      each_score([&](float& score) { score -= base; });
-      offset = 0;
+    float largest[2] = {largest_[0], largest_[1]};
+    QC_UNROLL
+    for (int e = 0; e < Count; ++e) largest[sum_half(e)] = fmaxf(largest[sum_half(e)], scores[e]);
+    float bases[2];
+    QC_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      largest[half] = row_reduce(largest[half], [](float a, float b) { return fmaxf(a, b); });
+      bases[half] = largest[half] == -INFINITY ? 0 : largest[half];
+      rescale[half] = quick_exp2((largest_[half] - bases[half]) * gain);
+      largest_[half] = largest[half];
+      totals_[half] *= rescale[half];
     }
-    float total = totals_[half] * rescale;
-    each_score([&](float& score) { total += score = quick_exp2(fmaf(score, gain, offset)); });
-    largest_[half] = largest;
-    totals_[half] = total;
-    return rescale;
+    // One fma would leave the rounding error of a large offset in the exponent.
+    if (fmaxf(fabsf(bases[0]), fabsf(bases[1])) * gain > 512) {
+      QC_UNROLL
+      for (int e = 0; e < Count; ++e) scores[e] -= bases[sum_half(e)];
+      bases[0] = bases[1] = 0;
+    }
+    const float offsets[2] = {-bases[0] * gain, -bases[1] * gain};
+    QC_UNROLL
+    for (int e = 0; e < Count; ++e)
+      totals_[sum_half(e)] += scores[e] = quick_exp2(fmaf(scores[e], gain, offsets[sum_half(e)]));
   }
 
+  KeyRange seen_by_all_;
   float scale_;
   bool only_scales_;  // Scores then stay unscaled, and the exponential scales them for free.
   int positions_[2];
@@ -161,22 +179,20 @@ class RunningSoftmax {
   float totals_[2];  // this lane's part
 };
 
-// Writes 16 rows of o, from that column on, and their lse.
-template <class T, int Count>
+// Writes 16 rows of o, and their lse.
+template <class T, bool Plain, int Count>
 QC_DEVICE void store_outputs(const AttentionProblem& problem, const QueryRows& rows, int first_row,
-                             const RunningSoftmax& softmax, const float (&sums)[Count],
-                             int first_column = 0) {
-  const float value_scale = problem.v.head_scale(rows.kv_head, problem.faults, "v_scale");
+                             const RunningSoftmax& softmax, const float (&sums)[Count]) {
+  const float value_scale = Plain ? 1 : problem.v.head_scale(rows.kv_head, problem.faults, "v_scale");
   QC_UNROLL
   for (int half = 0; half < 2; ++half) {
     const RowTotal unsunk = softmax.total(half);
     const RowPlace place = rows.place(problem, first_row + sum_row(half));
     if (!place.exists()) continue;
     const RowTotal total = unsunk.with_sink(problem.scoring.sink(place.head));
-    store_sums<T>(problem.output(place).data + 2 * first_column, problem.v.length - first_column, sums, half,
-                  total.factor * value_scale);
-    if (problem.lse.present() && first_column == 0 && lane_index() % 4 == 0)
-      problem.log_sum(place) = total.lse;
+    store_sums<T, Plain>(problem.output(place).data, problem.v.length, sums, half,
+                         total.factor * value_scale);
+    if (problem.lse.present() && lane_index() % 4 == 0) problem.log_sum(place) = total.lse;
   }
 }
 

@@ -16,7 +16,7 @@ struct AttentionTile {
   static constexpr int shared_bytes = (rows + 2 * keys) * SharedTile<Width>::stride;
 };
 
-template <class T, int Width, template <int> class KeyTile>
+template <class T, int Width, template <int> class KeyTile, bool Plain>
 QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows& rows) {
   using Shape = AttentionTile<Width>;
   constexpr int tiles = Shape::warp_tiles;
@@ -26,14 +26,15 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
   const SharedTile<Width> q{dynamic_shared()};
   const SharedTile<Width> k = q.from(Shape::rows);
   const SharedTile<Width> v = k.from(Shape::keys);
-  const KeyRange range = rows.keys(problem);
+  const KeyRange range = uniform_range(rows.keys(problem));
 
-  load_queries<T, 16 * tiles>(q, problem, problem.q, rows, first_row);
+  load_queries<T, 16 * tiles, Width, Plain>(q, problem, rows, first_row);
   KeyTile<Shape::keys> keys(problem, rows, range.begin, range.end);
-  keys.template load<T, warp_keys>(k, problem.k, warp * warp_keys);
+  keys.check(problem, rows);
+  keys.template load<T, warp_keys, Plain>(k, problem.k, warp * warp_keys);
   RunningSoftmax softmax[tiles];
   QC_UNROLL
-  for (int i = 0; i < tiles; ++i) softmax[i].start(problem, rows, first_row + 16 * i);
+  for (int i = 0; i < tiles; ++i) softmax[i].start(problem, rows, first_row + 16 * i, Plain);
   float sums[tiles][Width / 2] = {};
 
   QC_ROLLED
@@ -41,7 +42,7 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
     const KeyTile<Shape::keys> next(problem, rows, first + Shape::keys, range.end);
     wait_for_all_copies();
     __syncthreads();
-    keys.template load<T, warp_keys>(v, problem.v, warp * warp_keys);
+    keys.template load<T, warp_keys, Plain>(v, problem.v, warp * warp_keys);
     float scores[tiles][Shape::keys / 2] = {};
     add_row_products<T, Width>(scores, q.from(first_row), k);
     const uint64_t present = keys.present();
@@ -54,15 +55,18 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
     wait_for_all_copies();
     __syncthreads();
     keys = next;
-    if (first + Shape::keys < range.end) keys.template load<T, warp_keys>(k, problem.k, warp * warp_keys);
+    keys.check(problem, rows);
+    if (first + Shape::keys < range.end)
+      keys.template load<T, warp_keys, Plain>(k, problem.k, warp * warp_keys);
     add_weighted_rows<T>(sums, scores, v);
   }
   wait_for_all_copies();
   QC_UNROLL
-  for (int i = 0; i < tiles; ++i) store_outputs<T>(problem, rows, first_row + 16 * i, softmax[i], sums[i]);
+  for (int i = 0; i < tiles; ++i)
+    store_outputs<T, Plain>(problem, rows, first_row + 16 * i, softmax[i], sums[i]);
 }
 
-template <class T, int Width, template <int> class KeyTile>
+template <class T, int Width, template <int> class KeyTile, bool Plain>
 __global__ void __launch_bounds__(32 * AttentionTile<Width>::warps)
     attention_tile_sm80(const __grid_constant__ AttentionProblem problem) {
   constexpr int tile_rows = AttentionTile<Width>::rows;
@@ -72,36 +76,50 @@ __global__ void __launch_bounds__(32 * AttentionTile<Width>::warps)
   // The last rows see the most keys, so they start first.
   const int tiles = ceil_div(part.sequence.queries.count * problem.group, tile_rows);
   if (part.index < 0 || part.index >= tiles) return;
-  attend_by_tiles<T, Width, KeyTile>(problem, QueryRows::of(problem, part.sequence, part.kv_head,
-                                                            (tiles - 1 - part.index) * tile_rows, tile_rows));
+  attend_by_tiles<T, Width, KeyTile, Plain>(
+      problem,
+      QueryRows::of(problem, part.sequence, part.kv_head, (tiles - 1 - part.index) * tile_rows, tile_rows));
 }
 
 template <template <int> class KeyTile>
 class AmpereAttention {
  public:
   AmpereAttention(const Planning& planning, const AttentionProblem& planned) {
-    with_width<64, 96, 128, 256>(planned.q.length, [&](auto width) {
-      constexpr int Width = decltype(width)::value;
-      const auto kernel = planned.dtype == QC_F16 ? attention_tile_sm80<F16, Width, KeyTile>
-                                                  : attention_tile_sm80<BF16, Width, KeyTile>;
-      function_ = GpuFunction(planning, reinterpret_cast<const void*>(kernel), true);
-      rows_ = AttentionTile<Width>::rows;
-      grid_ = {{}, 32 * AttentionTile<Width>::warps, AttentionTile<Width>::shared_bytes, 1, true};
-    });
+    with_width<64, 128, 256>(planned.q.length,
+                             [&](auto width) { general_.template plan<width(), false>(planning, planned); });
+    if (planned.q.length > 128) return;
+    with_width<64, 96, 128>(planned.q.length,
+                            [&](auto width) { plain_.template plan<width(), true>(planning, planned); });
   }
 
-  [[nodiscard]] int compiled_arch() const { return function_.compiled_arch(); }
+  [[nodiscard]] int compiled_arch() const { return general_.function.compiled_arch(); }
 
   void launch(const Call& call, const AttentionProblem& problem) const {
-    Grid grid = grid_;
-    grid.blocks.x = count_parts(problem, problem.queries, problem.group, rows_);
-    function_.launch(call, grid, problem);
+    const Form& form = problem.is_plain(plain_.width) ? plain_ : general_;
+    Grid grid = form.grid;
+    grid.blocks.x = count_parts(problem, problem.queries, problem.group, form.rows);
+    form.function.launch(call, grid, problem);
   }
 
  private:
-  GpuFunction function_;
-  int rows_ = 0;
-  Grid grid_{};
+  struct Form {
+    GpuFunction function;
+    int width = 0, rows = 0;
+    Grid grid{};
+
+    template <int Width, bool Plain>
+    void plan(const Planning& planning, const AttentionProblem& planned) {
+      using Shape = AttentionTile<Width>;
+      const auto kernel = planned.dtype == QC_F16 ? attention_tile_sm80<F16, Width, KeyTile, Plain>
+                                                  : attention_tile_sm80<BF16, Width, KeyTile, Plain>;
+      *this = {{planning, reinterpret_cast<const void*>(kernel), true},
+               Width,
+               Shape::rows,
+               {{}, 32 * Shape::warps, Shape::shared_bytes, 1, true}};
+    }
+  };
+
+  Form general_, plain_;
 };
 
 }  // namespace qc::sdk::detail

@@ -51,6 +51,8 @@ class StoredRow {
 };
 
 struct OneThread : SingleValues {
+  static constexpr bool is_common = false;
+
   static bool leads() { return true; }
   static void sync() {}
 
@@ -74,11 +76,12 @@ struct OneThread : SingleValues {
     return static_cast<float>(total);
   }
 
-  template <class Term>
-  static int largest_of(int count, Term term) {
-    int most = 0;
-    for (int i = 0; i < count; ++i) most = larger<int>(most, term(i));
-    return most;
+  template <class Holds>
+  static bool any_of(int count, Holds holds) {
+    for (int i = 0; i < count; ++i) {
+      if (holds(i)) return true;
+    }
+    return false;
   }
 
   template <class Body>

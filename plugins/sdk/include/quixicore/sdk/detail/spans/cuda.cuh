@@ -1,200 +1,43 @@
-// Runs span jobs on the GPU. A team is a power of two of threads: part of a warp, or a whole block. Its
-// threads take turns at the chunks, and their sums meet in a fixed order. See job.hpp.
+// Runs span jobs on the GPU. See job.hpp.
 #pragma once
 
 #include <quixicore/sdk/cuda/launch.hpp>
-#include <quixicore/sdk/cuda/threads.cuh>
-#include <quixicore/sdk/detail/spans/whole_chunks.cuh>
+#include <quixicore/sdk/detail/spans/gpu_team.cuh>
 
 namespace qc::sdk::detail {
 
-inline constexpr int held_chunks = 4;
-inline constexpr int largest_team = 512;
-
-QC_HD int team_size(int64_t chunks, int most) {
-  int size = 1;
-  while (size < most && size * held_chunks < chunks) size *= 2;
-  return size;
+template <class Job>
+inline constexpr int largest_common_block = requires {
+  Job::needs_many_registers;
 }
+? 512 : 1024;
+inline constexpr int largest_general_block = 512;
 
-struct Teammates {
-  int size;
-
-  [[nodiscard]] QC_DEVICE int rank() const { return static_cast<int>(threadIdx.x) & (size - 1); }
-  [[nodiscard]] QC_DEVICE bool leads() const { return rank() == 0; }
-
-  QC_DEVICE void sync() const { size > 32 ? __syncthreads() : __syncwarp(lanes()); }
-
-  // Every thread gets the result.
-  template <class T, class Combine>
-  QC_DEVICE T reduce(T value, Combine combine) const {
-    __shared__ T of_warp[largest_team / 32];
-    const auto across_lanes = [&](int count) {
-      QC_ROLLED
-      for (int distance = count / 2; distance > 0; distance /= 2)
-        value = combine(value, __shfl_xor_sync(lanes(), value, distance));
-    };
-    across_lanes(smaller(size, 32));
-    if (size <= 32) return value;
-    __syncthreads();
-    if (lane_index() == 0) of_warp[threadIdx.x / 32] = value;
-    __syncthreads();
-    value = of_warp[lane_index() & (size / 32 - 1)];
-    across_lanes(size / 32);
-    return value;
-  }
-
- private:
-  [[nodiscard]] QC_DEVICE uint32_t lanes() const {
-    return size >= 32 ? ~0U : ((1U << size) - 1) << (lane_index() & -size);
-  }
+struct SpanRun {
+  int64_t first;
+  int64_t end;
+  int threads;  // of a team
+  int blocks;
 };
 
-template <int Width, bool IsShort, class Load>
-struct HeldRow {
-  using Held = decltype(std::declval<Load>()(0));
-
-  Teammates team;
-  int length;
-  Load load;
-  mutable Held held[held_chunks] = {};
-
-  [[nodiscard]] QC_DEVICE bool fits() const { return IsShort || length <= held_chunks * step(); }
-  [[nodiscard]] QC_DEVICE Held at(int column) const { return load(column); }
-
-  // All the loads start before any is needed.
-  QC_DEVICE void fill(int start) const {
-    for_each_held(start, [&](int column, int i) { held[i] = load(column); });
-  }
-
-  template <class Visit>
-  QC_DEVICE void each(Visit visit) const {
-    int start = 0;
-    QC_ROLLED
-    do {
-      if (!fits()) fill(start);
-      for_each_held(start, [&](int column, int i) { visit(column, held[i]); });
-    } while (!IsShort && (start += held_chunks * step()) < length);
-  }
-
-  template <class Change>
-  QC_DEVICE auto map(Change change) const {
-    const auto changed = [source = load, change](int column) { return change(column, source(column)); };
-    const HeldRow<Width, IsShort, decltype(changed)> row{team, length, changed};
-    if (fits()) for_each_held(0, [&](int column, int i) { row.held[i] = change(column, held[i]); });
-    return row;
-  }
-
-  template <class Term>
-  QC_DEVICE float sum(Term term) const {
-    return reduce(0, term, Add{});
-  }
-
-  template <class Term>
-  QC_DEVICE float largest(Term term) const {
-    return reduce(-INFINITY, term, [](float a, float b) { return fmaxf(a, b); });
-  }
-
- private:
-  [[nodiscard]] QC_DEVICE int step() const { return team.size * Width; }
-
-  template <class Body>
-  QC_DEVICE void for_each_held(int start, Body body) const {
-    QC_UNROLL
-    for (int i = 0; i < held_chunks; ++i) {
-      const int column = start + team.rank() * Width + i * step();
-      if (column < length) body(column, i);
-    }
-  }
-
-  template <class Term, class Combine>
-  QC_DEVICE float reduce(float total, Term term, Combine combine) const {
-    each([&](int /*column*/, const Held& chunk) {
-      float part = term(chunk, 0);
-      QC_UNROLL
-      for (int i = 1; i < Width; ++i) part = combine(part, term(chunk, i));
-      total = combine(total, part);
-    });
-    return team.reduce(total, combine);
-  }
-};
-
-template <class Access>
-struct GpuTeam : Access, Teammates {
-  QC_DEVICE explicit GpuTeam(int threads) : Teammates{threads} {}
-
-  template <bool IsShort = false, class Load>
-  QC_DEVICE auto hold(int length, Load load) const {
-    const HeldRow<Access::width, IsShort, Load> row{*this, length, load};
-    if (row.fits()) row.fill(0);
-    return row;
-  }
-
-  template <class Body>
-  QC_DEVICE void for_each(int count, Body body) const {
-    QC_ROLLED
-    for (int i = rank(); i < count; i += size) body(i);
-  }
-
-  template <class Term>
-  QC_DEVICE float sum_of(int count, Term term) const {
-    float total = 0;
-#pragma unroll 16
-    for (int i = rank(); i < count; i += size) total += term(i);
-    return reduce(total, Add{});
-  }
-
-  template <class Term>
-  QC_DEVICE int largest_of(int count, Term term) const {
-    int most = 0;
-#pragma unroll 4
-    for (int i = rank(); i < count; i += size) most = larger<int>(most, term(i));
-    return reduce(most, Largest{});
-  }
-
-  template <class Body>
-  QC_DEVICE void split(int count, int length, Body body) const {
-    const GpuTeam part(team_size(length / Access::width, smaller(size, 32)));
-    QC_ROLLED
-    for (int i = rank() / part.size; i < count; i += size / part.size) body(part, i);
-  }
-
-  QC_DEVICE void copy(char* to, const char* from, int64_t bytes) const {
-    const auto offsets = reinterpret_cast<int64_t>(to) | reinterpret_cast<int64_t>(from) | bytes;
-    if (offsets % 16 == 0) return copy_as<uint4>(to, from, bytes);
-    if (offsets % 4 == 0) return copy_as<uint32_t>(to, from, bytes);
-    copy_as<char>(to, from, bytes);
-  }
-
-  QC_DEVICE static void raise_to(int32_t& word, int32_t value) { atomicMax(&word, value); }
-
- private:
-  template <class Word>
-  QC_DEVICE void copy_as(char* to, const char* from, int64_t bytes) const {
-    const int64_t count = bytes / sizeof(Word);
-    QC_ROLLED
-    for (int64_t first = rank(); first < count; first += held_chunks * size) {
-      Word words[held_chunks] = {};
-      QC_UNROLL
-      for (int i = 0; i < held_chunks; ++i) {
-        if (from != nullptr && first + i * size < count)
-          words[i] = reinterpret_cast<const Word*>(from)[first + i * size];
-      }
-      QC_UNROLL
-      for (int i = 0; i < held_chunks; ++i) {
-        if (first + i * size < count) reinterpret_cast<Word*>(to)[first + i * size] = words[i];
-      }
-    }
-  }
-};
-
-template <class Job, class Access>
-__global__ void __launch_bounds__(largest_team)
-    run_spans(const __grid_constant__ Job job, int64_t first_span, int64_t spans, int threads) {
+template <class Job, class Team>
+__global__ void __launch_bounds__(Team::is_common ? largest_common_block<Job> : largest_general_block)
+    run_spans(const __grid_constant__ Job job, SpanRun run) {
   let_next_kernel_start();
-  const int64_t span = first_span + (grid_thread() >> (__ffs(threads) - 1));
+  Teammates mates{run.threads, static_cast<int>(threadIdx.x), Team::is_common ? run.blocks : 1};
+  int64_t span = blockIdx.x;
+  if (mates.size <= 32) {
+    span = grid_thread() >> (__ffs(mates.size) - 1);
+    mates.rank &= mates.size - 1;
+  } else if (mates.blocks > 1) {
+    span = blockIdx.x / mates.blocks;
+    mates.rank += static_cast<int>(blockIdx.x % mates.blocks * blockDim.x);
+  }
+  const Team team(mates);
   wait_for_previous_kernel();
-  if (span < spans) job.run(GpuTeam<Access>(threads), span);
+  if (run.first + span < run.end) job.run(team, run.first + span);
+  // Its shared memory goes when a block ends, and another may still be reading it.
+  if (mates.blocks > 1) Teammates::sync_cluster();
 }
 
 struct CudaSpans {
@@ -203,40 +46,80 @@ struct CudaSpans {
   template <class Job>
   class Runner {
     static constexpr bool loads_chunks = requires(const Job& job) { job.dtype; };
-    static constexpr int least_block = 128;
-    static constexpr int64_t most_blocks = 1 << 30;
+    static constexpr bool has_common_case = requires(const Job& job) { job.is_common(); };
 
    public:
-    Runner(const Planning& planning, const Job& planned) : by_values_(planning, kernel<SingleValues>()) {
-      if constexpr (loads_chunks) by_chunks_ = GpuFunction(planning, chunk_kernel(planned.dtype));
+    Runner(const Planning& planning, const Job& planned)
+        : by_values_(planning, kernel<GpuTeam<SingleValues>>()),
+          idle_threads_(planning.raw().gpu->multiprocessors * 1024) {
+      if constexpr (loads_chunks) {
+        if (planned.dtype == QC_F32) plan_chunks<QC_F32>(planning);
+        if (planned.dtype == QC_F16) plan_chunks<QC_F16>(planning);
+        if (planned.dtype == QC_BF16) plan_chunks<QC_BF16>(planning);
+      }
     }
 
     void run(const Call& call, const std::vector<Slot>& slots) const {
       Arguments in(call, slots);
       const Job job(in);
       const Spans spans = job.spans();
-      const bool whole = loads_chunks && in.has_whole_chunks();
-      const int threads = team_size(whole ? spans.length / chunk_length : spans.length, largest_team);
-      const int block = threads > 32 ? threads : least_block;
-      for (int64_t first = 0; first < spans.count; first += most_blocks * (block / threads)) {
-        const int64_t blocks = smaller(ceil_div<int64_t>(spans.count - first, block / threads), +most_blocks);
-        const Grid grid{.blocks = dim3(static_cast<unsigned>(blocks)), .threads = block, .dependent = true};
-        (whole ? by_chunks_ : by_values_).launch(call, grid, job, first, spans.count, threads);
+      if (!loads_chunks || !in.has_whole_chunks())
+        return launch(call, by_values_, job, team_size(spans.length, largest_general_block));
+      const int64_t chunks = spans.length / chunk_length;
+      if constexpr (has_common_case) {
+        const int64_t threads = chunks > 32 * held_chunks ? 32 * ceil_div<int64_t>(chunks, 32 * held_chunks)
+                                                          : team_size(chunks, 32);
+        if (chunks > 0 && threads <= largest_common_team_ && job.is_common()) {
+          const int64_t spread = threads * held_chunks;
+          const bool are_few = spread <= largest_common_team_ && spans.count * spread <= idle_threads_;
+          return launch(call, are_few ? for_few_ : for_many_, job,
+                        static_cast<int>(are_few ? spread : threads));
+        }
       }
+      launch(call, by_chunks_, job, team_size(chunks, largest_general_block));
     }
 
    private:
-    template <class Access>
+    static constexpr int largest_cluster = 8;
+
+    template <class Team>
     static const void* kernel() {
-      return reinterpret_cast<const void*>(run_spans<Job, Access>);
+      return reinterpret_cast<const void*>(run_spans<Job, Team>);
     }
 
-    static const void* chunk_kernel(qc_dtype dtype) {
-      if (dtype == QC_F32) return kernel<WholeChunks<QC_F32>>();
-      return dtype == QC_F16 ? kernel<WholeChunks<QC_F16>>() : kernel<WholeChunks<QC_BF16>>();
+    template <qc_dtype Dtype>
+    void plan_chunks(const Planning& planning) {
+      by_chunks_ = GpuFunction(planning, kernel<GpuTeam<WholeChunks<Dtype>>>());
+      if constexpr (has_common_case && Dtype != QC_F32) {
+        for_many_ = GpuFunction(planning, kernel<GpuTeam<WholeChunks<Dtype>, held_chunks, true>>());
+        for_few_ = GpuFunction(planning, kernel<GpuTeam<WholeChunks<Dtype>, 1, true>>());
+        largest_common_team_ =
+            largest_common_block<Job> * (for_many_.compiled_arch() >= 90 ? largest_cluster : 1);
+      }
     }
 
-    GpuFunction by_values_, by_chunks_;
+    static void launch(const Call& call, const GpuFunction& function, const Job& job, int threads) {
+      constexpr int64_t most_blocks = 1 << 30;
+      Grid grid{.threads = threads > 32 ? threads : 128, .dependent = true};
+      if (threads > largest_common_block<Job>) {
+        grid.threads = threads > 512 * largest_cluster ? 1024 : 512;
+        grid.cluster_blocks = ceil_div(threads, grid.threads);
+        threads = grid.threads * grid.cluster_blocks;
+      }
+      const int teams_per_block = larger(grid.threads / threads, 1);
+      const int64_t count = job.spans().count;
+      const int64_t at_once = most_blocks / grid.cluster_blocks * teams_per_block;
+      for (int64_t first = 0; first < count; first += at_once) {
+        const SpanRun run{first, smaller(first + at_once, count), threads, grid.cluster_blocks};
+        grid.blocks.x =
+            static_cast<unsigned>(ceil_div<int64_t>(run.end - first, teams_per_block) * run.blocks);
+        function.launch(call, grid, job, run);
+      }
+    }
+
+    GpuFunction by_values_, by_chunks_, for_many_, for_few_;
+    int64_t idle_threads_;
+    int largest_common_team_ = 0;
   };
 };
 

@@ -1,5 +1,5 @@
 // Operations that are bound by memory, written once for both devices. Their work is cut into spans, such as
-// rows or heads, and a team takes each: one thread on the CPU, up to a block on the GPU.
+// rows or heads, and a team takes each: one thread on the CPU, up to a cluster on the GPU.
 //
 //   struct Negate {
 //     qc_dtype dtype;  // Only for a job that loads chunks; the GPU has a quicker kernel for each dtype.
@@ -23,9 +23,13 @@
 //   row.map(change)        The row of change(column, chunk).
 //   row.sum(term)          Of term(chunk, i) over all values; row.largest(term) likewise.
 //   row.each(visit)        Calls visit(column, chunk). row.at(column) loads any chunk afresh.
-//   for_each(count, body)  Shares out body(i). sum_of and largest_of reduce over it.
+//   for_each(count, body)  Shares out body(i). sum_of and any_of reduce over it.
 //   split(count, length, body)  Shares out body(smaller team, i), for parts of that length.
 //   copy(to, from, bytes)  Or clears, when `from` is null.
+//
+// A job may have `bool is_common() const`. When it holds, the dtype has 16 bits and a span fits in registers,
+// the job gets a team for which the constant Team::is_common is true, and may leave out the code for all
+// else. Such a team's rows must not be empty, or longer than the spans.
 #pragma once
 
 #include <quixicore/sdk/detail/act_quant.hpp>
@@ -83,12 +87,18 @@ struct SingleValues {
     return {{E4M3::value(static_cast<uint8_t>(codes[column]))}};
   }
 
-  // False if a value has no code.
-  QC_HD static bool store_codes(char* codes, int column, Floats<1> value, const QuantRule& rule,
-                                float scale) {
-    codes[column] = static_cast<char>(rule.encode(value[0], {scale, 0}));
-    return rule.accepts(value[0]);
-  }
+  struct Encoder {
+    QuantRule rule;
+    float scale;
+
+    // False if a value has no code.
+    QC_HD bool store(char* codes, int column, Floats<1> value) const {
+      codes[column] = static_cast<char>(rule.encode(value[0], {scale, 0}));
+      return rule.accepts(value[0]);
+    }
+  };
+
+  QC_HD static Encoder encoder(QuantRule rule, float scale) { return {rule, scale}; }
 };
 
 template <class Team, class Load>

@@ -8,9 +8,11 @@ namespace qc::sdk::detail {
 // Of a held row of values.
 template <class Row>
 QC_HD float dynamic_scale(const Row& row, const QuantRule& rule) {
-  const float magnitude =
-      row.largest([](const auto& values, int i) { return is_finite(values[i]) ? fabsf(values[i]) : 0; });
-  return rule.scaling({0, magnitude}).scale;
+  float magnitude = row.largest([](const auto& values, int i) { return fabsf(values[i]); });
+  if (!is_finite(magnitude))
+    magnitude =
+        row.largest([](const auto& values, int i) { return is_finite(values[i]) ? fabsf(values[i]) : 0; });
+  return QuantRule{rule.codes, false, rule.pow2_scale, rule.amax_floor}.scaling({0, magnitude}).scale;
 }
 
 struct QuantizedOutput {
@@ -38,8 +40,9 @@ struct QuantizedOutput {
     if (team.leads() && scale.present()) scale.at<float>(token, group) = by;
     if (static_scale.present()) faults.check_scale(by, "static_scale", token);
     char* to = codes.row(token).data + group * group_size;
+    const auto encoder = team.encoder({rule.codes, false, false, 0}, by);
     row.each([&](int column, const auto& values) {
-      faults.check(team.store_codes(to, column, values, rule, by), QC_FAULT_VALUE, source, token, values[0]);
+      faults.check(encoder.store(to, column, values), QC_FAULT_VALUE, source, token, values[0]);
     });
   }
 };

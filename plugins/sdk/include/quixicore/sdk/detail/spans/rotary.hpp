@@ -46,6 +46,10 @@ struct Rotary {
     in.need_whole_chunks(offset | (interleaved ? width : width / 2));
   }
 
+  [[nodiscard]] bool is_common(int length) const {
+    return offset == 0 && width == length && cos_sin.dtype == QC_F32;
+  }
+
   [[nodiscard]] QC_HD bool has_position(int64_t token) const {
     return faults.check_index(positions.at<int64_t>(token), max_positions, "positions", token);
   }
@@ -53,7 +57,8 @@ struct Rotary {
   // A row of the head's new values. A head fits its team's registers, so x may then be overwritten.
   template <class Team>
   QC_HD auto apply(const Team& team, Vector x, int length, int64_t token, const HeadNorm& norm) const {
-    const Vector angles = cos_sin.row(positions.at<int64_t>(token));
+    const Vector angles{cos_sin.row(positions.at<int64_t>(token)).data,
+                        Team::is_common ? QC_F32 : cos_sin.dtype};
     const auto pairs = hold_short(team, length, [this, &team, x](int column) {
       return both(team.load(x, column), team.load(x, partner(column, Team::width)));
     });
@@ -63,7 +68,7 @@ struct Rotary {
           norm.gain(pairs.sum([](const auto& pair, int i) { return pair.first[i] * pair.first[i]; }), length);
     const auto turned = pairs.map([this, &team, &norm, angles, gain](int column, const auto& pair) {
       const auto own = norm.apply(team, pair.first, column, gain);
-      if (column < offset || column >= offset + width) return own;
+      if (!Team::is_common && (column < offset || column >= offset + width)) return own;
       const auto other = norm.apply(team, pair.second, partner(column, Team::width), gain);
       return interleaved ? turn_neighbours(team, own, other, angles, column - offset)
                          : turn_halves(team, own, other, angles, column - offset);
@@ -104,36 +109,22 @@ struct Rotary {
   }
 };
 
-// Rotates every head of x into y.
-template <bool Normalises>
-struct RotateHeads {
+// The arguments of an operation that rotates every head of x into y.
+struct Heads {
   qc_dtype dtype;
   int64_t tokens;
   int32_t heads, length;
   View x, y;
   Rotary rotary;
-  HeadNorm norm;
 
-  explicit RotateHeads(Arguments& in)
+  explicit Heads(Arguments& in)
       : dtype(in.dtype("dtype")),
         tokens(in.integer("T")),
         heads(in.extent("H")),
         length(in.extent("D")),
         x(in.rows("x")),
         y(in.rows("y")),
-        rotary(in) {
-    if constexpr (Normalises) norm = {true, in.rows("weight"), in.real("eps"), in.real("weight_offset")};
-  }
-
-  [[nodiscard]] Spans spans() const { return {tokens * heads, length}; }
-
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const TokenPart at(span, heads);
-    if (!rotary.has_position(at.token)) return;
-    rotary.apply(team, x.row(at.token, at.part), length, at.token, norm)
-        .each([&](int column, const auto& values) { team.store(y.row(at.token, at.part), column, values); });
-  }
+        rotary(in) {}
 };
 
 }  // namespace qc::sdk::detail

@@ -68,20 +68,27 @@ struct WholeChunks {
         [&](int i) { return half_of<F16>(e4m3_pair_to_f16(i < 4 ? words.x : words.y, i / 2 % 2), i % 2); });
   }
 
-  QC_DEVICE static bool store_codes(char* codes, int column, const Values& all, const QuantRule& rule,
-                                    float scale) {
-    float magnitudes = 0;  // A sum, unlike a maximum, shows NaN.
-    QC_UNROLL
-    for (int i = 0; i < width; ++i) magnitudes += fabsf(all[i]);
-    uint2& to = *reinterpret_cast<uint2*>(codes + column);
-    if (magnitudes < moderate && ChunkEncoder::serves({scale, 0})) {
-      to = ChunkEncoder(rule, {scale, 0})(all);
-      return true;
+  struct Encoder {
+    QuantRule rule;
+    float scale;
+    ChunkEncoder quick;
+
+    QC_DEVICE bool store(char* codes, int column, const Values& all) const {
+      float magnitudes = 0;  // A sum, unlike a maximum, shows NaN.
+      QC_UNROLL
+      for (int i = 0; i < width; ++i) magnitudes += fabsf(all[i]);
+      uint2& to = *reinterpret_cast<uint2*>(codes + column);
+      if (magnitudes < moderate && ChunkEncoder::serves({scale, 0})) {
+        to = quick(all);
+        return true;
+      }
+      const uint4 words = encode_extremes(all, rule, scale);
+      to = {words.x, words.y};
+      return words.z == 0;
     }
-    const uint4 words = encode_extremes(all, rule, scale);
-    to = {words.x, words.y};
-    return words.z == 0;
-  }
+  };
+
+  QC_DEVICE static Encoder encoder(QuantRule rule, float scale) { return {rule, scale, {rule, {scale, 0}}}; }
 
  private:
   QC_DEVICE static Chunk* address(Vector row, int column) {

@@ -1,0 +1,197 @@
+// What a job may ask of its team on the GPU. See job.hpp.
+//
+// A thread holds four chunks of a row, or one when there are few rows. Either way the chunks' sums meet in
+// the same order, so a row's bits do not depend on how many others there are.
+#pragma once
+
+#include <quixicore/sdk/detail/spans/teammates.cuh>
+#include <quixicore/sdk/detail/spans/whole_chunks.cuh>
+
+namespace qc::sdk::detail {
+
+inline constexpr int held_chunks = 4;
+
+// A power of two.
+QC_HD int team_size(int64_t chunks, int most) {
+  int size = 1;
+  while (size < most && size * held_chunks < chunks) size *= 2;
+  return size;
+}
+
+template <class Team, bool IsShort, class Load>
+struct HeldRow {
+  using Held = decltype(std::declval<Load>()(0));
+
+  const Team& team;
+  int length;
+  Load load;
+  mutable Held held[Team::held] = {};
+
+  [[nodiscard]] QC_DEVICE bool fits() const { return IsShort || length <= team.capacity(); }
+  [[nodiscard]] QC_DEVICE Held at(int column) const { return load(column); }
+
+  // All the loads start before any is needed.
+  QC_DEVICE void fill(int start) const {
+    compute_held(start, [&](int column, int i) { held[i] = load(column); });
+  }
+
+  template <class Visit>
+  QC_DEVICE void each(Visit visit) const {
+    for_each_fill(
+        [&](int start) { for_each_held(start, [&](int column, int i) { visit(column, held[i]); }); });
+  }
+
+  // With the chunks of another row of this length, which may be changed.
+  template <class Other, class Visit>
+  QC_DEVICE void each_with(const Other& other, Visit visit) const requires IsShort {
+    for_each_held(0, [&](int column, int i) { visit(column, held[i], other.held[i]); });
+  }
+
+  template <class Change>
+  QC_DEVICE auto map(Change change) const {
+    const auto changed = [source = load, change](int column) { return change(column, source(column)); };
+    const HeldRow<Team, IsShort, decltype(changed)> row{team, length, changed};
+    if (fits()) compute_held(0, [&](int column, int i) { row.held[i] = change(column, held[i]); });
+    return row;
+  }
+
+  template <class Term>
+  QC_DEVICE float sum(Term term) const {
+    return reduce(0, term, Add{});
+  }
+
+  template <class Term>
+  QC_DEVICE float largest(Term term) const {
+    return reduce(-INFINITY, term, [](float a, float b) { return fmaxf(a, b); });
+  }
+
+ private:
+  template <class Body>
+  QC_DEVICE void for_each_fill(Body body) const {
+    int start = 0;
+    QC_ROLLED
+    do {
+      if (!fits()) fill(start);
+      body(start);
+    } while (!IsShort && (start += team.capacity()) < length);
+  }
+
+  template <class Body>
+  QC_DEVICE void for_each_held(int start, Body body) const {
+    QC_UNROLL
+    for (int i = 0; i < Team::held; ++i) {
+      if (start + team.column(i) < length) body(start + team.column(i), i);
+    }
+  }
+
+  // Repeating the last chunk saves branches, across which the compiler would not move loads.
+  template <class Body>
+  QC_DEVICE void compute_held(int start, Body body) const {
+    if constexpr (Team::is_common) {
+      QC_UNROLL
+      for (int i = 0; i < Team::held; ++i) body(smaller(team.column(i), length - Team::width), i);
+    } else {
+      for_each_held(start, body);
+    }
+  }
+
+  template <class Term, class Combine>
+  QC_DEVICE float reduce(float identity, Term term, Combine combine) const {
+    float total = identity;
+    for_each_fill([&](int start) {
+      float parts[held_chunks] = {identity, identity, identity, identity};
+      QC_UNROLL
+      for (int i = 0; i < Team::held; ++i) {
+        float part = term(held[i], 0);
+        QC_UNROLL
+        for (int j = 1; j < Team::width; ++j) part = combine(part, term(held[i], j));
+        if (start + team.column(i) < length) parts[i] = part;
+      }
+      total = combine(total, combine(combine(parts[0], parts[1]), combine(parts[2], parts[3])));
+    });
+    return team.reduce(total, identity, combine);
+  }
+};
+
+template <class Access, int Held = held_chunks, bool IsCommon = false>
+struct GpuTeam : Access, Teammates {
+  static constexpr int held = Held;
+  static constexpr bool is_common = IsCommon;
+
+  QC_DEVICE explicit GpuTeam(Teammates mates) : Teammates(mates) {
+    const int lanes = smaller(size * Held / held_chunks, 32);
+    const int quartet = rank * Held / held_chunks;
+    step_ = lanes * Access::width;
+    first_ = ((quartet & (lanes - 1)) + (quartet & -32) * held_chunks) * Access::width +
+             rank * Held % held_chunks * step_;
+  }
+
+  [[nodiscard]] QC_DEVICE int column(int i) const { return first_ + i * step_; }
+  [[nodiscard]] QC_DEVICE int capacity() const { return size * Held * Access::width; }
+
+  template <bool IsShort = false, class Load>
+  QC_DEVICE auto hold(int length, Load load) const {
+    const HeldRow<GpuTeam, IsShort || IsCommon, Load> row{*this, length, load};
+    if (row.fits()) row.fill(0);
+    return row;
+  }
+
+  template <class Body>
+  QC_DEVICE void for_each(int count, Body body) const {
+    QC_ROLLED
+    for (int i = rank; i < count; i += size) body(i);
+  }
+
+  template <class Term>
+  QC_DEVICE float sum_of(int count, Term term) const {
+    float total = 0;
+#pragma unroll 16
+    for (int i = rank; i < count; i += size) total += term(i);
+    return reduce(total, 0, Add{});
+  }
+
+  template <class Holds>
+  QC_DEVICE bool any_of(int count, Holds holds) const {
+    return sum_of(count, [&](int i) { return holds(i) ? 1.0F : 0.0F; }) > 0;
+  }
+
+  template <class Body>
+  QC_DEVICE void split(int count, int length, Body body) const {
+    const int threads = team_size(length / Access::width, smaller(size, 32));
+    const GpuTeam<Access> part({threads, rank & (threads - 1)});
+    QC_ROLLED
+    for (int i = rank / threads; i < count; i += size / threads) body(part, i);
+  }
+
+  QC_DEVICE void copy(char* to, const char* from, int64_t bytes) const {
+    const auto offsets = reinterpret_cast<int64_t>(to) | reinterpret_cast<int64_t>(from) | bytes;
+    if (offsets % 16 == 0) return copy_as<uint4>(to, from, bytes);
+    if (offsets % 4 == 0) return copy_as<uint32_t>(to, from, bytes);
+    copy_as<char>(to, from, bytes);
+  }
+
+  QC_DEVICE static void raise_to(int32_t& word, int32_t value) { atomicMax(&word, value); }
+
+ private:
+  template <class Word>
+  QC_DEVICE void copy_as(char* to, const char* from, int64_t bytes) const {
+    const int64_t count = bytes / sizeof(Word);
+    QC_ROLLED
+    for (int64_t first = rank; first < count; first += held_chunks * size) {
+      Word words[held_chunks] = {};
+      QC_UNROLL
+      for (int i = 0; i < held_chunks; ++i) {
+        if (from != nullptr && first + i * size < count)
+          words[i] = reinterpret_cast<const Word*>(from)[first + i * size];
+      }
+      QC_UNROLL
+      for (int i = 0; i < held_chunks; ++i) {
+        if (first + i * size < count) reinterpret_cast<Word*>(to)[first + i * size] = words[i];
+      }
+    }
+  }
+
+  int first_, step_;
+};
+
+}  // namespace qc::sdk::detail
