@@ -5,6 +5,7 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+import flashinfer_peer
 import torch
 import torch.nn.functional as F
 from binding import Call
@@ -144,10 +145,8 @@ def paged(lengths: tuple[int, ...], kv_format: str, queries: int = 1) -> Work:
     copies = range(cold_copies(size))
     cu_q = (queries * torch.arange(len(lengths) + 1)).int() if queries > 1 else None
     named = {"q": q, "o": o, "cu_q": cu_q, **table, **storage}
-    calls = [
-        Call("paged_attention_advanced", **{n: x.clone() for n, x in caches.items()}, **named) for _ in copies
-    ]
-    work = Work(calls, results)
+    cloned = [{name: x.clone() for name, x in caches.items()} for _ in copies]
+    work = Work([Call("paged_attention_advanced", **each, **named) for each in cloned], results)
     if kv_format == "auto" and len(set(lengths)) == 1:
         unpaged = [
             tuple(x.unflatten(0, (len(lengths), -1)).clone() for x in (q, *dense.values())) for _ in copies
@@ -155,8 +154,10 @@ def paged(lengths: tuple[int, ...], kv_format: str, queries: int = 1) -> Work:
         work.references = by_back_ends(unpaged, queries > 1)
     if queries > 1:
         work.flops = prefill_flops(len(lengths), queries, 128, True)
-    else:
-        work.bytes = size
+        return work
+    work.bytes = size
+    if kv_format in ("auto", "fp8"):
+        work.references |= flashinfer_peer.paged_decode(q, [tuple(each.values()) for each in cloned], table)
     return work
 
 
@@ -179,16 +180,12 @@ def mla(batch: int, length: int, heads: int, kv_format: str, variant: str) -> Wo
         "variant": variant,
         "cache_scale": torch.ones(1) if kv_format == "fp8" else None,
     }
-    calls = [
-        Call("mla_decode", cache=cache.clone(), **table, **named) for _ in range(cold_copies(cache.nbytes))
-    ]
-    return Work(
-        calls,
-        results,
-        {"copy": copy_of(cache.nbytes)},
-        cache.nbytes,
-        2 * batch * heads * length * (576 + 512),
-    )
+    cloned = [cache.clone() for _ in range(cold_copies(cache.nbytes))]
+    references = {"copy": copy_of(cache.nbytes)}
+    if kv_format == "auto":
+        references |= flashinfer_peer.mla_decode(q, cloned, table, 0.05)
+    calls = [Call("mla_decode", cache=each, **table, **named) for each in cloned]
+    return Work(calls, results, references, cache.nbytes, 2 * batch * heads * length * (576 + 512))
 
 
 def cases() -> Iterator[Case]:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import flashinfer_peer
 import torch
 import torch.nn.functional as F
 from binding import Call
+from graph_timing import Launch
 from transformer_case import Case, Work, cold_copies, copy_of, normal
 
 Tensors = dict[str, Any]
@@ -204,7 +206,9 @@ def make(recipe: Recipe, tokens: int) -> Work:
         }
         return recipe.result(first), recipe.in_torch(wide)
 
-    references = {"torch": lambda index: recipe.in_torch(copies[index % len(copies)])}
+    references: dict[str, Launch] = {"torch": lambda index: recipe.in_torch(copies[index % len(copies)])}
+    if recipe.kernel == "rms_norm":
+        references |= flashinfer_peer.rms_norm(copies)
     large = tokens > 1
     calls = [Call(recipe.kernel, **each) for each in copies]
     return Work(

@@ -1,7 +1,7 @@
 """Times attention, the KV cache, the norms and the activations in bf16, beside PyTorch in the same run.
 
-Needs PyTorch and a build with CUDA. Writes run.json and results.jsonl, which
-`scripts/bench --baseline FOLDER` merges into the baseline.
+Needs PyTorch and a build with CUDA. FlashInfer is timed too if it is installed. Writes run.json and
+results.jsonl, which `scripts/bench --baseline FOLDER` merges into the baseline.
 """
 
 import argparse
@@ -37,7 +37,7 @@ def measure(work: Work) -> Record:
     for name, launch in work.references.items():
         try:
             launch(0)  # A library may set itself up in its first call, which cannot be captured.
-        except RuntimeError as refusal:
+        except Exception as refusal:
             row["notes"] = f"{name} did not run: {refusal}"[:200]
             continue
         ms = time_launches(launch, len(work.calls))["target_ms"]

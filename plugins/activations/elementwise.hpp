@@ -161,6 +161,7 @@ struct GatedGradient : Elementwise<GatedGradient> {
 struct GatedAndQuantized : Matrix {
   GatedInput input;
   QuantizedOutput output;
+  int64_t ahead = rows_ahead(2 * int64_t{length});
 
   explicit GatedAndQuantized(Arguments& in) : Matrix(in), input(in, in.word("mode")), output(in) {}
 
@@ -174,6 +175,10 @@ struct GatedAndQuantized : Matrix {
   QC_HD void run(const Team& team, int64_t span) const {
     const TokenPart at(span, length / span_length());
     const int first = at.part * span_length();
+    if (!output.by_groups) {
+      team.prefetch(input.a, at.token + ahead, tokens, length);
+      team.prefetch(input.b, at.token + ahead, tokens, length);
+    }
     const auto values =
         team.hold(span_length(), [&](int column) { return input.load(team, at.token, first + column); })
             .map([&](int /*column*/, const auto& held) { return input.result(team, held); });

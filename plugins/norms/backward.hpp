@@ -80,6 +80,8 @@ struct InputGradient : ParameterSums<Kind> {
       return {team.load(x.row(token), column), team.load(dy.row(token), column),
               team.load(weight.row(), column)};
     });
+    team.prefetch(x, token + this->parts, this->tokens, length);
+    team.prefetch(dy, token + this->parts, this->tokens, length);
     const Moments moments = moments_of(row, token);
     const auto g = [&](const Held& held, int i) { return held.dy[i] * (held.weight[i] + weight_offset); };
     const auto count = static_cast<float>(length);

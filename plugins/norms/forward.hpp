@@ -34,6 +34,7 @@ struct NormInput {
   View x, residual, residual_out, weight, bias;
   float eps, weight_offset;
   Dropout dropout;
+  int64_t ahead = rows_ahead(length);
 
   explicit NormInput(Arguments& in)
       : dtype(in.dtype("dtype")),
@@ -54,6 +55,7 @@ struct NormInput {
     const auto terms = team.hold(length, [this, &team, token](int column) {
       return both(team.load(x.row(token), column), load_optional(team, residual.row(token), column));
     });
+    team.prefetch(x, token + ahead, tokens, length);
     return terms.map([this, &team, token](int column, const auto& term) {
       if (Drops && dropout.probability > 0) {
         return team.rounded(dtype, team.values([&](int i) {
@@ -75,15 +77,19 @@ struct NormInput {
     return moments;
   }
 
+  // A function from the moments, a column and its sums to the results.
   template <bool MayHaveBias, class Team>
-  QC_HD auto result(const Team& team, const Moments& moments, int column,
-                    const typename Team::Chunk& sum) const {
-    const auto weights = team.load(weight.row(), column);
-    const auto scaled =
-        team.values([&](int i) { return moments.normalised(sum[i]) * (weights[i] + weight_offset); });
-    if (!MayHaveBias || !bias.present()) return scaled;
-    const auto biases = team.load(bias.row(), column);
-    return team.values([&](int i) { return scaled[i] + biases[i]; });
+  QC_HD auto finisher(const Team& team) const {
+    return [this, &team, weights_at = team.reader(weight.row(), length),
+            biases_at = team.reader(bias.row(), length)](const Moments& moments, int column,
+                                                         const typename Team::Chunk& sum) {
+      const auto weights = weights_at(column);
+      const auto scaled =
+          team.values([&](int i) { return moments.normalised(sum[i]) * (weights[i] + weight_offset); });
+      if (!MayHaveBias || !bias.present()) return scaled;
+      const auto biases = biases_at(column);
+      return team.values([&](int i) { return scaled[i] + biases[i]; });
+    };
   }
 };
 
@@ -102,10 +108,12 @@ struct Normalise : NormInput {
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t token) const {
-    const auto sums = hold_sum < Kind == Norm::layer && !Team::is_common > (team, token);
+    constexpr bool drops = Kind == Norm::layer && !Team::is_common;
+    const auto result = finisher<Kind == Norm::layer>(team);
+    const auto sums = hold_sum<drops>(team, token);
     const Moments moments = moments_of(sums, Kind);
     sums.each([&](int column, const auto& sum) {
-      team.store(y.row(token), column, result<Kind == Norm::layer>(team, moments, column, sum));
+      team.store(y.row(token), column, result(moments, column, sum));
       if (residual_out.present()) team.store(residual_out.row(token), column, sum);
     });
   }
@@ -125,15 +133,14 @@ struct NormaliseAndQuantize : NormInput {
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t token) const {
+    const auto result = finisher<!Team::is_common>(team);
     const auto sums = hold_sum<false>(team, token);
     const Moments moments = moments_of(sums, Team::is_common ? Norm::rms : norm);
     const auto store_sum = [&](int column, const auto& sum) {
       team.store(residual_out.row(token), column, sum);
     };
     if (Team::is_common && residual_out.present()) sums.each(store_sum);
-    const auto finish = [&](int column, const auto& sum) {
-      return result<!Team::is_common>(team, moments, column, sum);
-    };
+    const auto finish = [&](int column, const auto& sum) { return result(moments, column, sum); };
     if (!Team::is_common && output.by_groups) {
       team.split(length / output.group_size, output.group_size, [&](const auto& part, int group) {
         const int first = group * output.group_size;

@@ -32,6 +32,7 @@ class Decoding {
     fixed_.units = planned.kv_heads * fixed_.units_per_kv_head;
     fixed_.teams = larger(resident_blocks * Shape::workers_per_block / fixed_.units, 1);
     merging_warps_ = gpu.multiprocessors * knob("KNOB_MERGE", 16);
+    if (getenv("KNOB_TRACE")) fixed_.trace = (unsigned long long*)atoll(getenv("KNOB_TRACE"));
     fixed_.unit_rows = Shape::unit_rows;
     fixed_.least_tiles = knob("KNOB_LEAST", Shape::least_tiles);
     fixed_.query_heads = planned.kv_heads * planned.group;
@@ -46,8 +47,8 @@ class Decoding {
     DecodeSchedule plan = fixed_;
     const int64_t rows = plan.part_row(plan.teams, problem.queries.count, 0);
     plan.sharers = in.workspace<Sharers>(problem.queries.count);
-    plan.part_lse = in.workspace<float>(rows);
-    plan.part_outputs = in.workspace<float>(rows * plan.part_width);
+    plan.part_masses = in.workspace<RowMass>(rows);
+    plan.part_sums = in.workspace<float>(rows * plan.part_width);
     return plan;
   }
 
@@ -73,13 +74,22 @@ class Decoding {
   int merging_warps_ = 0;
 };
 
+template <int Width, KvFormat Format, int Halves>
+Decoding paged_decoding_by(const Planning& planning, const AttentionProblem& planned) {
+  return {planning, planned, PagedShape<Width, Format, Halves>{},
+          planned.dtype == QC_F16 ? paged_decode<F16, Width, Format, Halves>
+                                  : paged_decode<BF16, Width, Format, Halves>};
+}
+
 template <KvFormat Format>
 Decoding paged_decoding_of(const Planning& planning, const AttentionProblem& planned) {
   return with_width<64, 128, 256>(planned.q.length, [&](auto width) {
     constexpr int Width = decltype(width)::value;
-    return Decoding(
-        planning, planned, PagedShape<Width, Format>{},
-        planned.dtype == QC_F16 ? paged_decode<F16, Width, Format> : paged_decode<BF16, Width, Format>);
+    // Decoding a cache takes so many instructions that it pays to leave room for more warps.
+    if constexpr (Format != KvFormat::plain && Width == 128) {
+      if (planned.group <= 8) return paged_decoding_by<Width, Format, 1>(planning, planned);
+    }
+    return paged_decoding_by<Width, Format, 2>(planning, planned);
   });
 }
 
@@ -148,7 +158,9 @@ class LatentAttention : public Kernel {
       plain_ = Decoding(planning, planned, shape, plain);
     };
     plan(AmpereLatent{}, latent_decode_sm80<false>, latent_decode_sm80<true>);
-    const char* drawback = planned.group <= AmpereLatent::unit_rows ? "there are at most 16 heads" : nullptr;
+    const char* drawback = planned.group <= AmpereLatent::unit_rows && planned.k.format != KvFormat::plain
+                               ? "for 16 heads, mma.sync decodes a cache faster"
+                               : nullptr;
     if (chooses_hopper(planning, *this, plain_.compiled_arch(), nullptr, drawback))
       plan(HopperLatent{}, latent_decode_sm90<false>, latent_decode_sm90<true>);
     plain_.schedule(in, planned);

@@ -49,10 +49,11 @@ class CodedBlock {
   float step_ = 1;
 };
 
-// scores += q * transpose(keys). row_of(key) is where a key starts; every lane calls it.
-template <class T, KvFormat Format, int Width, class RowOf>
+// scores += q * transpose(keys), for 8 * Halves rows of q. row_of(key) is where a key starts; every lane
+// calls it.
+template <class T, KvFormat Format, int Halves, int Width, class RowOf>
 QC_DEVICE void add_coded_scores(float (&scores)[8], SharedTile<Width> q, RowOf row_of) {
-  const uint32_t own_q = q.from(lane_index() % 16, lane_index() / 16 * 8).address();
+  const uint32_t own_q = q.from(lane_index() % (8 * Halves), lane_index() / 16 * 8).address();
   const uint8_t* const rows[] = {row_of(sum_row(0)), row_of(sum_row(1))};
   QC_UNROLL
   for (int block = 0; block < Width / kv_block_length; ++block) {
@@ -71,37 +72,55 @@ QC_DEVICE void add_coded_scores(float (&scores)[8], SharedTile<Width> q, RowOf r
   }
 }
 
-// sums += weights * values. A lane reads neighbouring columns, so of each 16 the even ones come first in the
-// sums.
-template <class T, KvFormat Format, int Count, class RowOf>
-QC_DEVICE void add_coded_values(float (&sums)[Count], const float (&weights)[8], RowOf row_of) {
-  uint32_t left[4];
-  sums_as_operand<T>(weights, 0, left);
+// The sums of 8 heads, transposed so that no register is wasted: element e is of the head 2 * (lane % 4) + e
+// % 2, in the column e / 4 * 16 + 2 * (lane / 4) + e / 2 % 2.
+template <int Width>
+struct SumsOfEight {
+  float of[Width / 16][4] = {};
+
+  // Each lane gives the factor of the head lane / 4.
+  QC_DEVICE void rescale(float factor) {
+    const float factors[] = {__shfl_sync(~0U, factor, 4 * sum_column(0)),
+                             __shfl_sync(~0U, factor, 4 * sum_column(1))};
+    QC_UNROLL
+    for (int e = 0; e < Width / 4; ++e) of[e / 4][e % 4] *= factors[e % 2];
+  }
+
+  // row_of(head) is where a head's sums go.
+  template <class RowOf>
+  QC_DEVICE void store(int heads, RowOf row_of) const {
+    QC_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      if (sum_column(i) >= heads) continue;
+      auto* to = reinterpret_cast<float2*>(row_of(sum_column(i))) + lane_index() / 4;
+      QC_UNROLL
+      for (int step = 0; step < Width / 16; ++step) to[8 * step] = {of[step][i], of[step][2 + i]};
+    }
+  }
+};
+
+// sums += weights * values.
+template <class T, KvFormat Format, int Halves, int Width, class RowOf>
+QC_DEVICE void add_coded_values(SumsOfEight<Width> (&sums)[Halves], const float (&weights)[8], RowOf row_of) {
+  uint32_t right[4];
+  sums_as_operand<T>(weights, 0, right);
   const uint8_t* const rows[] = {row_of(sum_column(0)), row_of(sum_column(1)), row_of(sum_column(4)),
                                  row_of(sum_column(5))};
   QC_UNROLL
-  for (int block = 0; block < 2 * Count / kv_block_length; ++block) {
+  for (int block = 0; block < Width / kv_block_length; ++block) {
     const CodedBlock<Format> values[] = {
         {rows[0], block}, {rows[1], block}, {rows[2], block}, {rows[3], block}};
     QC_UNROLL
-    for (int half = 0; half < 2; ++half) {
+    for (int step = 0; step < 2; ++step) {
       float2 pairs[4];
       QC_UNROLL
-      for (int i = 0; i < 4; ++i) pairs[i] = values[i].pair(half, lane_index() / 4 * 2);
-      add_product<T>(sums, 2 * block + half, left,
-                     {T::pack(pairs[0].x, pairs[1].x), T::pack(pairs[2].x, pairs[3].x),
-                      T::pack(pairs[0].y, pairs[1].y), T::pack(pairs[2].y, pairs[3].y)});
+      for (int i = 0; i < 4; ++i) pairs[i] = values[i].pair(step, lane_index() / 4 * 2);
+      const uint32_t left[] = {T::pack(pairs[0].x, pairs[1].x), T::pack(pairs[0].y, pairs[1].y),
+                               T::pack(pairs[2].x, pairs[3].x), T::pack(pairs[2].y, pairs[3].y)};
+      QC_UNROLL
+      for (int half = 0; half < Halves; ++half)
+        T::mma(sums[half].of[2 * block + step], left, right[half], right[2 + half]);
     }
-  }
-}
-
-// Writes one of a lane's two rows of such sums, in the columns' own order.
-template <int Count>
-QC_DEVICE void store_coded_sums(const float (&sums)[Count], int half, float* to, float factor) {
-  QC_UNROLL
-  for (int e = 2 * half; e < Count; e += 8) {
-    *reinterpret_cast<float4*>(to + e / 8 * 16 + lane_index() % 4 * 4) = {
-        sums[e] * factor, sums[e + 4] * factor, sums[e + 1] * factor, sums[e + 5] * factor};
   }
 }
 

@@ -26,14 +26,22 @@ struct DecodeSchedule {
   int32_t query_heads;
   int32_t part_width;
   Sharers* sharers;  // of each sequence
-  float* part_lse;
-  float* part_outputs;
+  RowMass* part_masses;
+  float* part_sums;
+  unsigned long long* trace;
 
   // Each new part is a new team's or a new sequence's, so no two have the same sum.
   [[nodiscard]] QC_HD int64_t part_row(int team, int batch, int head) const {
     return (int64_t{team} + batch) * query_heads + head;
   }
 };
+
+QC_DEVICE void TRACE(const DecodeSchedule& s, int slot) {
+  if (s.trace == nullptr || threadIdx.x != 0 || blockIdx.x >= 512) return;
+  unsigned long long t;
+  asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t));
+  s.trace[slot * 512 + blockIdx.x] = t;
+}
 
 // A worker's tiles, sequence by sequence. All lanes of a warp make it together.
 template <int TileKeys>
@@ -77,34 +85,40 @@ class Segments {
     return true;
   }
 
-  // Calls store(half, row of the part, factor) for a lane's two rows of the 16 from first_row on.
-  template <class Store>
-  QC_DEVICE void store_rows(const RunningSoftmax& softmax, int first_row, Store store) const {
+  // Of a row of the unit, in the current segment's part.
+  [[nodiscard]] QC_DEVICE float* part_sums(int row) const {
+    return schedule_.part_sums + part_row(row) * schedule_.part_width;
+  }
+
+  // For that many halves of the 16 rows from first_row on.
+  template <int Halves = 2>
+  QC_DEVICE void store_masses(const RunningSoftmax& softmax, int first_row = 0) const {
     QC_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      const RowTotal total = softmax.total(half);
-      const int own = first_row + sum_row(half);
-      if (own >= rows.count) continue;
-      const int head = rows.kv_head * problem_.group + rows.first + own;
-      const int64_t row = schedule_.part_row(team_, rows.sequence.batch, head);
-      schedule_.part_lse[row] = total.lse;
-      store(half, schedule_.part_outputs + row * schedule_.part_width, total.factor);
+    for (int half = 0; half < Halves; ++half) {
+      const RowMass mass = softmax.mass(half);
+      if (first_row + sum_row(half) < rows.count)
+        schedule_.part_masses[part_row(first_row + sum_row(half))] = mass;
     }
   }
 
   // For sums that are the columns from first_column on.
   template <int Count>
-  QC_DEVICE void store(const RunningSoftmax& softmax, const float (&sums)[Count], int first_row = 0,
-                       int first_column = 0) const {
-    store_rows(softmax, first_row, [&](int half, float* to, float factor) {
+  QC_DEVICE void store_sums(const float (&sums)[Count], int first_row = 0, int first_column = 0) const {
+    QC_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      if (first_row + sum_row(half) >= rows.count) continue;
+      float* to = part_sums(first_row + sum_row(half)) + first_column + sum_column(0);
       QC_UNROLL
       for (int e = 2 * half; e < Count; e += 4)
-        *reinterpret_cast<float2*>(to + first_column + sum_column(e)) = {sums[e] * factor,
-                                                                         sums[e + 1] * factor};
-    });
+        *reinterpret_cast<float2*>(to + e / 4 * 8) = {sums[e], sums[e + 1]};
+    }
   }
 
  private:
+  [[nodiscard]] QC_DEVICE int64_t part_row(int row) const {
+    return schedule_.part_row(team_, rows.sequence.batch, rows.kv_head * problem_.group + rows.first + row);
+  }
+
   [[nodiscard]] QC_DEVICE Sequence sequence_of(int batch) const {
     return problem_.paged_sequence(batch, {0, 1});
   }

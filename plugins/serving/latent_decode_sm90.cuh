@@ -22,12 +22,9 @@ struct HopperLatent {
   using Tile = BoxedTile<64, width>;
 
   // What each thread of the first warpgroup leaves for its like in the second.
-  union Handover {
-    struct {
-      uint4 weights[tile_keys / 16][128];
-      float2 rescale[128];
-    } of_tile;
-    RunningSoftmax at_end[128];
+  struct Handover {
+    uint4 weights[tile_keys / 16][128];
+    float2 rescale[128];
   };
 
   static constexpr int shared_bytes = 3 * Tile::bytes + sizeof(Handover);
@@ -56,35 +53,39 @@ class LatentBlock {
       return store(segment, softmax, zeros);
     }
     Keys coming(problem_, rows, range.begin, range.end);
+    // Gives the keys from `first` on, and starts looking for those after them.
+    const auto take_keys = [&](int first) {
+      Keys taken = coming;
+      coming = Keys(problem_, rows, first + Shape::tile_keys, range.end);
+      taken.check(problem_, rows);
+      return taken;
+    };
     __syncthreads();
-    if (!loads_) load_queries<BF16, 16, Shape::width, Plain>(queries(), problem_, rows, first_row_);
+    if (loads_) {
+      load_keys(take_keys(range.begin), 0);
+    } else {
+      load_queries<BF16, 16, Shape::width, Plain>(queries(), problem_, rows, first_row_);
+    }
     float sums[columns / 2];
-    uint64_t present = 0;
-    int stage = 1;
+    int first = range.begin;
+    int stage = 0;
     QC_ROLLED
-    for (int first = range.begin - Shape::tile_keys; first < range.end;
-         first += Shape::tile_keys, stage ^= 1) {
-      if (first >= range.begin) {
-        wait_for_all_copies();
-        fence_async_proxy();
-        __syncthreads();
+    do {
+      wait_for_all_copies();
+      fence_async_proxy();
+      __syncthreads();
+      if (!loads_) {
+        float scores[Shape::tile_keys / 2];
+        start_scores(scores, stage);
+        weigh(softmax, scores, {first, range.end}, take_keys(first).present());
+      } else if (first + Shape::tile_keys < range.end) {
+        load_keys(take_keys(first + Shape::tile_keys), stage ^ 1);
       }
-      // After the fence, which would wait for these loads.
-      Keys next = coming;
-      coming = Keys(problem_, rows, first + 2 * Shape::tile_keys, range.end);
-      next.check(problem_, rows);
-      if (!loads_ && first >= range.begin) weigh(softmax, stage, {first, range.end}, present);
-      if (loads_ && first + Shape::tile_keys < range.end) load_keys(next, stage ^ 1);
-      present = next.present();
-      if (first < range.begin) continue;
       __syncthreads();
       add_values(sums, stage, first > range.begin);
-    }
-
-    __syncthreads();
-    if (!loads_) handover().at_end[rank()] = softmax;
-    __syncthreads();
-    store(segment, handover().at_end[rank()], sums);
+      stage ^= 1;
+    } while ((first += Shape::tile_keys) < range.end);
+    store(segment, softmax, sums);
   }
 
  private:
@@ -100,32 +101,36 @@ class LatentBlock {
         .template load_latent<Plain>(cached(stage).from(first_row_), problem_.k);
   }
 
-  QC_DEVICE void weigh(RunningSoftmax& softmax, int stage, KeyRange left, uint64_t present) const {
-    float scores[Shape::tile_keys / 2];
+  QC_DEVICE void start_scores(float (&scores)[Shape::tile_keys / 2], int stage) const {
     wgmma_fence();
     QC_UNROLL
     for (int step = 0; step < Shape::width / 16; ++step)
       wgmma(BF16{}, scores, queries().columns(step), cached(stage).columns(step), step > 0);
     wgmma_commit();
+  }
+
+  QC_DEVICE void weigh(RunningSoftmax& softmax, float (&scores)[Shape::tile_keys / 2], KeyRange left,
+                       uint64_t present) const {
     wgmma_wait<0>();
     pin_sums(scores);
     float rescale[2];
     softmax.weigh(problem_.scoring, scores, left.begin, left.end, rescale, present);
-    handover().of_tile.rescale[rank()] = {rescale[0], rescale[1]};
+    handover().rescale[rank()] = {rescale[0], rescale[1]};
     QC_UNROLL
     for (int step = 0; step < steps; ++step) {
       uint32_t words[4];
       sums_as_operand<BF16>(scores, step, words);
-      handover().of_tile.weights[step][rank()] = {words[0], words[1], words[2], words[3]};
+      handover().weights[step][rank()] = {words[0], words[1], words[2], words[3]};
     }
   }
 
   QC_DEVICE void add_values(float (&sums)[columns / 2], int stage, bool keep) const {
-    const float2 rescale = handover().of_tile.rescale[rank()];
+    const float2 rescale = handover().rescale[rank()];
     uint4 weights[steps];
     QC_UNROLL
-    for (int step = 0; step < steps; ++step) weights[step] = handover().of_tile.weights[step][rank()];
-    RunningSoftmax::rescale_sums(sums, {rescale.x, rescale.y});
+    for (int step = 0; step < steps; ++step) weights[step] = handover().weights[step][rank()];
+    if (__any_sync(~0U, rescale.x != 1 || rescale.y != 1))
+      RunningSoftmax::rescale_sums(sums, {rescale.x, rescale.y});
     const Tile half{cached(stage).at(0, loads_ ? columns : 0)};
     wgmma_fence();
     QC_UNROLL
@@ -138,9 +143,10 @@ class LatentBlock {
     pin_sums(sums);
   }
 
-  QC_DEVICE void store(const Segments<Shape::tile_keys>& segment, RunningSoftmax softmax,
+  QC_DEVICE void store(const Segments<Shape::tile_keys>& segment, const RunningSoftmax& softmax,
                        const float (&sums)[columns / 2]) const {
-    segment.store(softmax, sums, first_row_, loads_ ? columns : 0);
+    if (!loads_) segment.store_masses(softmax, first_row_);
+    segment.store_sums(sums, first_row_, loads_ ? columns : 0);
   }
 
   const AttentionProblem& problem_;

@@ -9,29 +9,28 @@ namespace qc::serving {
 inline constexpr int most_merging_warps = 16;
 inline constexpr int merged_columns = 128;
 
-// Four columns, summed over some parts with the weights exp(lse - largest).
+// Four columns, summed over some parts with the weights that their masses give.
 struct alignas(16) Merged {
   float4 sums{};
-  float largest = -INFINITY;
-  float total = 0;
+  RowMass mass;
 
   // Takes in part(first), part(first + step) and so on, and loads all before it needs any.
   template <int Count, class Part>
   QC_DEVICE void add(int first, int step, int end, Part part) {
     Merged others[Count];
-    float most = largest;
+    float most = mass.largest;
     QC_UNROLL
     for (int i = 0; i < Count; ++i) {
       others[i] = part(smaller(first + i * step, end - 1));
-      most = fmaxf(most, others[i].largest);
+      most = fmaxf(most, others[i].mass.largest);
     }
     const float base = most == -INFINITY ? 0 : most;
-    Merged joined{{}, most};
+    Merged joined{{}, {most}};
     const auto take = [&](const Merged& one) {
-      const float by = quick_exp2((one.largest - base) * log2_of_e);
+      const float by = quick_exp2((one.mass.largest - base) * log2_of_e);
       joined.sums = {fmaf(by, one.sums.x, joined.sums.x), fmaf(by, one.sums.y, joined.sums.y),
                      fmaf(by, one.sums.z, joined.sums.z), fmaf(by, one.sums.w, joined.sums.w)};
-      joined.total = fmaf(by, one.total, joined.total);
+      joined.mass.total = fmaf(by, one.mass.total, joined.mass.total);
     };
     take(*this);
     QC_UNROLL
@@ -62,19 +61,24 @@ __global__ void __launch_bounds__(32 * most_merging_warps)
   const RowPlace place{static_cast<int>(head / schedule.query_heads), 0,
                        static_cast<int>(head % schedule.query_heads)};
   const int column = static_cast<int>(piece % work.pieces) * merged_columns + 4 * lane_index();
+  TRACE(schedule, 7);
   wait_for_previous_kernel();
+  TRACE(schedule, 8);
 
   const Sharers sharers = schedule.sharers[place.outer];
+  const float sink = problem.scoring.sink(place.head);
+  const float value_scale = problem.v.head_scale(place.head / problem.group, problem.faults, "v_scale");
   Merged own;
   QC_ROLLED
   for (int first = turn; first < sharers.count; first += at_once * work.sharing_warps) {
     own.add<at_once>(first, work.sharing_warps, sharers.count, [&](int part) -> Merged {
       const int64_t row = schedule.part_row(sharers.first + part, place.outer, place.head);
       const float* sums =
-          schedule.part_outputs + row * schedule.part_width + smaller(column, schedule.part_width - 4);
-      return {*reinterpret_cast<const float4*>(sums), schedule.part_lse[row], 1};
+          schedule.part_sums + row * schedule.part_width + smaller(column, schedule.part_width - 4);
+      return {*reinterpret_cast<const float4*>(sums), schedule.part_masses[row]};
     });
   }
+  TRACE(schedule, 9);
   if (work.sharing_warps > 1) {
     Merged* const of_warps = reinterpret_cast<Merged*>(exchange) + threadIdx.x;
     *of_warps = own;
@@ -85,12 +89,10 @@ __global__ void __launch_bounds__(32 * most_merging_warps)
       own.add<at_once>(first, 1, work.sharing_warps, [&](int warp) { return of_warps[32 * warp]; });
   }
 
-  const RowTotal total =
-      RowTotal{own.total == 0 ? 0 : __fdividef(1, own.total), own.largest + __logf(own.total)}.with_sink(
-          problem.scoring.sink(place.head));
+  const RowTotal total = own.mass.with_sink(sink);
   if (column == 0 && problem.lse.present()) problem.log_sum(place) = total.lse;
-  const float factor =
-      total.factor * problem.v.head_scale(place.head / problem.group, problem.faults, "v_scale");
+  const float factor = total.factor * value_scale;
+  TRACE(schedule, 10);
   const uint32_t pairs[] = {T::pack(own.sums.x * factor, own.sums.y * factor),
                             T::pack(own.sums.z * factor, own.sums.w * factor)};
   auto* to = reinterpret_cast<uint16_t*>(problem.output(place).data) + column;

@@ -83,6 +83,7 @@ class Paged(AttentionCase):
         self.each(
             self.check_paged, ragged=(False, True), heads=((2, 2), (10, 2), (6, 1), (7, 1), (16, 1), (40, 1))
         )
+        self.each(self.check_paged, ragged=(False,), name=("fp8", "q8_0"), length=(128,), heads=((8, 1), (11, 1), (60, 3)))
 
     def test_page_sizes_and_hidden_pages(self):
         self.each(self.check_paged, ragged=(False, True), rows=(1, 5, 256), hides=(False, True))

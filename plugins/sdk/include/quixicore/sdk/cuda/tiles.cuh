@@ -12,18 +12,6 @@ QC_DEVICE int sum_column(int e) { return e / 4 * 8 + lane_index() % 4 * 2 + e % 
 QC_DEVICE constexpr int sum_half(int e) { return e / 2 % 2; }
 QC_DEVICE int sum_row(int half) { return lane_index() / 4 + 8 * half; }
 
-// Asks for the 128 bytes around an address to be brought to L2.
-QC_DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
-
-// As copy_async, for data that is read once. Of the 16 bytes it reads `bytes`, and clears the rest.
-QC_DEVICE void stream_async(uint32_t to, const void* from, int bytes) {
-  uint64_t policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(from),
-               "r"(bytes), "l"(policy)
-               : "memory");
-}
-
 // Rows of Width values, padded so that ldmatrix meets no bank conflict.
 template <int Width>
 struct SharedTile {

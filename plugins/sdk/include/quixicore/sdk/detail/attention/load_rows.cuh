@@ -4,6 +4,7 @@
 // Hidden rows, and columns past the head's end, become zeros.
 #pragma once
 
+#include <quixicore/sdk/cuda/cache_hints.cuh>
 #include <quixicore/sdk/cuda/floats.cuh>
 #include <quixicore/sdk/cuda/tiles.cuh>
 #include <quixicore/sdk/detail/attention/stored_rows.hpp>

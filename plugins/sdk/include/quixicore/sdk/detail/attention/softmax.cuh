@@ -48,12 +48,20 @@ struct QueryRows {
 struct RowTotal {
   float factor;
   float lse;
+};
+
+// A row's largest score, and the sum of its weights exp(score - largest).
+struct alignas(8) RowMass {
+  float largest = -INFINITY;
+  float total = 0;
 
   // A sink takes its share of the softmax, and has no value.
   [[nodiscard]] QC_DEVICE RowTotal with_sink(float sink) const {
-    if (sink == -INFINITY) return *this;
-    const float with = fmaxf(lse, sink) + log1pf(expf(-fabsf(lse - sink)));
-    return {factor * expf(lse - with), with};
+    const float base = fmaxf(largest, sink);
+    if (base == -INFINITY && total == 0) return {0, -INFINITY};
+    const float share = quick_exp2((largest - base) * log2_of_e);
+    const float sum = fmaf(total, share, quick_exp2((sink - base) * log2_of_e));
+    return {__fdividef(share, sum), base + __logf(sum)};
   }
 };
 
@@ -101,10 +109,9 @@ class RunningSoftmax {
   }
 
   // By every lane, at the end.
-  [[nodiscard]] QC_DEVICE RowTotal total(int half) const {
-    const float sum = row_reduce(totals_[half], Add{});
-    if (sum == 0) return {0, -INFINITY};
-    return {__fdividef(1, sum), largest_[half] * (only_scales_ ? scale_ : 1) + __logf(sum)};
+  [[nodiscard]] QC_DEVICE RowMass mass(int half) const {
+    const float total = row_reduce(totals_[half], Add{});
+    return {largest_[half] * (only_scales_ ? scale_ : 1), total};
   }
 
  private:
@@ -186,10 +193,10 @@ QC_DEVICE void store_outputs(const AttentionProblem& problem, const QueryRows& r
   const float value_scale = Plain ? 1 : problem.v.head_scale(rows.kv_head, problem.faults, "v_scale");
   QC_UNROLL
   for (int half = 0; half < 2; ++half) {
-    const RowTotal unsunk = softmax.total(half);
+    const RowMass mass = softmax.mass(half);
     const RowPlace place = rows.place(problem, first_row + sum_row(half));
     if (!place.exists()) continue;
-    const RowTotal total = unsunk.with_sink(problem.scoring.sink(place.head));
+    const RowTotal total = mass.with_sink(problem.scoring.sink(place.head));
     store_sums<T, Plain>(problem.output(place).data, problem.v.length, sums, half,
                          total.factor * value_scale);
     if (problem.lse.present() && lane_index() % 4 == 0) problem.log_sum(place) = total.lse;

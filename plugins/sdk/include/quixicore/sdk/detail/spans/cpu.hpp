@@ -64,6 +64,12 @@ struct OneThread : SingleValues {
     return {load, std::move(held)};
   }
 
+  static auto reader(Vector row, int /*length*/) {
+    return [row](int column) { return load(row, column); };
+  }
+
+  static void prefetch(const View& /*matrix*/, int64_t /*row*/, int64_t /*rows*/, int /*length*/) {}
+
   template <class Body>
   static void for_each(int count, Body body) {
     for (int i = 0; i < count; ++i) body(i);

@@ -32,12 +32,11 @@ __global__ void __launch_bounds__(Team::is_common ? largest_common_block<Job> : 
   } else if (mates.blocks > 1) {
     span = blockIdx.x / mates.blocks;
     mates.rank += static_cast<int>(blockIdx.x % mates.blocks * blockDim.x);
+    Teammates::join_cluster();
   }
   const Team team(mates);
   wait_for_previous_kernel();
   if (run.first + span < run.end) job.run(team, run.first + span);
-  // Its shared memory goes when a block ends, and another may still be reading it.
-  if (mates.blocks > 1) Teammates::sync_cluster();
 }
 
 struct CudaSpans {
@@ -80,8 +79,6 @@ struct CudaSpans {
     }
 
    private:
-    static constexpr int largest_cluster = 8;
-
     template <class Team>
     static const void* kernel() {
       return reinterpret_cast<const void*>(run_spans<Job, Team>);

@@ -4,6 +4,7 @@
 // the same order, so a row's bits do not depend on how many others there are.
 #pragma once
 
+#include <quixicore/sdk/cuda/cache_hints.cuh>
 #include <quixicore/sdk/detail/spans/teammates.cuh>
 #include <quixicore/sdk/detail/spans/whole_chunks.cuh>
 
@@ -134,6 +135,21 @@ struct GpuTeam : Access, Teammates {
     const HeldRow<GpuTeam, IsShort || IsCommon, Load> row{*this, length, load};
     if (row.fits()) row.fill(0);
     return row;
+  }
+
+  // With few rows, the wait for a load is what counts.
+  QC_DEVICE auto reader(Vector row, int length) const {
+    if constexpr (Held == 1) {
+      return
+          [chunk = load_optional(*this, row, smaller(first_, length - Access::width))](int) { return chunk; };
+    } else {
+      return [row](int column) { return Access::load(row, column); };
+    }
+  }
+
+  QC_DEVICE void prefetch(const View& matrix, int64_t row, int64_t rows, int length) const {
+    if (IsCommon && Held > 1 && row < rows && 64 * rank < length)
+      prefetch_line(matrix.row(row).data + 128 * rank);
   }
 
   template <class Body>

@@ -23,6 +23,8 @@
 //   row.map(change)        The row of change(column, chunk).
 //   row.sum(term)          Of term(chunk, i) over all values; row.largest(term) likewise.
 //   row.each(visit)        Calls visit(column, chunk). row.at(column) loads any chunk afresh.
+//   reader(vector, length) Gives the chunk at a column of a held row, and may load it early.
+//   prefetch(matrix, row, rows, length)  Asks for a row that will be read later, if there is such a row.
 //   for_each(count, body)  Shares out body(i). sum_of and any_of reduce over it.
 //   split(count, length, body)  Shares out body(smaller team, i), for parts of that length.
 //   copy(to, from, bytes)  Or clears, when `from` is null.
@@ -116,6 +118,9 @@ template <class Team, class Values>
 QC_HD auto as_floats(const Team& team, const Values& chunk) {
   return team.values([&](int i) { return chunk[i]; });
 }
+
+// A team that computes for long leaves the memory idle, unless it prefetches the row that lies this far on.
+inline int64_t rows_ahead(int64_t length) { return (int64_t{1} << 21) / larger<int64_t>(length, 1); }
 
 // For work on each value by itself, which cuts long rows into several spans.
 struct Pieces {

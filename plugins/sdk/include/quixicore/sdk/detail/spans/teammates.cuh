@@ -5,11 +5,13 @@
 
 namespace qc::sdk::detail {
 
+inline constexpr int largest_cluster = 8;
+
 struct Teammates {
   int size;  // a power of two, or whole warps
   int rank;
   int blocks = 1;
-  mutable int turn = 0;  // Reductions alternate between two buffers, so that each needs one barrier.
+  mutable int reductions = 0;  // They alternate between two buffers, so that each needs one barrier.
 
   [[nodiscard]] QC_DEVICE bool leads() const { return rank == 0; }
 
@@ -30,7 +32,7 @@ struct Teammates {
     value = across_lanes<32>(value, combine);
     if (size == 32) return value;
     __shared__ float4 of_warp[2][8];
-    turn ^= 1;
+    const int turn = reductions++ % 2;
     auto* const totals = reinterpret_cast<float*>(of_warp[turn]);
     const int warps = static_cast<int>(blockDim.x / 32);
     if (lane_index() == 0) totals[threadIdx.x / 32] = value;
@@ -44,6 +46,25 @@ struct Teammates {
     return blocks > 1 ? across_blocks(value, identity, combine) : value;
   }
 
+  // By every thread of a team of several blocks, before anything else.
+  QC_DEVICE static void join_cluster() {
+#if __CUDA_ARCH__ >= 900
+    if (threadIdx.x < 2) Barrier{shared_address(&inbox().arrivals[threadIdx.x])}.init(1);
+    sync_cluster();
+#endif
+  }
+
+ private:
+  struct Inbox {
+    float4 of_block[2][largest_cluster];
+    uint64_t arrivals[2];
+  };
+
+  QC_DEVICE static Inbox& inbox() {
+    __shared__ Inbox own;
+    return own;
+  }
+
   QC_DEVICE static void sync_cluster() {
 #if __CUDA_ARCH__ >= 900
     cluster_arrive();
@@ -51,7 +72,6 @@ struct Teammates {
 #endif
   }
 
- private:
   [[nodiscard]] QC_DEVICE uint32_t lanes() const {
     return size >= 32 ? ~0U : ((1U << size) - 1) << (lane_index() & -size);
   }
@@ -67,11 +87,14 @@ struct Teammates {
   template <class Combine>
   QC_DEVICE float across_blocks(float value, float identity, Combine combine) const {
 #if __CUDA_ARCH__ >= 900
-    __shared__ float4 of_block[2];
-    if (threadIdx.x == 0) of_block[turn].x = value;
-    sync_cluster();
-    const int block = lane_index() % 8;
-    value = block < blocks ? load_from_block(block, shared_address(&of_block[turn])).x : identity;
+    const int number = reductions - 1;
+    const Barrier arrived{shared_address(&inbox().arrivals[number % 2])};
+    const float4* const slots = inbox().of_block[number % 2];
+    if (threadIdx.x == 0) arrived.arrive_expecting(blocks * sizeof(float4));
+    if (threadIdx.x < blocks)
+      send_to_block(threadIdx.x, shared_address(slots + blockIdx.x % blocks), {value}, arrived);
+    arrived.wait(number / 2 % 2);
+    value = lane_index() % 8 < blocks ? slots[lane_index() % 8].x : identity;
 #endif
     return across_lanes<8>(value, combine);
   }
