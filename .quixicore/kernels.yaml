@@ -11,14 +11,17 @@ status_values:
 layout: plugins
 families:
   norms:
-    status: planned
-    paths: []
+    status: partial
+    paths:
+      - plugins/norms
   activations:
-    status: planned
-    paths: []
+    status: partial
+    paths:
+      - plugins/activations
   attention:
-    status: planned
-    paths: []
+    status: partial
+    paths:
+      - plugins/attention
   linear_attention:
     status: planned
     paths: []
@@ -117,8 +120,9 @@ families:
     status: planned
     paths: []
   serving:
-    status: planned
-    paths: []
+    status: partial
+    paths:
+      - plugins/serving
   optimizers:
     status: planned
     paths: []
@@ -147,6 +151,68 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Another name for act_quant.
+  attention:
+    family: attention
+    status: implemented
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: o = softmax(scale * q * transpose(k) + alibi * distance) * v over the visible keys. Queries align with the last keys. A query that sees none gets o = 0 and lse = -inf.
+  attention_with_lse:
+    family: attention
+    status: implemented
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Another name for attention.
+  window_attention:
+    family: attention
+    status: implemented
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Another name for attention.
+  gqa_swa:
+    family: attention
+    status: implemented
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Another name for attention.
+  attention_backward:
+    family: attention
+    status: implemented
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: The gradients of attention, from its o and lse. Sinks are part of lse, and are not given again.
+  gqa_backward:
+    family: attention
+    status: implemented
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Another name for attention_backward.
+  attention_tau_gate:
+    family: attention
+    status: partial
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Multiplies each head of Q by tanh(lin[t, 0, h]) + tau[positions[t], h], and of V by the same with lin[t, 1, h].
   dequantize:
     family: quantization
     status: implemented
@@ -156,6 +222,162 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+  embedding_backward:
+    family: serving
+    status: partial
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Row v of dtable is scale times the sum of dy over the tokens whose id is v, added in order.
+  embedding_lookup:
+    family: serving
+    status: partial
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros.
+  gelu:
+    family: activations
+    status: implemented
+    path: plugins/activations
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: y = gelu(x).
+  gelu_backward:
+    family: activations
+    status: implemented
+    path: plugins/activations
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: dx = dy * gelu'(x).
+  glu:
+    family: activations
+    status: implemented
+    path: plugins/activations
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: y = activation(a) * b. The two may be the halves of one tensor.
+  glu_backward:
+    family: activations
+    status: implemented
+    path: plugins/activations
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: The gradients of glu. They are 0 at reglu's corner, and for an operand at or past its limit.
+  glu_quant:
+    family: activations
+    status: implemented
+    path: plugins/activations
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: glu, and then symmetric act_quant of the unrounded result.
+  indexer_k_gather:
+    family: serving
+    status: partial
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Copies whole sequences from the lightning indexer's cache. A negative page reads as zeros.
+  indexer_k_quant_cache:
+    family: serving
+    status: partial
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Writes fp8 act_quant of k to the lightning indexer's cache, where a page holds all its codes and then all its f32 scales.
+  kv_cache_copy_blocks:
+    family: serving
+    status: implemented
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Copies pages of any format. Every read sees the contents from before the call. A pair with a negative page is skipped.
+  kv_cache_gather:
+    family: serving
+    status: implemented
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Decodes whole sequences from their pages. A negative page reads as zeros.
+  kv_cache_scatter:
+    family: serving
+    status: implemented
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Encodes keys and values, and writes them to their slots. A negative slot writes nothing.
+  layer_norm:
+    family: norms
+    status: implemented
+    path: plugins/norms
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: As rms_norm, with h centred first and a bias added last. Dropout applies to x before the residual is added.
+  layernorm:
+    family: norms
+    status: implemented
+    path: plugins/norms
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Another name for layer_norm.
+  layer_norm_backward:
+    family: norms
+    status: implemented
+    path: plugins/norms
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: The gradients of layer_norm. mean and rstd are found again unless they are given.
+  merge_attn_states:
+    family: attention
+    status: partial
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Joins the results of attention over two sets of keys. A side whose lse is infinite is empty. With out_scale, o is fp8(o / out_scale).
+  mla_decode:
+    family: serving
+    status: implemented
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Decoding over a cache of one latent row for each token. The key is the whole row and the value its first 512 elements. With indices, only those positions are visible.
+  mla_kv_insert:
+    family: serving
+    status: partial
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: "Writes rows of mla_decode's cache: the latent, through rms_norm if it has a weight, and then k_pe through interleaved rope."
   moe_grouped_qgemm:
     family: moe
     status: implemented
@@ -174,6 +396,42 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: qgemm_glu with each block of rows multiplied by its own expert. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+  norm_quant:
+    family: norms
+    status: implemented
+    path: plugins/norms
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: rms_norm or layer_norm, and then symmetric act_quant of the unrounded result.
+  residual_rms_norm_quant:
+    family: norms
+    status: implemented
+    path: plugins/norms
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Another name for norm_quant.
+  paged_attention_advanced:
+    family: serving
+    status: implemented
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Causal attention over a paged cache that holds the new tokens already. Each sequence has one query, unless cu_q is given. Pages that are negative, or 0 in page_mask, are hidden.
+  prefix_append_attention:
+    family: serving
+    status: implemented
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Another name for paged_attention_advanced.
   prepare:
     family: quantization
     status: implemented
@@ -237,6 +495,15 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: The top_k best scores of each row, best first, without storing the logits x * transpose(w) + bias. A score is logit / temperature, plus Gumbel noise if asked, which makes the best one a draw from the softmax. Ties go to the lower index, and a place with no finite score gets index -1. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+  qk_norm_rope:
+    family: norms
+    status: implemented
+    path: plugins/norms
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: rms_norm of each head and then rope, with no rounding between them.
   quantize:
     family: quantization
     status: implemented
@@ -246,6 +513,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Encodes a dense matrix as canonical bytes. NaN and infinity are faults. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+  quantized_attention:
+    family: serving
+    status: partial
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: attention whose keys and values are packed rows of a weight format.
   quantized_embedding:
     family: quantization
     status: implemented
@@ -255,6 +530,93 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+  rms_norm:
+    family: norms
+    status: implemented
+    path: plugins/norms
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: y = h / sqrt(mean(h^2) + eps) * (weight + weight_offset), where h = x + residual is rounded to the dtype and is also residual_out.
+  rms_norm_backward:
+    family: norms
+    status: implemented
+    path: plugins/norms
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: The gradients of rms_norm. rstd, which is 1 / sqrt(mean(x^2) + eps), is found again unless it is given.
+  rope:
+    family: attention
+    status: implemented
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Turns R values of each head in pairs, by the angles of its position, and copies the rest.
+  rotary_positioned:
+    family: attention
+    status: implemented
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Another name for rope.
+  rope_kv_insert:
+    family: serving
+    status: implemented
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: rope on k, or qk_norm_rope when it has a norm weight, and then kv_cache_scatter. q is turned in place likewise, whatever its slot.
+  softmax:
+    family: activations
+    status: implemented
+    path: plugins/activations
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Over the last axis. A row that is all -inf gives zeros.
+  softmax_backward:
+    family: activations
+    status: implemented
+    path: plugins/activations
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: dx = y * (dy - sum(y * dy)).
+  swiglu_oai:
+    family: activations
+    status: partial
+    path: plugins/activations
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: "glu in that mode: y = a' * sigmoid(alpha * a') * (1 + b'), with a' = min(a, limit) and b' = clamp(b, -limit, limit)."
+  turboquant:
+    family: quantization
+    status: partial
+    path: plugins/quantization
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Encodes keys and values into their slots of a cache, one side rotated and one uniform. A negative slot writes nothing.
+  turboquant_decode:
+    family: quantization
+    status: partial
+    path: plugins/quantization
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Reads the listed slots of that cache back. A negative slot reads as zeros.
   unprepare:
     family: quantization
     status: implemented
@@ -264,4 +626,12 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Recovers R rows of canonical bytes from prepared weights. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+  vertical_slash_index:
+    family: attention
+    status: partial
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: "MInference's index: for each block of queries, the blocks of keys that cover its slashes and the vertical keys that lie outside them. Entries past a count are 0."
 notes: Only the entries under operations are claims. A family with any kernel is listed as partial.

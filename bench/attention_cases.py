@@ -197,7 +197,7 @@ def cases() -> Iterator[Case]:
     yield Case(kernel, {"B": 64, "L": 1024}, partial(paged, (1024,) * 64, "auto"))
     yield Case(kernel, {"B": 64, "L": max(UNEVEN)}, partial(paged, UNEVEN, "auto"), "others=512")
     yield Case(kernel, {"B": 4, "L": 4096}, partial(paged, (4096,) * 4, "auto", 4096), "prefill=true")
-    for heads, name, variant in product((16, 128), ("auto", "fp8"), ("tile_sm80", "tile_sm90")):
+    for heads, name, variant in (*product((16, 128), ("auto", "fp8"), ("auto",)), (16, "auto", "tile_sm80")):
         yield Case(
             "mla_decode",
             {"B": 64, "L": 4096, "H": heads},

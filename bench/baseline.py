@@ -11,7 +11,7 @@ Record = dict[str, Any]
 
 # Tighter than the contract's default of 0.5, which a GPU timed from a graph never comes near.
 NOISIEST_CV = 0.10
-DEFAULT_SETTINGS = {"variant=auto", "batch_invariant=false", "batch_invariant=0"}
+DEFAULT_SETTINGS = {"variant=auto", "batch_invariant=false", "batch_invariant=0", "kv_format=auto"}
 
 
 def fingerprint(run: Record) -> str:

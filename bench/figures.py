@@ -11,6 +11,7 @@ from baseline import Record, read_run, settings_of
 BENCH = Path(__file__).resolve().parent
 FOUR_SHAPES = {(4096, 4096), (28672, 4096), (4096, 14336), (16384, 16384)}
 TOKENS = (1, 16, 32, 64, 128, 512, 2048)
+RATES = (("gbps", 1, "GB/s"), ("gflops", 1e3, "TFLOP/s"))
 PEER_NAMES = {
     "gemlite": "GemLite int4",
     "humming": "Humming int4",

@@ -39,7 +39,9 @@ def paged_decode(q: torch.Tensor, caches: list[tuple[torch.Tensor, ...]], table:
                 scratch().cuda(), use_tensor_cores=True, backend="fa2"
             )
             sizes = (q.shape[1], kv_heads, length, page)
-            wrapper.plan(*page_lists(table), last_rows, *sizes, q_data_type=q.dtype, kv_data_type=caches[0][0].dtype)
+            wrapper.plan(
+                *page_lists(table), last_rows, *sizes, q_data_type=q.dtype, kv_data_type=caches[0][0].dtype
+            )
         return lambda index: wrapper.run(q, caches[index % len(caches)])
 
     return on_first_launch(set_up)
@@ -51,7 +53,9 @@ def mla_decode(q: torch.Tensor, caches: list[torch.Tensor], table: Table, scale:
         with torch.device("cpu"):
             wrapper = flashinfer.mla.BatchMLAPagedAttentionWrapper(scratch().cuda())
             sizes = (q.shape[1], 512, 64, caches[0].shape[1])
-            wrapper.plan(queries, *page_lists(table), table["seq_lens"], *sizes, False, scale, q.dtype, q.dtype)
+            wrapper.plan(
+                queries, *page_lists(table), table["seq_lens"], *sizes, False, scale, q.dtype, q.dtype
+            )
         return lambda index: wrapper.run(*q.split(512, -1), *caches[index % len(caches)].split(512, -1))
 
     return on_first_launch(set_up)

@@ -57,12 +57,20 @@ def rms_gradient(t: Tensors) -> torch.Tensor:
     return rstd * (g - unit * (g * unit).mean(-1, keepdim=True))
 
 
+def layer_gradient(t: Tensors) -> torch.Tensor:
+    shape, aten = t["x"].shape[-1:], torch.ops.aten
+    _, mean, rstd = aten.native_layer_norm(t["x"], shape, t["weight"], None, 1e-5)
+    wanted = (True, True, False)
+    return aten.native_layer_norm_backward(t["dy"], t["x"], shape, mean, rstd, t["weight"], None, wanted)[0]
+
+
 def swiglu(t: Tensors) -> torch.Tensor:
     return F.silu(t["a"]) * t["b"]
 
 
 def dequantized(t: Tensors) -> torch.Tensor:
-    return t["codes"].float() * t["scale"][:, None]
+    scales = t["scale"].view(len(t["scale"]), -1, 1)
+    return (t["codes"].float().view(*scales.shape[:2], -1) * scales).flatten(1)
 
 
 def rope_arguments(tokens: int, length: int) -> Tensors:
@@ -74,6 +82,26 @@ def rope(t: Tensors) -> torch.Tensor:
     cos, sin = t["cos_sin"][t["positions"], None].to(t["x"].dtype).chunk(2, -1)
     a, b = t["x"].chunk(2, -1)
     return torch.cat((a * cos - b * sin, b * cos + a * sin), -1)
+
+
+def normalised_rope(t: Tensors) -> torch.Tensor:
+    return rope(t | {"x": F.rms_norm(t["x"], (HEAD,), t["weight"], 1e-6)})
+
+
+def insert_arguments(tokens: int, length: int) -> Tensors:
+    turned = rope_arguments(tokens, 4 * length)
+    return scatter_arguments(tokens, length) | {
+        "q": turned["x"],
+        "positions": turned["positions"],
+        "cos_sin": turned["cos_sin"],
+    }
+
+
+def insert(t: Tensors) -> torch.Tensor:
+    k = rope(t | {"x": t["k"]})
+    rope(t | {"x": t["q"]})
+    scatter(t | {"k": k})
+    return k
 
 
 def cache_tensors(tokens: int, length: int) -> Tensors:
@@ -173,7 +201,64 @@ RECIPES = [
         tolerance=FP8_TOLERANCE,
         tokens=(4096, 1),
     ),
+    Recipe(
+        "norm_quant",
+        4096,
+        lambda tokens, length: matrices(
+            "x", "weight", "codes", granularity="group", scale=torch.empty(tokens, length // 128)
+        )(tokens, length),
+        rms_norm,
+        dequantized,
+        "granularity=group",
+        FP8_TOLERANCE,
+    ),
+    Recipe(
+        "layer_norm_backward",
+        4096,
+        matrices("x", "weight", "dy", "dx", "dweight"),
+        layer_gradient,
+        named("dx"),
+        tokens=(16384,),
+    ),
+    Recipe(
+        "softmax_backward",
+        4096,
+        matrices("y", "dy", "dx"),
+        lambda t: t["y"] * (t["dy"] - (t["y"] * t["dy"]).sum(-1, keepdim=True)),
+        named("dx"),
+        tokens=(16384,),
+    ),
+    Recipe(
+        "gelu_backward",
+        14336,
+        matrices("x", "dy", "dx"),
+        lambda t: torch.ops.aten.gelu_backward(t["dy"], t["x"], approximate="tanh"),
+        named("dx"),
+        tokens=(4096,),
+    ),
+    Recipe(
+        "glu_backward",
+        14336,
+        matrices("a", "b", "dy", "da", "db"),
+        lambda t: (t["dy"] * F.silu(t["a"]), torch.ops.aten.silu_backward(t["dy"] * t["b"], t["a"]))[1],
+        named("da"),
+        tokens=(4096,),
+    ),
     Recipe("rope", 4096, rope_arguments, rope, named("y")),
+    Recipe(
+        "qk_norm_rope",
+        4096,
+        lambda tokens, length: rope_arguments(tokens, length) | {"weight": normal(HEAD)},
+        normalised_rope,
+        named("y"),
+    ),
+    Recipe(
+        "rope_kv_insert",
+        1024,
+        insert_arguments,
+        insert,
+        lambda t: t["k_cache"].flatten(0, 1)[t["slot_mapping"]],
+    ),
     Recipe(
         "kv_cache_scatter",
         1024,
@@ -196,12 +281,13 @@ RECIPES = [
 
 def make(recipe: Recipe, tokens: int) -> Work:
     first = recipe.arguments(tokens, recipe.length)
-    size = sum(tensor.nbytes for tensor in first.values())
+    size = sum(each.nbytes for each in first.values() if isinstance(each, torch.Tensor))
+    size += first["q"].nbytes if "q" in first else 0  # It is turned in place.
     copies = [first, *(recipe.arguments(tokens, recipe.length) for _ in range(cold_copies(size) - 1))]
 
     def results() -> tuple[torch.Tensor, torch.Tensor]:
         wide = {
-            name: tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+            name: tensor.float() if getattr(tensor, "dtype", None) == torch.bfloat16 else tensor
             for name, tensor in first.items()
         }
         return recipe.result(first), recipe.in_torch(wide)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from baseline import Record, settings_of
-from figures import FOUR_SHAPES, TOKENS, Baseline, Series, earlier_peers, mean_us
+from figures import FOUR_SHAPES, RATES, TOKENS, Baseline, Series, earlier_peers, mean_us
 
 # Our format with the peers' bits: 4, and a scale for every 128.
 LIKE_THE_PEERS = "kU4B8"
@@ -78,10 +78,28 @@ def peers_table(data: Baseline) -> Table:
     ]
 
 
+def is_of_transformer(row: Record) -> bool:
+    """Whether transformer.py timed it."""
+    return "L" in row["shape"] or ("T" in row["shape"] and "torch" in row.get("baselines", {}))
+
+
+def transformer_table(data: Baseline, axis: str) -> Table:
+    table = [["Operation", "Sizes", "µs", "Rate", "Reference/ours"]]
+    for row in data.rows:
+        if is_of_transformer(row) and axis in row["shape"]:
+            ours = row["target_ms"]
+            rates = [f"{row[key] / per:.0f} {unit}" for key, per, unit in RATES if key in row]
+            ratios = [f"{name} {ratio_cell(each['ms'], ours)}" for name, each in row["baselines"].items()]
+            sizes = " ".join(f"{name}={size}" for name, size in row["shape"].items())
+            name = f"`{row['kernel']}` {settings_of(row)}".strip()
+            table.append([name, sizes, time_cell(1e3 * ours), ", ".join(rates), ", ".join(ratios)])
+    return table
+
+
 def other_table(data: Baseline) -> Table:
     groups: dict[tuple[str, str, str, int], list[Record]] = defaultdict(list)
     for row in data.rows:
-        if row["kernel"] not in ("qgemm", "dequantize"):
+        if row["kernel"] not in ("qgemm", "dequantize") and not is_of_transformer(row):
             name = f"`{row['kernel']}` {settings_of(row)}".strip()
             groups[name, row.get("format") or "-", row["dtype"], row["shape"].get("M", -1)].append(row)
     table = [["Operation", "Format", "dtype", "M", "Shapes", "µs", "Reference/ours"]]
@@ -101,6 +119,8 @@ TABLES: dict[str, Callable[[Baseline], Table]] = {
     "forced": forced_table,
     "peers": peers_table,
     "other": other_table,
+    "attention": lambda data: transformer_table(data, "L"),
+    "memory": lambda data: transformer_table(data, "T"),
 }
 
 

@@ -13,6 +13,7 @@ import memory_cases
 import torch
 from baseline import Record
 from binding import Refused
+from figures import RATES
 from graph_timing import describe_run, time_launches
 from transformer_case import Case, Work
 
@@ -58,11 +59,7 @@ def summary(row: Record) -> str:
     title = f"{row['kernel']} {row['variant']} " + " ".join(f"{name}={n}" for name, n in row["shape"].items())
     if row["status"] != "ok":
         return f"{title}: FAILED: {row['notes']}"
-    rates = [
-        f"{row[key] / per:.0f} {unit}"
-        for key, per, unit in (("gbps", 1, "GB/s"), ("gflops", 1e3, "TFLOP/s"))
-        if key in row
-    ]
+    rates = [f"{row[key] / per:.0f} {unit}" for key, per, unit in RATES if key in row]
     speedups = [f"{each['speedup']:.2f}x {name}" for name, each in row["baselines"].items()]
     return f"{title}: " + ", ".join([f"{1e3 * row['target_ms']:.1f} us", *rates, *speedups])
 

@@ -11,12 +11,15 @@ namespace {
 constexpr const char* kFormatGroups[] = {
     "gguf", "mx", "fp8", "fp4", "bitnet", "integer", "checkpoint_schemes", "turboquant"};
 
-// What quixi-bench times. The contract calls nothing "implemented" without a benchmark.
+// What bench/ times. The contract calls nothing "implemented" without a benchmark.
 bool is_benchmarked(const std::string& operation) {
-  return contains(
-      {"qgemm", "qgemm_glu", "qgemm_multi", "qgemm_select", "moe_grouped_qgemm", "moe_grouped_qswiglu",
-       "qgemm_int", "act_quant", "dequantize", "quantize", "quantized_embedding", "prepare", "unprepare"},
-      operation);
+  constexpr std::string_view names =
+      " qgemm qgemm_glu qgemm_multi qgemm_select moe_grouped_qgemm moe_grouped_qswiglu qgemm_int act_quant"
+      " dequantize quantize quantized_embedding prepare unprepare attention attention_backward rope"
+      " paged_attention_advanced mla_decode kv_cache_scatter kv_cache_gather kv_cache_copy_blocks"
+      " rope_kv_insert rms_norm layer_norm norm_quant qk_norm_rope rms_norm_backward layer_norm_backward"
+      " softmax softmax_backward gelu gelu_backward glu glu_backward glu_quant ";
+  return names.find(' ' + operation + ' ') != std::string_view::npos;
 }
 
 Json cuda_kernels(const Json& subject) {

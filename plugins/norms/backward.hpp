@@ -33,6 +33,7 @@ template <Norm Kind>
 struct InputGradient : ParameterSums<Kind> {
   using ParameterSums<Kind>::length;
   static constexpr bool needs_many_registers = true;
+  static constexpr bool fills_the_gpu_once = true;
 
   qc_dtype dtype;
   View x, weight, dy, dx, mean, rstd;

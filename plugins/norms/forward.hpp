@@ -34,7 +34,6 @@ struct NormInput {
   View x, residual, residual_out, weight, bias;
   float eps, weight_offset;
   Dropout dropout;
-  int64_t ahead = rows_ahead(length);
 
   explicit NormInput(Arguments& in)
       : dtype(in.dtype("dtype")),
@@ -55,7 +54,6 @@ struct NormInput {
     const auto terms = team.hold(length, [this, &team, token](int column) {
       return both(team.load(x.row(token), column), load_optional(team, residual.row(token), column));
     });
-    team.prefetch(x, token + ahead, tokens, length);
     return terms.map([this, &team, token](int column, const auto& term) {
       if (Drops && dropout.probability > 0) {
         return team.rounded(dtype, team.values([&](int i) {
@@ -80,9 +78,8 @@ struct NormInput {
   // A function from the moments, a column and its sums to the results.
   template <bool MayHaveBias, class Team>
   QC_HD auto finisher(const Team& team) const {
-    return [this, &team, weights_at = team.reader(weight.row(), length),
-            biases_at = team.reader(bias.row(), length)](const Moments& moments, int column,
-                                                         const typename Team::Chunk& sum) {
+    return [this, &team, weights_at = team.reader(weight, length), biases_at = team.reader(bias, length)](
+               const Moments& moments, int column, const typename Team::Chunk& sum) {
       const auto weights = weights_at(column);
       const auto scaled =
           team.values([&](int i) { return moments.normalised(sum[i]) * (weights[i] + weight_offset); });
@@ -122,6 +119,7 @@ struct Normalise : NormInput {
 struct NormaliseAndQuantize : NormInput {
   Norm norm;
   QuantizedOutput output;
+  int64_t ahead = rows_ahead(length);
 
   explicit NormaliseAndQuantize(Arguments& in)
       : NormInput(in), norm(in.word("norm") == "layer" ? Norm::layer : Norm::rms), output(in) {
@@ -135,6 +133,7 @@ struct NormaliseAndQuantize : NormInput {
   QC_HD void run(const Team& team, int64_t token) const {
     const auto result = finisher<!Team::is_common>(team);
     const auto sums = hold_sum<false>(team, token);
+    team.prefetch(x, token + ahead, tokens, length);
     const Moments moments = moments_of(sums, Team::is_common ? Norm::rms : norm);
     const auto store_sum = [&](int column, const auto& sum) {
       team.store(residual_out.row(token), column, sum);

@@ -3,76 +3,13 @@
 
 #include <optional>
 
+#include "decoding.cuh"
 #include "latent_decode_sm80.cuh"
 #include "latent_decode_sm90.cuh"
-#include "merge_parts.cuh"
 #include "paged_decode.cuh"
 
 namespace qc::serving {
 namespace {
-
-int knob(const char* name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
-
-class Decoding {
- public:
-  Decoding() = default;
-
-  template <class Shape, class Function>
-  Decoding(const Planning& planning, const AttentionProblem& planned, Shape /*shape*/, Function kernel)
-      : decode_(planning, reinterpret_cast<const void*>(kernel), true),
-        merge_(planning, reinterpret_cast<const void*>(planned.dtype == QC_F16 ? merge_parts<F16>
-                                                                               : merge_parts<BF16>)) {
-    constexpr int reserved_bytes = 1024;
-    const qc_gpu_info& gpu = *planning.raw().gpu;
-    const int resident_blocks =
-        gpu.multiprocessors *
-        clamped(gpu.shared_bytes_per_multiprocessor / (Shape::shared_bytes + reserved_bytes), 1,
-                knob("KNOB_BLOCKS", +Shape::blocks_per_multiprocessor));
-    fixed_.units_per_kv_head = larger(ceil_div(planned.group, +Shape::unit_rows), 1);
-    fixed_.units = planned.kv_heads * fixed_.units_per_kv_head;
-    fixed_.teams = larger(resident_blocks * Shape::workers_per_block / fixed_.units, 1);
-    merging_warps_ = gpu.multiprocessors * knob("KNOB_MERGE", 16);
-    if (getenv("KNOB_TRACE")) fixed_.trace = (unsigned long long*)atoll(getenv("KNOB_TRACE"));
-    fixed_.unit_rows = Shape::unit_rows;
-    fixed_.least_tiles = knob("KNOB_LEAST", Shape::least_tiles);
-    fixed_.query_heads = planned.kv_heads * planned.group;
-    fixed_.part_width = Shape::value_width;
-    const int blocks = ceil_div(fixed_.teams * fixed_.units, +Shape::workers_per_block);
-    grid_ = {dim3(blocks), 32 * Shape::warps, Shape::shared_bytes, 1, true};
-  }
-
-  [[nodiscard]] int compiled_arch() const { return decode_.compiled_arch(); }
-
-  DecodeSchedule schedule(Arguments& in, const AttentionProblem& problem) const {
-    DecodeSchedule plan = fixed_;
-    const int64_t rows = plan.part_row(plan.teams, problem.queries.count, 0);
-    plan.sharers = in.workspace<Sharers>(problem.queries.count);
-    plan.part_masses = in.workspace<RowMass>(rows);
-    plan.part_sums = in.workspace<float>(rows * plan.part_width);
-    return plan;
-  }
-
-  void launch(const Call& call, Arguments& in, const AttentionProblem& problem) const {
-    const DecodeSchedule plan = schedule(in, problem);
-    MergeWork work{ceil_div(problem.v.length, merged_columns), 0, 1};
-    work.all_pieces =
-        Arguments::checked_extent("B * Hq", int64_t{problem.queries.count} * plan.query_heads * work.pieces);
-    // The lengths are not known here, so as many warps share a head as the GPU would otherwise leave idle.
-    while (work.sharing_warps < most_merging_warps &&
-           int64_t{work.all_pieces} * work.sharing_warps < merging_warps_)
-      work.sharing_warps *= 2;
-    const int warps = larger(work.sharing_warps, 4);
-    decode_.launch(call, grid_, problem, plan);
-    merge_.launch(call, {dim3(ceil_div(work.all_pieces, warps / work.sharing_warps)), 32 * warps, 0, 1, true},
-                  problem, plan, work);
-  }
-
- private:
-  GpuFunction decode_, merge_;
-  DecodeSchedule fixed_{};
-  Grid grid_{};
-  int merging_warps_ = 0;
-};
 
 template <int Width, KvFormat Format, int Halves>
 Decoding paged_decoding_by(const Planning& planning, const AttentionProblem& planned) {

@@ -16,7 +16,7 @@ struct CacheTile {
     return Format == KvFormat::plain ? 2 * length : length;
   }
 
-  static constexpr int pieces = row_bytes(Width) / 16 + (is_packed ? 2 : 0);
+  static constexpr int pieces = ceil_div(row_bytes(Width) + (is_packed ? 14 : 0), 16);
   static constexpr int stride = 16 * (pieces | 1);  // against bank conflicts
   static constexpr int bytes = 32 * stride;
 
@@ -36,26 +36,12 @@ struct CacheTile {
     __syncwarp();
   }
 
-  // `own` is the lane's row, or null for zeros. Eight lanes share a row's whole pieces.
+  // `own` is the lane's row, or null for zeros.
   QC_DEVICE void start_copying(const char* own, int length) {
-    const int whole = row_bytes(length) / 16;
-    const uint32_t present = __ballot_sync(~0U, own != nullptr) >> lane_index() / 8;
-    skipped = is_packed ? static_cast<int>(reinterpret_cast<uintptr_t>(own) % 16) : 0;
-    const uint32_t to = shared_address(data) + lane_index() / 8 * stride + lane_index() % 8 * 16;
-    QC_UNROLL
-    for (int row = 0; row < 32; row += 4) {
-      const char* from = pointer_of_lane(own - skipped, row + lane_index() / 8) + lane_index() % 8 * 16;
-      QC_UNROLL
-      for (int piece = 0; piece < row_bytes(Width) / 16; piece += 8) {
-        if (piece + lane_index() % 8 < whole)
-          stream_async(to + row * stride + 16 * piece, from + 16 * piece, (present >> row & 1) != 0 ? 16 : 0);
-      }
-    }
-    QC_UNROLL
-    for (int i = 0; i < (is_packed ? 2 : 0); ++i) {
-      const int offset = 16 * (whole + i);
-      stream_async(shared_address(data) + lane_index() * stride + offset, own - skipped + offset,
-                   own != nullptr ? clamped(skipped + row_bytes(length) - offset, 0, 16) : 0);
+    if constexpr (is_packed) {
+      copy_packed(own, length);
+    } else {
+      copy_aligned(own, length);
     }
   }
 
@@ -63,12 +49,44 @@ struct CacheTile {
     QC_ROLLED
     for (int i = 0; i < row_bytes(Width); ++i)
       data[lane_index() * stride + i] = own != nullptr && i < row_bytes(length) ? own[i] : 0;
-    skipped = 0;
   }
 
   // By every lane.
   [[nodiscard]] QC_DEVICE const uint8_t* row(int number) const {
     return data + number * stride + (is_packed ? __shfl_sync(~0U, skipped, number) : 0);
+  }
+
+ private:
+  // Neighbouring lanes take a row's pieces, so that no sector is asked for twice.
+  QC_DEVICE void copy_packed(const char* own, int length) {
+    constexpr int rows_at_once = 32 / pieces;
+    const int first_row = lane_index() / pieces;
+    const int offset = lane_index() % pieces * 16;
+    skipped = static_cast<int>(reinterpret_cast<uintptr_t>(own) % 16);
+    const int end = own != nullptr ? skipped + row_bytes(length) : 0;
+    const uint32_t to = shared_address(data) + first_row * stride + offset;
+    QC_UNROLL
+    for (int row = 0; row < 32; row += rows_at_once) {
+      const char* from = pointer_of_lane(own - skipped, row + first_row) + offset;
+      const int left = __shfl_sync(~0U, end, row + first_row) - offset;
+      if (first_row < smaller(rows_at_once, 32 - row))
+        stream_async(to + row * stride, from, clamped(left, 0, 16));
+    }
+  }
+
+  QC_DEVICE void copy_aligned(const char* own, int length) const {
+    const uint32_t present = __ballot_sync(~0U, own != nullptr) >> lane_index() / 8;
+    const int offset = lane_index() % 8 * 16;
+    const uint32_t to = shared_address(data) + lane_index() / 8 * stride + offset;
+    QC_UNROLL
+    for (int row = 0; row < 32; row += 4) {
+      const char* from = pointer_of_lane(own, row + lane_index() / 8) + offset;
+      QC_UNROLL
+      for (int at = 0; at < row_bytes(Width); at += 128) {
+        if (at + offset < row_bytes(length))
+          stream_async(to + row * stride + at, from + at, (present >> row & 1) != 0 ? 16 : 0);
+      }
+    }
   }
 };
 

@@ -17,57 +17,95 @@ QC_DEVICE uint32_t mask_xor(uint32_t a, uint32_t mask, uint32_t flipped) {
 
 // 32 values of a row.
 template <KvFormat Format>
-class CodedBlock {
- public:
+struct CodedBlock {
   static constexpr bool has_scale = Format >= KvFormat::q8_0;
-  static constexpr int bytes = (has_scale ? 2 : 0) + (Format == KvFormat::q4_0 ? 16 : 32);
+  static constexpr bool has_nibbles = Format == KvFormat::q4_0;
+  static constexpr bool has_floats = Format == KvFormat::fp8 || Format == KvFormat::fp8_e4m3;
+  static constexpr int bytes = (has_scale ? 2 : 0) + (has_nibbles ? 16 : 32);
 
-  QC_DEVICE CodedBlock(const uint8_t* row, int block) : codes_(row + block * bytes + (has_scale ? 2 : 0)) {
-    if (has_scale) step_ = f16_to_float(*reinterpret_cast<const uint16_t*>(row + block * bytes));
+  const uint8_t* data;
+
+  QC_DEVICE CodedBlock(const uint8_t* row, int block) : data(row + block * bytes) {}
+
+  [[nodiscard]] QC_DEVICE uint16_t scale() const { return *reinterpret_cast<const uint16_t*>(data); }
+
+  // The bytes that hold the codes `column` and `column` + 1 of the first or the second 16.
+  [[nodiscard]] QC_DEVICE uint32_t two_bytes(int step, int column) const {
+    return *reinterpret_cast<const uint16_t*>(data + (has_scale ? 2 : 0) + (has_nibbles ? 0 : 16 * step) +
+                                              column);
   }
 
-  // Values `column` and `column` + 1 of the first or the second 16.
-  [[nodiscard]] QC_DEVICE float2 pair(int half, int column) const {
-    constexpr bool nibbles = Format == KvFormat::q4_0;
-    const uint32_t codes = *reinterpret_cast<const uint16_t*>(codes_ + (nibbles ? 0 : 16 * half) + column);
-    if constexpr (Format == KvFormat::fp8 || Format == KvFormat::fp8_e4m3) {
-      const uint32_t halves = e4m3_pair_to_f16(codes, 0);
-      return {half_of<F16>(halves, 0) * step_, half_of<F16>(halves, 1) * step_};
-    } else {
-      // A code in the second byte of this float adds itself to 2^15. Both products below are exact.
-      const auto value = [&](uint32_t word) {
-        const uint32_t placed =
-            nibbles ? mask_or(word >> 4 * half, 0x0F00, 0x47000000) : mask_xor(word, 0xFF00, 0x47008000);
-        return fmaf(float_from_bits(placed), step_, -(0x1p15F + (nibbles ? 8 : 128)) * step_);
-      };
-      return {value(codes * 256), value(codes)};
-    }
+  // Those two codes as a pair of T, without the scale. That is exact.
+  template <class T>
+  QC_DEVICE static uint32_t side_by_side(uint32_t bytes, int step) {
+    return has_floats ? floats<T>(bytes, 0) : integers<T>(__byte_perm(bytes, 0, 0x4140), step);
+  }
+
+  // The first or the second code of two rows.
+  template <class T>
+  QC_DEVICE static uint32_t across(uint32_t low, uint32_t high, int step, int which) {
+    if (has_floats) return floats<T>(__byte_perm(low, high, 0x5140), which);
+    return integers<T>(__byte_perm(low, high, 0x5410) >> 8 * which, step);
   }
 
  private:
-  const uint8_t* codes_;
-  float step_ = 1;
+  template <class T>
+  QC_DEVICE static uint32_t floats(uint32_t codes, int half) {
+    const uint32_t pair = e4m3_pair_to_f16(codes, half);
+    return T::dtype == QC_F16 ? pair : T::pack(half_of<F16>(pair, 0), half_of<F16>(pair, 1));
+  }
+
+  // From the low byte of each half.
+  template <class T>
+  QC_DEVICE static uint32_t integers(uint32_t codes, int step) {
+    constexpr uint32_t ones = 0x10001;
+    constexpr uint32_t anchor = pair_power_of_two<T>(T::mantissa_bits);  // Its last bit is worth 1.
+    if (has_nibbles) return T::sub(mask_or(codes >> 4 * step, 15 * ones, anchor), anchor + 8 * ones);
+    if (T::dtype == QC_F16)
+      return T::sub(mask_xor(codes, 255 * ones, anchor + 128 * ones), anchor + 128 * ones);
+    // The sign bit doubles what is taken away, from 128 to 256.
+    return T::sub(mask_or(codes, 127 * ones, anchor), mask_or(codes, 128 * ones, anchor));
+  }
 };
 
-// scores += q * transpose(keys), for 8 * Halves rows of q. row_of(key) is where a key starts; every lane
-// calls it.
+// The rows whose scores a lane holds. row_of(number) is where a row starts; every lane calls it.
+struct ScoredRows {
+  const uint8_t* of[4];
+
+  template <class RowOf>
+  QC_DEVICE explicit ScoredRows(RowOf row_of)
+      : of{row_of(sum_column(0)), row_of(sum_column(1)), row_of(sum_column(4)), row_of(sum_column(5))} {}
+
+  // For element e of the scores.
+  template <KvFormat Format>
+  [[nodiscard]] QC_DEVICE float scale(int block, int e) const {
+    return f16_to_float(CodedBlock<Format>(of[e / 4 * 2 + e % 2], block).scale());
+  }
+};
+
+// scores += q * transpose(keys), for 8 * Halves rows of q.
 template <class T, KvFormat Format, int Halves, int Width, class RowOf>
 QC_DEVICE void add_coded_scores(float (&scores)[8], SharedTile<Width> q, RowOf row_of) {
+  using Block = CodedBlock<Format>;
   const uint32_t own_q = q.from(lane_index() % (8 * Halves), lane_index() / 16 * 8).address();
   const uint8_t* const rows[] = {row_of(sum_row(0)), row_of(sum_row(1))};
+  const ScoredRows scored(row_of);
   QC_UNROLL
   for (int block = 0; block < Width / kv_block_length; ++block) {
-    const CodedBlock<Format> keys[] = {{rows[0], block}, {rows[1], block}};
+    float unscaled[8] = {};
     QC_UNROLL
-    for (int half = 0; half < 2; ++half) {
+    for (int step = 0; step < 2; ++step) {
       uint32_t left[4], right[4];
-      load_matrices(left, own_q + 32 * (2 * block + half));
+      load_matrices(left, own_q + 32 * (2 * block + step));
       QC_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        const float2 pair = keys[i / 2].pair(half, sum_column(i % 2 * 4));
-        right[i] = T::pack(pair.x, pair.y);
-      }
-      add_product<T>(scores, 0, left, right);
+      for (int i = 0; i < 4; ++i)
+        right[i] = Block::template side_by_side<T>(
+            Block(rows[i / 2], block).two_bytes(step, sum_column(i % 2 * 4)), step);
+      add_product<T>(Block::has_scale ? unscaled : scores, 0, left, right);
+    }
+    QC_UNROLL
+    for (int e = 0; e < (Block::has_scale ? 8 : 0); ++e) {
+      if (sum_half(e) < Halves) scores[e] = fmaf(unscaled[e], scored.scale<Format>(block, e), scores[e]);
     }
   }
 }
@@ -99,24 +137,33 @@ struct SumsOfEight {
   }
 };
 
-// sums += weights * values.
+// sums += weights * values. In bf16 a block's scale goes into the weights, since it does not fit that type;
+// in f16 it goes into the values, since the weights would underflow.
 template <class T, KvFormat Format, int Halves, int Width, class RowOf>
 QC_DEVICE void add_coded_values(SumsOfEight<Width> (&sums)[Halves], const float (&weights)[8], RowOf row_of) {
-  uint32_t right[4];
-  sums_as_operand<T>(weights, 0, right);
-  const uint8_t* const rows[] = {row_of(sum_column(0)), row_of(sum_column(1)), row_of(sum_column(4)),
-                                 row_of(sum_column(5))};
+  using Block = CodedBlock<Format>;
+  constexpr bool scales_weights = Block::has_scale && T::dtype == QC_BF16;
+  constexpr bool scales_values = Block::has_scale && T::dtype == QC_F16;
+  const ScoredRows rows(row_of);
   QC_UNROLL
   for (int block = 0; block < Width / kv_block_length; ++block) {
-    const CodedBlock<Format> values[] = {
-        {rows[0], block}, {rows[1], block}, {rows[2], block}, {rows[3], block}};
+    float scaled[8];
+    QC_UNROLL
+    for (int e = 0; e < 8; ++e)
+      scaled[e] = scales_weights ? weights[e] * rows.scale<Format>(block, e) : weights[e];
+    uint32_t right[4];
+    sums_as_operand<T>(scaled, 0, right);
     QC_UNROLL
     for (int step = 0; step < 2; ++step) {
-      float2 pairs[4];
+      uint32_t left[4];
       QC_UNROLL
-      for (int i = 0; i < 4; ++i) pairs[i] = values[i].pair(step, lane_index() / 4 * 2);
-      const uint32_t left[] = {T::pack(pairs[0].x, pairs[1].x), T::pack(pairs[0].y, pairs[1].y),
-                               T::pack(pairs[2].x, pairs[3].x), T::pack(pairs[2].y, pairs[3].y)};
+      for (int i = 0; i < 4; ++i) {
+        const Block low(rows.of[i / 2 * 2], block), high(rows.of[i / 2 * 2 + 1], block);
+        const int column = lane_index() / 4 * 2;
+        left[i] =
+            Block::template across<T>(low.two_bytes(step, column), high.two_bytes(step, column), step, i % 2);
+        if (scales_values) left[i] = T::mul(left[i], __byte_perm(low.scale(), high.scale(), 0x5410));
+      }
       QC_UNROLL
       for (int half = 0; half < Halves; ++half)
         T::mma(sums[half].of[2 * block + step], left, right[half], right[2 + half]);

@@ -12,9 +12,10 @@
 
 namespace qc::serving {
 
-struct Sharers {
+// The teams that have parts of a sequence.
+struct alignas(8) Sharers {
   int32_t first;
-  int32_t count;
+  int32_t last;
 };
 
 struct DecodeSchedule {
@@ -25,23 +26,18 @@ struct DecodeSchedule {
   int32_t least_tiles;  // Shorter runs would spend more on their partial results than they save.
   int32_t query_heads;
   int32_t part_width;
-  Sharers* sharers;  // of each sequence
+  int32_t sequences_per_team;
+  Divisor by_teams, by_units, by_units_per_kv_head, by_sequences, by_teams_per_sequence;
+  bool has_team_blocks;  // A block has several workers, which are always of one team.
+  Sharers* sharers;
   RowMass* part_masses;
   float* part_sums;
-  unsigned long long* trace;
 
   // Each new part is a new team's or a new sequence's, so no two have the same sum.
   [[nodiscard]] QC_HD int64_t part_row(int team, int batch, int head) const {
     return (int64_t{team} + batch) * query_heads + head;
   }
 };
-
-QC_DEVICE void TRACE(const DecodeSchedule& s, int slot) {
-  if (s.trace == nullptr || threadIdx.x != 0 || blockIdx.x >= 512) return;
-  unsigned long long t;
-  asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t));
-  s.trace[slot * 512 + blockIdx.x] = t;
-}
 
 // A worker's tiles, sequence by sequence. All lanes of a warp make it together.
 template <int TileKeys>
@@ -50,34 +46,48 @@ class Segments {
   QueryRows rows;
   KeyRange keys;
 
-  QC_DEVICE Segments(const AttentionProblem& problem, const DecodeSchedule& schedule, int worker)
+  // A rehearsal writes nothing, and may read lengths that are still being written.
+  QC_DEVICE Segments(const AttentionProblem& problem, const DecodeSchedule& schedule, int worker,
+                     bool rehearsal = false)
       : problem_(problem),
         schedule_(schedule),
-        team_(worker / schedule.units),
-        unit_(worker % schedule.units) {
-    int64_t total = 0;
-    QC_ROLLED
-    for (int batch = lane_index(); batch < problem.queries.count; batch += 32)
-      total += tiles_of(sequence_of(batch));
-    total = warp_reduce(total, Add{});
+        team_(schedule.by_units.quotient(worker)),
+        unit_(worker - team_ * schedule.units),
+        rehearsal_(rehearsal) {
+    // Each lane counts the tiles of some neighbouring sequences.
+    const int each = ceil_div(problem.queries.count, 32);
+    const int first = lane_index() * each;
+    int own = 0;
+#pragma unroll 4
+    for (int batch = first; batch < smaller(first + each, problem.queries.count); ++batch)
+      own += tiles_of(sequence_of(batch));
+    const int end = sum_up_to_lane(own);
+    const int total = __shfl_sync(~0U, end, 31);
     share_ = choose_share(total);
-    left_ = clamped<int64_t>(total - team_ * share_, 0, share_);
-    if (left_ > 0) seek(team_ * share_);
+    const int position = team_ * share_;
+    left_ = clamped(total - position, 0, share_);
+    if (left_ == 0) return;
+    const int lane = __popc(__ballot_sync(~0U, end <= position));
+    batch_ = lane * each;
+    tile_ = position - __shfl_sync(~0U, end - own, lane);
+    if (each > 1) seek();
   }
 
   QC_DEVICE bool next() {
-    if (left_ == 0) return false;
+    if (left_ == 0 || batch_ >= problem_.queries.count) return false;
     const Sequence sequence = sequence_of(batch_);
     const int tiles = tiles_of(sequence);
-    const auto taken = static_cast<int>(smaller<int64_t>(left_, tiles - tile_));
+    const int taken = smaller(left_, tiles - tile_);
     const KeyRange all = problem_.visible_keys(sequence, 0, 0);
     keys = uniform_range(
         {all.begin + tile_ * TileKeys, smaller(all.end, all.begin + (tile_ + taken) * TileKeys)});
-    rows = QueryRows::of(problem_, sequence, unit_ / schedule_.units_per_kv_head,
-                         unit_ % schedule_.units_per_kv_head * schedule_.unit_rows, schedule_.unit_rows);
-    if (tile_ == 0 && unit_ == 0 && lane_index() == 0) {
-      const auto share = static_cast<int>(smaller<int64_t>(share_, tiles));
-      schedule_.sharers[batch_] = {team_, 1 + ceil_div(tiles - taken, share)};
+    const int kv_head = schedule_.by_units_per_kv_head.quotient(unit_);
+    rows = QueryRows::of(problem_, sequence, kv_head,
+                         (unit_ - kv_head * schedule_.units_per_kv_head) * schedule_.unit_rows,
+                         schedule_.unit_rows);
+    if (!rehearsal_ && unit_ == 0 && lane_index() == 0) {
+      if (tile_ == 0) schedule_.sharers[batch_].first = team_;
+      if (tile_ + taken == tiles) schedule_.sharers[batch_].last = team_;
     }
     left_ -= taken;
     tile_ = 0;
@@ -120,7 +130,7 @@ class Segments {
   }
 
   [[nodiscard]] QC_DEVICE Sequence sequence_of(int batch) const {
-    return problem_.paged_sequence(batch, {0, 1});
+    return problem_.paged_sequence(batch, {0, 1}, rehearsal_ ? Faults{} : problem_.faults);
   }
 
   // At least one, so that an empty sequence gets its output too.
@@ -130,38 +140,41 @@ class Segments {
   }
 
   // A run that is a little longer is the quicker if it ends where sequences of the mean length do.
-  [[nodiscard]] QC_DEVICE int64_t choose_share(int64_t total) const {
-    const int sequences = problem_.queries.count;
-    const int64_t even = ceil_div<int64_t>(total, schedule_.teams);
-    const auto mean = static_cast<int>(ceil_div<int64_t>(total, sequences));
-    const int64_t fitted = sequences > schedule_.teams ? int64_t{mean} * ceil_div(sequences, schedule_.teams)
-                                                       : ceil_div(mean, schedule_.teams / sequences);
-    return larger<int64_t>(fitted <= even + even / 16 + 2 ? fitted : even, schedule_.least_tiles);
+  [[nodiscard]] QC_DEVICE int choose_share(int total) const {
+    const int even = schedule_.by_teams.quotient(total - 1) + 1;
+    const int mean = schedule_.by_sequences.quotient(total - 1) + 1;
+    const int fitted =
+        (schedule_.by_teams_per_sequence.quotient(mean - 1) + 1) * schedule_.sequences_per_team;
+    return larger(fitted <= even + even / 16 + 2 ? fitted : even, schedule_.least_tiles);
   }
 
-  QC_DEVICE void seek(int64_t position) {
+  QC_DEVICE static int sum_up_to_lane(int value) {
+    QC_UNROLL
+    for (int distance = 1; distance < 32; distance *= 2) {
+      const int before = __shfl_up_sync(~0U, value, distance);
+      if (lane_index() >= distance) value += before;
+    }
+    return value;
+  }
+
+  // Moves on to the sequence that holds tile_.
+  QC_DEVICE void seek() {
+    int passed = 32;
     QC_ROLLED
-    for (int first = 0;; first += 32) {
-      const int batch = first + lane_index();
-      int64_t end = batch < problem_.queries.count ? tiles_of(sequence_of(batch)) : 0;
-      QC_UNROLL
-      for (int distance = 1; distance < 32; distance *= 2) {
-        const int64_t before = __shfl_up_sync(~0U, end, distance);
-        if (lane_index() >= distance) end += before;
-      }
-      const int passed = __popc(__ballot_sync(~0U, end <= position));
-      if (passed > 0) position -= __shfl_sync(~0U, end, passed - 1);
-      if (passed == 32) continue;
-      batch_ = first + passed;
-      tile_ = static_cast<int>(position);
-      return;
+    while (passed == 32 && batch_ < problem_.queries.count) {
+      const int batch = batch_ + lane_index();
+      const int end = sum_up_to_lane(batch < problem_.queries.count ? tiles_of(sequence_of(batch)) : 0);
+      passed = __popc(__ballot_sync(~0U, end <= tile_));
+      if (passed > 0) tile_ -= __shfl_sync(~0U, end, passed - 1);
+      batch_ += passed;
     }
   }
 
   const AttentionProblem& problem_;
   const DecodeSchedule& schedule_;
   int team_, unit_;
-  int64_t share_, left_;
+  bool rehearsal_;
+  int share_, left_;
   int batch_ = 0, tile_ = 0;
 };
 

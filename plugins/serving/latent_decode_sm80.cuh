@@ -8,11 +8,11 @@ namespace qc::serving {
 struct AmpereLatent {
   static constexpr int width = mla_latent + mla_rotary;
   static constexpr int warps = 4;
-  static constexpr int workers_per_block = 1;
+  static constexpr int most_in_block = 1;
   static constexpr int unit_rows = 16;
   static constexpr int tile_keys = 16;
   static constexpr int least_tiles = 4;
-  static constexpr int blocks_per_multiprocessor = 2;
+  static constexpr int workers_per_multiprocessor = 2;
   static constexpr int value_width = mla_latent;
   static constexpr int stages = 3;
   static constexpr int tile_bytes = (unit_rows + stages * tile_keys) * SharedTile<width>::stride;
@@ -37,7 +37,7 @@ QC_DEVICE void add_across_warps(float (&scores)[Count], float* exchange, int war
 // A block is a worker, since a warp's registers hold only a quarter of the outputs. Each warp takes a quarter
 // of the columns, first of the scores' products and then of the values.
 template <bool Plain>
-__global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::blocks_per_multiprocessor)
+__global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::workers_per_multiprocessor)
     latent_decode_sm80(const __grid_constant__ AttentionProblem problem,
                        const __grid_constant__ DecodeSchedule schedule) {
   using Shape = AmpereLatent;

@@ -13,16 +13,17 @@ namespace qc::serving {
 struct HopperLatent {
   static constexpr int width = mla_latent + mla_rotary;
   static constexpr int warps = 8;
-  static constexpr int workers_per_block = 1;
+  static constexpr int most_in_block = 1;
   static constexpr int unit_rows = 64;
   static constexpr int tile_keys = 64;
   static constexpr int least_tiles = 2;
-  static constexpr int blocks_per_multiprocessor = 1;
+  static constexpr int workers_per_multiprocessor = 1;
   static constexpr int value_width = mla_latent;
   using Tile = BoxedTile<64, width>;
 
-  // What each thread of the first warpgroup leaves for its like in the second.
   struct Handover {
+    uint64_t present[2];  // the keys of each stage
+    // What each thread of the first warpgroup leaves for its like in the second.
     uint4 weights[tile_keys / 16][128];
     float2 rescale[128];
   };
@@ -53,16 +54,17 @@ class LatentBlock {
       return store(segment, softmax, zeros);
     }
     Keys coming(problem_, rows, range.begin, range.end);
-    // Gives the keys from `first` on, and starts looking for those after them.
-    const auto take_keys = [&](int first) {
-      Keys taken = coming;
+    const auto load_tile = [&](int first, int stage) {
+      coming.check(problem_, rows);
+      const uint64_t present = coming.present();
+      if (rank() == 0) handover().present[stage] = present;
+      coming.loader<BF16, 16, Shape::width, Tile>(first_row_)
+          .template load_latent<Plain>(cached(stage).from(first_row_), problem_.k);
       coming = Keys(problem_, rows, first + Shape::tile_keys, range.end);
-      taken.check(problem_, rows);
-      return taken;
     };
     __syncthreads();
     if (loads_) {
-      load_keys(take_keys(range.begin), 0);
+      load_tile(range.begin, 0);
     } else {
       load_queries<BF16, 16, Shape::width, Plain>(queries(), problem_, rows, first_row_);
     }
@@ -75,11 +77,9 @@ class LatentBlock {
       fence_async_proxy();
       __syncthreads();
       if (!loads_) {
-        float scores[Shape::tile_keys / 2];
-        start_scores(scores, stage);
-        weigh(softmax, scores, {first, range.end}, take_keys(first).present());
+        weigh(softmax, stage, {first, range.end});
       } else if (first + Shape::tile_keys < range.end) {
-        load_keys(take_keys(first + Shape::tile_keys), stage ^ 1);
+        load_tile(first + Shape::tile_keys, stage ^ 1);
       }
       __syncthreads();
       add_values(sums, stage, first > range.begin);
@@ -96,21 +96,14 @@ class LatentBlock {
     return *reinterpret_cast<Shape::Handover*>(shared_ + 3 * Tile::bytes);
   }
 
-  QC_DEVICE void load_keys(const Keys& keys, int stage) const {
-    keys.loader<BF16, 16, Shape::width, Tile>(first_row_)
-        .template load_latent<Plain>(cached(stage).from(first_row_), problem_.k);
-  }
-
-  QC_DEVICE void start_scores(float (&scores)[Shape::tile_keys / 2], int stage) const {
+  QC_DEVICE void weigh(RunningSoftmax& softmax, int stage, KeyRange left) const {
+    float scores[Shape::tile_keys / 2];
     wgmma_fence();
     QC_UNROLL
     for (int step = 0; step < Shape::width / 16; ++step)
       wgmma(BF16{}, scores, queries().columns(step), cached(stage).columns(step), step > 0);
     wgmma_commit();
-  }
-
-  QC_DEVICE void weigh(RunningSoftmax& softmax, float (&scores)[Shape::tile_keys / 2], KeyRange left,
-                       uint64_t present) const {
+    const uint64_t present = handover().present[stage];
     wgmma_wait<0>();
     pin_sums(scores);
     float rescale[2];

@@ -14,7 +14,15 @@ struct alignas(16) Merged {
   float4 sums{};
   RowMass mass;
 
-  // Takes in part(first), part(first + step) and so on, and loads all before it needs any.
+  // Takes in part(first), part(first + step) and so on.
+  template <class Part>
+  QC_DEVICE void add_all(int first, int step, int end, Part part) {
+    QC_ROLLED
+    for (; first + 2 * step < end; first += 8 * step) add<8>(first, step, end, part);
+    if (first < end) add<2>(first, step, end, part);
+  }
+
+  // That many, which are all loaded before any is needed.
   template <int Count, class Part>
   QC_DEVICE void add(int first, int step, int end, Part part) {
     Merged others[Count];
@@ -41,68 +49,74 @@ struct alignas(16) Merged {
   }
 };
 
-struct MergeWork {
-  int32_t pieces;  // of a head
-  int32_t all_pieces;
-  int32_t sharing_warps;  // a divisor of the block's
+struct PartsToMerge {
+  DecodeSchedule schedule;
+  int32_t sharing_warps;  // a power of two
+  int32_t length;
+  Divisor by_group;
+  View o, lse, sinks;
+  StoredRows v;
+  Faults faults;
+
+  PartsToMerge(const AttentionProblem& problem, const DecodeSchedule& plan, int sharing)
+      : schedule(plan),
+        sharing_warps(sharing),
+        length(problem.v.length),
+        by_group(problem.group),
+        o(problem.o),
+        lse(problem.lse),
+        sinks(problem.scoring.sinks),
+        v(problem.v),
+        faults(problem.faults) {}
 };
 
+// The grid is sequences by some heads by pieces.
 template <class T>
 __global__ void __launch_bounds__(32 * most_merging_warps)
-    merge_parts(const __grid_constant__ AttentionProblem problem,
-                const __grid_constant__ DecodeSchedule schedule, MergeWork work) {
-  constexpr int at_once = 8;
-  __shared__ uint4 exchange[most_merging_warps * 32 * sizeof(Merged) / sizeof(uint4)];
+    merge_parts(const __grid_constant__ PartsToMerge work) {
+  const DecodeSchedule& schedule = work.schedule;
+  const int step = work.sharing_warps;
   let_next_kernel_start();
-  const auto grid_warp = static_cast<uint32_t>(grid_thread() / 32);
-  const auto turn = static_cast<int>(grid_warp % work.sharing_warps);
-  const auto piece = smaller<uint32_t>(grid_warp / work.sharing_warps, work.all_pieces - 1);
-  const uint32_t head = piece / work.pieces;
-  const RowPlace place{static_cast<int>(head / schedule.query_heads), 0,
-                       static_cast<int>(head % schedule.query_heads)};
-  const int column = static_cast<int>(piece % work.pieces) * merged_columns + 4 * lane_index();
-  TRACE(schedule, 7);
+  const auto warp = static_cast<int>(blockIdx.y * blockDim.x + threadIdx.x) / 32;
+  const int turn = warp & (step - 1);
+  const int batch = static_cast<int>(blockIdx.x);
+  const int head = smaller(warp >> (__ffs(step) - 1), schedule.query_heads - 1);
+  const int column = static_cast<int>(blockIdx.z) * merged_columns + 4 * lane_index();
+  const int64_t first_row = schedule.part_row(0, batch, head);
+  const float* const first_sums =
+      schedule.part_sums + first_row * schedule.part_width + smaller(column, schedule.part_width - 4);
+  auto* const to = reinterpret_cast<uint16_t*>(work.o.row(batch, 0, head).data) + column;
   wait_for_previous_kernel();
-  TRACE(schedule, 8);
 
-  const Sharers sharers = schedule.sharers[place.outer];
-  const float sink = problem.scoring.sink(place.head);
-  const float value_scale = problem.v.head_scale(place.head / problem.group, problem.faults, "v_scale");
+  const Sharers sharers = schedule.sharers[batch];
+  const float sink = work.sinks.present() ? work.sinks.at<float>(head) : -INFINITY;
+  const float value_scale = work.v.head_scale(work.by_group.quotient(head), work.faults, "v_scale");
   Merged own;
-  QC_ROLLED
-  for (int first = turn; first < sharers.count; first += at_once * work.sharing_warps) {
-    own.add<at_once>(first, work.sharing_warps, sharers.count, [&](int part) -> Merged {
-      const int64_t row = schedule.part_row(sharers.first + part, place.outer, place.head);
-      const float* sums =
-          schedule.part_sums + row * schedule.part_width + smaller(column, schedule.part_width - 4);
-      return {*reinterpret_cast<const float4*>(sums), schedule.part_masses[row]};
-    });
-  }
-  TRACE(schedule, 9);
-  if (work.sharing_warps > 1) {
-    Merged* const of_warps = reinterpret_cast<Merged*>(exchange) + threadIdx.x;
+  own.add_all(sharers.first + turn, step, sharers.last + 1, [&](int team) -> Merged {
+    const int rows = team * schedule.query_heads;
+    return {*reinterpret_cast<const float4*>(first_sums + rows * schedule.part_width),
+            schedule.part_masses[first_row + rows]};
+  });
+  if (step > 1) {
+    Merged* const of_warps = reinterpret_cast<Merged*>(dynamic_shared()) + threadIdx.x;
     *of_warps = own;
     __syncthreads();
     if (turn > 0) return;
-    QC_ROLLED
-    for (int first = 1; first < work.sharing_warps; first += at_once)
-      own.add<at_once>(first, 1, work.sharing_warps, [&](int warp) { return of_warps[32 * warp]; });
+    own.add_all(1, 1, step, [&](int other) { return of_warps[32 * other]; });
   }
 
   const RowTotal total = own.mass.with_sink(sink);
-  if (column == 0 && problem.lse.present()) problem.log_sum(place) = total.lse;
+  if (column == 0 && work.lse.present()) work.lse.at<float>(batch, 0, head) = total.lse;
   const float factor = total.factor * value_scale;
-  TRACE(schedule, 10);
   const uint32_t pairs[] = {T::pack(own.sums.x * factor, own.sums.y * factor),
                             T::pack(own.sums.z * factor, own.sums.w * factor)};
-  auto* to = reinterpret_cast<uint16_t*>(problem.output(place).data) + column;
-  if (reinterpret_cast<uintptr_t>(to) % 8 == 0 && column + 4 <= problem.v.length) {
+  if (reinterpret_cast<uintptr_t>(to) % 8 == 0 && column + 4 <= work.length) {
     *reinterpret_cast<uint2*>(to) = {pairs[0], pairs[1]};
     return;
   }
   QC_UNROLL
   for (int i = 0; i < 4; ++i) {
-    if (column + i < problem.v.length) to[i] = static_cast<uint16_t>(pairs[i / 2] >> i % 2 * 16);
+    if (column + i < work.length) to[i] = static_cast<uint16_t>(pairs[i / 2] >> i % 2 * 16);
   }
 }
 

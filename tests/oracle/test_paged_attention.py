@@ -83,7 +83,13 @@ class Paged(AttentionCase):
         self.each(
             self.check_paged, ragged=(False, True), heads=((2, 2), (10, 2), (6, 1), (7, 1), (16, 1), (40, 1))
         )
-        self.each(self.check_paged, ragged=(False,), name=("fp8", "q8_0"), length=(128,), heads=((8, 1), (11, 1), (60, 3)))
+        self.each(
+            self.check_paged,
+            ragged=(False,),
+            name=("fp8", "q8_0"),
+            length=(128,),
+            heads=((8, 1), (11, 1), (60, 3)),
+        )
 
     def test_page_sizes_and_hidden_pages(self):
         self.each(self.check_paged, ragged=(False, True), rows=(1, 5, 256), hides=(False, True))
@@ -93,6 +99,8 @@ class Paged(AttentionCase):
 
     def test_uneven_batches(self):
         self.each(self.check_paged, ragged=(False,), heads=((4, 1),), lengths=((5000, *range(70)), (0, 0)))
+        many = tuple(i * 37 % 50 for i in range(1100))
+        self.check_paged(ragged=False, heads=(8, 8), name="fp8", length=128, lengths=many)
 
     def test_pages_before_the_window_are_not_read(self):
         pages, k = Pages((100,), 4), normal(100, 1, 64, dtype=torch.float16)

@@ -40,7 +40,7 @@ class DecodedHead {
         range_(problem.visible_keys(sequence, 0, sequence.queries.count - 1)),
         rows_(range_.end - range_.begin) {
     parallel_for(std::ssize(rows_), [&](int64_t i) {
-      const PageEntry entry = problem.look_up(sequence, range_.begin + static_cast<int>(i));
+      const PageEntry entry = problem.look_up(sequence, range_.begin + static_cast<int>(i), range_.end);
       const RowPlace place = problem.key_place(entry, sequence.batch, kv_head);
       if (place.exists()) rows_[i] = {decoded_row(problem.k, place), decoded_row(problem.v, place)};
     });

@@ -37,10 +37,8 @@ class CachedKeys {
  public:
   QC_DEVICE CachedKeys(const AttentionProblem& problem, const QueryRows& rows, int first, int end) {
     QC_UNROLL
-    for (int i = 0; i < own; ++i) {
-      const int key = first + 32 * i + lane_index() % Keys;
-      if (key < end) entries_[i] = problem.look_up(rows.sequence, key);
-    }
+    for (int i = 0; i < own; ++i)
+      entries_[i] = problem.look_up(rows.sequence, first + 32 * i + lane_index() % Keys, end);
   }
 
   QC_DEVICE void check(const AttentionProblem& problem, const QueryRows& rows) {

@@ -73,13 +73,14 @@ struct AttentionProblem {
 
   [[nodiscard]] QC_HD Sequence sequence(int batch) const {
     const TokenRun asking = queries.run(batch, faults, "cu_q");
-    if (seq_lens.present()) return paged_sequence(batch, asking);
+    if (seq_lens.present()) return paged_sequence(batch, asking, faults);
     return {batch, asking, keys.run(batch, faults, "cu_k"), 0};
   }
 
-  [[nodiscard]] QC_HD Sequence paged_sequence(int batch, TokenRun asking) const {
-    const int32_t length = seq_lens.at<int32_t>(batch);
-    const int32_t cached = faults.check_index(length, table.most_tokens + 1, "seq_lens", batch) ? length : 0;
+  [[nodiscard]] QC_HD Sequence paged_sequence(int batch, TokenRun asking, const Faults& reported) const {
+    const int32_t length = fresh_element<int32_t>(seq_lens, batch, 0);
+    const int32_t cached =
+        reported.check_index(length, table.most_tokens + 1, "seq_lens", batch) ? length : 0;
     return {batch, asking, {0, listed_keys.present() ? keys.tokens : cached}, cached};
   }
 
@@ -99,15 +100,16 @@ struct AttentionProblem {
     return {sequence.batch, sequence.queries.first + query, (kv_head - query) * group + row};
   }
 
-  [[nodiscard]] QC_HD PageEntry look_up(const Sequence& sequence, int key) const {
-    if (!seq_lens.present()) return {sequence.batch, sequence.keys.first + key};
-    const int token = listed_keys.present() ? listed_keys.at<int32_t>(sequence.batch, key) : key;
-    return token >= 0 && token < sequence.cached ? table.look_up(sequence.batch, token) : PageEntry{};
+  // Keys from `end` on are hidden.
+  [[nodiscard]] QC_HD PageEntry look_up(const Sequence& sequence, int key, int end) const {
+    if (!seq_lens.present()) return {key < end ? sequence.batch : -1, sequence.keys.first + key};
+    int token = key < end ? key : -1;
+    if (listed_keys.present() && key < end) token = fresh_element<int32_t>(listed_keys, sequence.batch, key);
+    return table.look_up(sequence.batch, token, token >= 0 && token < sequence.cached);
   }
 
   [[nodiscard]] QC_HD RowPlace key_place(PageEntry entry, int batch, int kv_head) const {
-    return seq_lens.present() ? table.place(entry, batch, kv_head, faults)
-                              : RowPlace{entry.page, entry.row, kv_head};
+    return table.place(entry, batch, kv_head, faults);
   }
 
   // Kernels have a short form for this case, in which every row is whole chunks of the dtype.
@@ -139,6 +141,7 @@ inline int32_t read_unpaged(Arguments& in, AttentionProblem& problem) {
   };
   problem.queries = read_batch("Lq", "Tq", "cu_q");
   problem.keys = read_batch("Lk", "Tk", "cu_k");
+  problem.table.pages.count = problem.keys.count;  // Each sequence stands in for a page.
   const int32_t query_heads = in.extent("Hq");
   problem.set_heads(query_heads, in.extent("Hkv"));
   const int32_t length = in.extent("D");

@@ -3,6 +3,8 @@
 
 #include <quixicore/sdk/detail/attention/stored_rows.hpp>
 
+#include <bit>
+
 namespace qc::sdk::detail {
 
 struct TokenRun {
@@ -83,6 +85,33 @@ struct Pages {
   }
 };
 
+// Divides numbers from 0 to 2^31 - 1 in two instructions.
+class Divisor {
+ public:
+  Divisor() : Divisor(1) {}
+  explicit Divisor(uint32_t by)
+      : shift_(31 + std::bit_width(by - 1)),
+        multiplier_(static_cast<uint32_t>(((uint64_t{1} << shift_) - 1) / by + 1)) {}
+
+  [[nodiscard]] QC_HD int quotient(int number) const {
+    return static_cast<int>(uint64_t{multiplier_} * static_cast<uint32_t>(number) >> shift_);
+  }
+
+ private:
+  uint32_t shift_, multiplier_;
+};
+
+// Past L1, which may hold what a kernel read before the previous one had ended.
+template <class T>
+QC_HD T fresh_element(const View& tensor, int row, int index) {
+  const T* address = reinterpret_cast<const T*>(tensor.row(row).data) + index;
+#ifdef __CUDA_ARCH__
+  return __ldcg(address);
+#else
+  return *address;
+#endif
+}
+
 // Not yet checked.
 struct PageEntry {
   int32_t page = -1;
@@ -95,25 +124,29 @@ struct PageTable {
   int32_t most_tokens = 0;  // of a sequence
   View ids;
   View mask;
+  Divisor by_rows;
 
   PageTable() = default;
   explicit PageTable(Arguments& in)
       : pages(in),
         most_tokens(
             Arguments::checked_extent("max_pages * page", int64_t{pages.rows} * in.extent("max_pages"))),
-        ids(in.view("block_table")) {}
+        ids(in.view("block_table")),
+        by_rows(larger(pages.rows, 1)) {}
 
   // For a token below most_tokens. It only loads, so a GPU thread waits for it no sooner than in place().
-  [[nodiscard]] QC_HD PageEntry look_up(int batch, int token) const {
-    const int entry = static_cast<int>(static_cast<uint32_t>(token) / static_cast<uint32_t>(pages.rows));
-    PageEntry found{ids.at<int32_t>(batch, entry), token - entry * pages.rows};
-    if (mask.present()) found.shown = mask.at<uint8_t>(batch, entry);
+  [[nodiscard]] QC_HD PageEntry look_up(int batch, int token, bool wanted = true) const {
+    const int entry = by_rows.quotient(token);
+    PageEntry found{-1, token - entry * pages.rows};
+    if (wanted) found.page = fresh_element<int32_t>(ids, batch, entry);
+    if (wanted && mask.present()) found.shown = fresh_element<uint8_t>(mask, batch, entry);
     return found;
   }
 
   [[nodiscard]] QC_HD RowPlace place(PageEntry entry, int batch, int head, const Faults& faults) const {
-    const bool visible = entry.shown != 0 && faults.check_used(entry.page, pages.count, "block_table", batch);
-    return {visible ? entry.page : -1, entry.row, head};
+    const int page = entry.shown != 0 ? entry.page : -1;
+    return {faults.check(page < pages.count, QC_FAULT_INDEX, "block_table", batch, page) ? page : -1,
+            entry.row, head};
   }
 };
 

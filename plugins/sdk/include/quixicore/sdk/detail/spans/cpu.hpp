@@ -64,8 +64,8 @@ struct OneThread : SingleValues {
     return {load, std::move(held)};
   }
 
-  static auto reader(Vector row, int /*length*/) {
-    return [row](int column) { return load(row, column); };
+  static auto reader(const View& vector, int /*length*/) {
+    return [&vector](int column) { return load(vector.row(), column); };
   }
 
   static void prefetch(const View& /*matrix*/, int64_t /*row*/, int64_t /*rows*/, int /*length*/) {}

@@ -23,7 +23,8 @@ struct SpanRun {
 template <class Job, class Team>
 __global__ void __launch_bounds__(Team::is_common ? largest_common_block<Job> : largest_general_block)
     run_spans(const __grid_constant__ Job job, SpanRun run) {
-  let_next_kernel_start();
+  // Else all of the next kernel's blocks would crowd into the few places that are free.
+  if constexpr (!requires { Job::fills_the_gpu_once; }) let_next_kernel_start();
   Teammates mates{run.threads, static_cast<int>(threadIdx.x), Team::is_common ? run.blocks : 1};
   int64_t span = blockIdx.x;
   if (mates.size <= 32) {
@@ -71,8 +72,11 @@ struct CudaSpans {
         if (chunks > 0 && threads <= largest_common_team_ && job.is_common()) {
           const int64_t spread = threads * held_chunks;
           const bool are_few = spread <= largest_common_team_ && spans.count * spread <= idle_threads_;
-          return launch(call, are_few ? for_few_ : for_many_, job,
-                        static_cast<int>(are_few ? spread : threads));
+          if (!are_few)
+            return launch(call, for_many_, job, static_cast<int>(threads), largest_common_block<Job>);
+          const bool has_clusters = largest_common_team_ > largest_common_block<Job>;
+          return launch(call, for_few_, job, static_cast<int>(spread),
+                        has_clusters ? 512 : largest_common_block<Job>);
         }
       }
       launch(call, by_chunks_, job, team_size(chunks, largest_general_block));
@@ -95,10 +99,11 @@ struct CudaSpans {
       }
     }
 
-    static void launch(const Call& call, const GpuFunction& function, const Job& job, int threads) {
+    static void launch(const Call& call, const GpuFunction& function, const Job& job, int threads,
+                       int largest_block = largest_general_block) {
       constexpr int64_t most_blocks = 1 << 30;
       Grid grid{.threads = threads > 32 ? threads : 128, .dependent = true};
-      if (threads > largest_common_block<Job>) {
+      if (threads > largest_block) {
         grid.threads = threads > 512 * largest_cluster ? 1024 : 512;
         grid.cluster_blocks = ceil_div(threads, grid.threads);
         threads = grid.threads * grid.cluster_blocks;

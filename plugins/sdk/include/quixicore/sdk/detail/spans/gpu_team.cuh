@@ -138,12 +138,13 @@ struct GpuTeam : Access, Teammates {
   }
 
   // With few rows, the wait for a load is what counts.
-  QC_DEVICE auto reader(Vector row, int length) const {
+  QC_DEVICE auto reader(const View& vector, int length) const {
     if constexpr (Held == 1) {
-      return
-          [chunk = load_optional(*this, row, smaller(first_, length - Access::width))](int) { return chunk; };
+      return [chunk = load_optional(*this, vector.row(), smaller(first_, length - Access::width))](int) {
+        return chunk;
+      };
     } else {
-      return [row](int column) { return Access::load(row, column); };
+      return [&vector](int column) { return Access::load(vector.row(), column); };
     }
   }
 
