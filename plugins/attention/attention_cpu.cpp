@@ -38,6 +38,7 @@ class CpuBackward : public Kernel {
   explicit CpuBackward(const Planning& planning) {
     Arguments in(planning, slots_);
     const BackwardProblem planned(in);
+    static_cast<void>(planning.value("variant"));  // Only a GPU has several kernels.
   }
 
   void run(const Call& call) const override {
@@ -56,7 +57,7 @@ class CpuBackward : public Kernel {
 }  // namespace
 
 void add_cpu_attention(Plugin& plugin) {
-  plugin.add<CpuAttention<read_forward>>("attention", QC_CPU);
+  plugin.add<CpuAttention<read_forward, true>>("attention", QC_CPU);
   plugin.add<CpuBackward>("attention_backward", QC_CPU);
 }
 

@@ -8,7 +8,7 @@ QC_PLUGIN(plugin) {
   add_span_operations<CpuSpans>(plugin);
   plugin.add<CpuAttention<read_paged>>("paged_attention_advanced", QC_CPU);
   plugin.add<CpuAttention<read_quantized>>("quantized_attention", QC_CPU);
-  plugin.add<CpuAttention<read_mla>>("mla_decode", QC_CPU);
+  plugin.add<CpuAttention<read_mla, true>>("mla_decode", QC_CPU);
 #ifdef QC_WITH_CUDA
   add_cuda_spans(plugin);
   add_cuda_attention(plugin);

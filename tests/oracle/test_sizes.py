@@ -39,11 +39,10 @@ class FarApart(AttentionCase):
 
     def test_pages(self):
         k, q = normal(48, 2, 64, dtype=BF16), normal(1, 4, 64, dtype=BF16)
-        cache = far_apart(like(k).view(3, 16, 2, 64))
-        k_cache, v_cache = cache[:, :, :1], cache[:, :, 1:]
-        caches = {"k_cache": k_cache, "v_cache": v_cache}
+        cache = far_apart(like(k).view(3, 2, 16, 1, 64))
+        caches = {"k_cache": cache[:, 0], "v_cache": cache[:, 1]}
         self.call("kv_cache_scatter", k=k[:, :1], v=k[:, 1:], slot_mapping=torch.arange(48), **caches)
-        self.assert_bits(cache.flatten(0, 1), k)
+        self.assert_bits(cache.transpose(1, 2).reshape(k.shape), k)
         o, lse = like(q), poisoned(1, 4)
         table = {"block_table": ints([[0, 1, 2]]), "seq_lens": ints([48])}
         for cu_q in (None, ints([0, 1])):

@@ -105,12 +105,13 @@ void for_each_kv_head(const AttentionProblem& problem, Body body) {
 }
 
 // Read gives the problem of one operation.
-template <AttentionProblem (*Read)(Arguments&)>
+template <AttentionProblem (*Read)(Arguments&), bool HasVariants = false>
 class CpuAttention : public Kernel {
  public:
   explicit CpuAttention(const Planning& planning) {
     Arguments in(planning, slots_);
     Read(in);
+    if (HasVariants) static_cast<void>(planning.value("variant"));  // They are all the GPU's.
   }
 
   void run(const Call& call) const override {
