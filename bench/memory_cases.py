@@ -68,6 +68,11 @@ def swiglu(t: Tensors) -> torch.Tensor:
     return F.silu(t["a"]) * t["b"]
 
 
+def quantized(values: torch.Tensor, like_scale: torch.Tensor) -> torch.Tensor:
+    groups = values.view(like_scale.numel(), -1)
+    return (groups / (groups.abs().amax(-1, keepdim=True) / 448)).to(E4M3)
+
+
 def dequantized(t: Tensors) -> torch.Tensor:
     scales = t["scale"].view(len(t["scale"]), -1, 1)
     return (t["codes"].float().view(*scales.shape[:2], -1) * scales).flatten(1)
@@ -292,7 +297,11 @@ def make(recipe: Recipe, tokens: int) -> Work:
         }
         return recipe.result(first), recipe.in_torch(wide)
 
-    references: dict[str, Launch] = {"torch": lambda index: recipe.in_torch(copies[index % len(copies)])}
+    def in_torch(index: int) -> torch.Tensor:
+        own = copies[index % len(copies)]
+        return quantized(recipe.in_torch(own), own["scale"]) if "codes" in own else recipe.in_torch(own)
+
+    references: dict[str, Launch] = {"torch": in_torch}
     if recipe.kernel == "rms_norm":
         references |= flashinfer_peer.rms_norm(copies)
     large = tokens > 1

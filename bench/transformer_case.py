@@ -8,7 +8,6 @@ from binding import Call
 from graph_timing import COLD_BYTES, Launch
 
 MOST_COPIES = 32
-LARGEST_COPY = 512 << 20
 
 
 @dataclass
@@ -39,7 +38,6 @@ def cold_copies(size: int) -> int:
 
 def copy_of(size: int) -> Launch:
     """Reads and writes that many bytes in all."""
-    # In pieces, since PyTorch copies half a GiB or more at once at a lower rate.
-    pieces = -(-size // LARGEST_COPY)
-    buffers = torch.zeros(cold_copies(size), pieces, 2, size // pieces // 32 * 4, dtype=torch.int32)
-    return lambda index: [to.copy_(source) for to, source in buffers[index % len(buffers)]]
+    # Whole pages, since a copy is slower at other offsets.
+    buffers = torch.zeros(cold_copies(size), 2, size // 8192 * 1024, dtype=torch.int32)
+    return lambda index: buffers[index % len(buffers), 0].copy_(buffers[index % len(buffers), 1])

@@ -67,8 +67,12 @@ std::optional<std::string> compare_rows(const Operand& operand, const host::Byte
   const Tensor& shape = operand.shape;
   std::vector<float> got = host::decode(actual, shape.dtype);
   std::vector<double> wanted = widen(expected, shape.dtype);
+  // Below this a dtype has no relative precision: f16's last step, and what a GPU's exponential flushes to
+  // zero.
+  const double underflow = shape.dtype == QC_F16 ? 0x1p-24 : 0x1p-126;
   for (size_t i = 0; i < got.size(); ++i) {
     if (std::isinf(wanted[i]) && got[i] == wanted[i]) wanted[i] = got[i] = 0;
+    if (std::fabs(got[i] - wanted[i]) <= underflow) got[i] = static_cast<float>(wanted[i]);
   }
   const int64_t cols = shape.rank > 0 ? shape.shape[shape.rank - 1] : 1;
   const host::RowError error = host::row_error(got, wanted, cols, limits.typical);

@@ -128,6 +128,8 @@ struct ClampedSwiglu : Gated {
 };
 
 struct GatedGradient : Elementwise<GatedGradient> {
+  static constexpr bool needs_many_registers = true;
+
   GatedInput input;
   View dy, da, db;
 

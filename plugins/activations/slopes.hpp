@@ -7,6 +7,14 @@
 
 namespace qc::activations {
 
+QC_HD float inverse_from_one_to_two(float x) {
+#ifdef __CUDA_ARCH__
+  return __fdividef(1, x);
+#else
+  return 1 / x;
+#endif
+}
+
 QC_HD float slope(const Activation& activation, float x) {
   using enum Activation::Kind;
   if (activation.kind == relu) return x > 0 ? 1 : 0;
@@ -16,7 +24,7 @@ QC_HD float slope(const Activation& activation, float x) {
   const float argument = x * (activation.linear + cubic);
   // From the side on which the exponential is small, so that 1 - sigmoid does not cancel.
   const float small = exponential(-fabsf(argument));
-  const float large_side = 1 / (1 + small);
+  const float large_side = inverse_from_one_to_two(1 + small);
   const float sigmoid = argument >= 0 ? large_side : small * large_side;
   if (small == 0) return sigmoid;
   return sigmoid + x * small * large_side * large_side * (activation.linear + 3 * cubic);

@@ -67,7 +67,7 @@ struct InputGradient : ParameterSums<Kind> {
  private:
   template <class Chunk>
   struct Operands {
-    Chunk x, dy, weight;
+    Chunk x, dy;
   };
 
   [[nodiscard]] QC_HD Vector part_row(int parameter, int64_t part) const {
@@ -78,26 +78,40 @@ struct InputGradient : ParameterSums<Kind> {
   QC_HD void run_token(const Team& team, int64_t token, int64_t part, const Sums& sums) const {
     using Held = Operands<typename Team::Chunk>;
     const auto row = team.hold(length, [&](int column) -> Held {
-      return {team.load(x.row(token), column), team.load(dy.row(token), column),
-              team.load(weight.row(), column)};
+      return {team.load(x.row(token), column), team.load(dy.row(token), column)};
     });
     team.prefetch(x, token + this->parts, this->tokens, length);
     team.prefetch(dy, token + this->parts, this->tokens, length);
     const Moments moments = moments_of(row, token);
-    const auto g = [&](const Held& held, int i) { return held.dy[i] * (held.weight[i] + weight_offset); };
+    // The weights are loaded again for each use, to leave their registers to the sums.
+    const auto weighted = [&](int column, const Held& held) {
+      const auto weights = team.load(weight.row(), column);
+      return team.values([&](int i) { return held.dy[i] * (weights[i] + weight_offset); });
+    };
+    const auto totals = row.map([&](int column, const Held& held) {
+      const auto g = weighted(column, held);
+      Both<float> total{0, 0};
+      QC_UNROLL
+      for (int i = 0; i < Team::width; ++i)
+        total = {total.first + g[i], fmaf(g[i], moments.normalised(held.x[i]), total.second)};
+      return total;
+    });
     const auto count = static_cast<float>(length);
-    const float mean_g = Kind == Norm::layer ? row.sum(g) / count : 0;
+    const float mean_g =
+        Kind == Norm::layer
+            ? totals.sum([](Both<float> total, int i) { return i == 0 ? total.first : -0.0F; }) / count
+            : 0;
     const float along_x =
-        row.sum([&](const Held& held, int i) { return g(held, i) * moments.normalised(held.x[i]); }) / count;
+        totals.sum([](Both<float> total, int i) { return i == 0 ? total.second : -0.0F; }) / count;
     const auto finish = [&](int column, const Held& held, Floats<Team::width>& sum) {
       const auto unit = team.values([&](int i) { return moments.normalised(held.x[i]); });
+      const auto g = weighted(column, held);
       const auto term = [&](int i) { return held.dy[i] * unit[i]; };
       sum = team.values([&](int i) { return sum[i] + term(i); });
       if (!Team::is_common) add_to_part(team, 0, part, token, column, term);
       add_to_part(team, 1, part, token, column, [&](int i) { return held.dy[i]; });
-      team.store(dx.row(token), column, team.values([&](int i) {
-        return moments.rstd * (g(held, i) - mean_g - unit[i] * along_x);
-      }));
+      team.store(dx.row(token), column,
+                 team.values([&](int i) { return moments.rstd * (g[i] - mean_g - unit[i] * along_x); }));
     };
     if constexpr (Team::is_common) {
       row.each_with(sums, finish);

@@ -127,7 +127,9 @@ struct NormaliseAndQuantize : NormInput {
     if (eps < 0) eps = norm == Norm::layer ? 1e-5F : 1e-6F;
   }
 
-  [[nodiscard]] bool is_common() const { return norm == Norm::rms && !bias.present() && !output.by_groups; }
+  [[nodiscard]] bool is_common() const {
+    return norm == Norm::rms && !bias.present() && (!output.by_groups || output.has_near_groups(length));
+  }
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t token) const {
@@ -140,7 +142,11 @@ struct NormaliseAndQuantize : NormInput {
     };
     if (Team::is_common && residual_out.present()) sums.each(store_sum);
     const auto finish = [&](int column, const auto& sum) { return result(moments, column, sum); };
-    if (!Team::is_common && output.by_groups) {
+    if (!output.by_groups) {
+      output.store(team, sums.map(finish), token, 0, "the normalised x");
+    } else if constexpr (Team::is_common) {
+      output.store_groups(team, sums.map(finish), token, "the normalised x");
+    } else {
       team.split(length / output.group_size, output.group_size, [&](const auto& part, int group) {
         const int first = group * output.group_size;
         const auto values =
@@ -148,8 +154,6 @@ struct NormaliseAndQuantize : NormInput {
                 .map([&](int column, const auto& sum) { return finish(first + column, sum); });
         output.store(part, values, token, group, "the normalised x");
       });
-    } else {
-      output.store(team, sums.map(finish), token, 0, "the normalised x");
     }
     // Last, since it may overwrite what is loaded again.
     if (Team::is_common || !residual_out.present()) return;

@@ -1,4 +1,4 @@
-// qk_norm_rope. A span is a head.
+// qk_norm_rope. A span is a few heads of a token.
 #pragma once
 
 #include <quixicore/sdk/detail/spans/rotary.hpp>
@@ -15,15 +15,21 @@ struct NormaliseAndRotate : Heads {
   explicit NormaliseAndRotate(Arguments& in)
       : Heads(in), norm{true, in.rows("weight"), in.real("eps"), in.real("weight_offset")} {}
 
-  [[nodiscard]] Spans spans() const { return {tokens * heads, length}; }
   [[nodiscard]] bool is_common() const { return rotary.is_common(length); }
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
-    const TokenPart at(span, heads);
-    if (!rotary.has_position(at.token)) return;
-    rotary.apply(team, x.row(at.token, at.part), length, at.token, norm)
-        .each([&](int column, const auto& values) { team.store(y.row(at.token, at.part), column, values); });
+    const Some some = heads_of(span);
+    if constexpr (Team::is_common) {
+      turn_pairs(team, some, team.rank * Team::width, norm);
+    } else if (rotary.has_position(some.token)) {
+      QC_ROLLED
+      for (int head = some.first; head < some.first + some.count; ++head) {
+        rotary.apply(team, x.row(some.token, head), length, some.token, norm)
+            .each(
+                [&](int column, const auto& values) { team.store(y.row(some.token, head), column, values); });
+      }
+    }
   }
 };
 

@@ -76,9 +76,9 @@ class Scatter(Case):
         self.assert_bits(cache, like(cache))
 
     def test_with_rope(self):
-        def check(dtype, name, weighted, interleaved):
+        def check(dtype, name, weighted, interleaved, width):
             tokens = Tokens(dtype, name, 128)
-            q, table = normal(len(tokens.k), 6, 128, dtype=dtype), angle_table(40, 64)
+            q, table = normal(len(tokens.k), 6, 128, dtype=dtype), angle_table(40, width)
             positions, slots = torch.randint(40, (len(q),)), tokens.pages.all_slots.clone()
             weights = [normal(128, dtype=dtype) if weighted else None for _ in range(2)]
             turned_k, turned_q = (
@@ -116,7 +116,14 @@ class Scatter(Case):
             different = bits(written[1:]) != bits(stored(turned_k[1:].float(), name, tokens.scales[0]))
             self.assertLessEqual(different.sum().item(), 4)
 
-        self.each(check, dtype=FLOATS, name=KV_FORMATS, weighted=(False, True), interleaved=(False, True))
+        self.each(
+            check,
+            dtype=FLOATS,
+            name=KV_FORMATS,
+            weighted=(False, True),
+            interleaved=(False, True),
+            width=(64, 128),
+        )
 
 
 class Gather(Case):

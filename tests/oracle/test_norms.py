@@ -108,6 +108,13 @@ class Quantized(Case):
 
         self.each(check, kind=("rms", "layer"), dtype=FLOATS, length=(60, 640))
 
+    def test_long_rows_and_many(self):
+        def check(sizes):
+            x, weight = normal(*sizes, dtype=torch.bfloat16), normal(sizes[1], dtype=torch.bfloat16)
+            self.check_quantizing("norm_quant", normed("rms", x, weight), x=x, weight=weight)
+
+        self.each(check, sizes=((2, 14336), (300, 5120)))
+
     def test_groups_in_place_with_powers_of_two(self):
         def check(length):
             x, residual, weight = normal(2, length), normal(2, length), normal(length)
@@ -188,7 +195,7 @@ class HeadNorm(Case):
             self.call("qk_norm_rope", x=x, y=x, weight=weight if weighted else None, **named)
             self.assert_elements(x, expected)
 
-        sizes = ((128, 128, 0), (512, 64, 448), (23, 10, 3))
+        sizes = ((128, 128, 0), (96, 96, 0), (512, 512, 0), (512, 64, 448), (23, 10, 3))
         self.each(check, dtype=FLOATS, sizes=sizes, interleaved=(False, True), weighted=(False, True))
 
     def test_a_position_outside_the_table(self):

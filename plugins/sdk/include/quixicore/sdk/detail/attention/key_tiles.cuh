@@ -9,6 +9,8 @@ namespace qc::sdk::detail {
 template <int Keys>
 class DenseKeys {
  public:
+  static constexpr bool may_be_packed = false;
+
   QC_DEVICE DenseKeys(const AttentionProblem& /*problem*/, const QueryRows& rows, int first, int end)
       : first_{rows.sequence.batch, rows.sequence.keys.first + first, rows.kv_head}, count_(end - first) {}
 
@@ -17,7 +19,7 @@ class DenseKeys {
 
   // That many rows of the tile, from `first` on.
   template <class T, int Rows, bool Plain, int Width>
-  QC_DEVICE void load(SharedTile<Width> tile, const StoredRows& rows, int first) const {
+  QC_DEVICE void load(SharedTile<Width> tile, const StoredRows& rows, int first, int /*remainders*/) const {
     RowLoader<T, Rows, Width>::template load_run<Plain>(
         tile.from(first), rows, {first_.outer, first_.inner + first, first_.head}, count_ - first);
   }
@@ -35,6 +37,8 @@ class CachedKeys {
   static constexpr int own = ceil_div(Keys, 32);
 
  public:
+  static constexpr bool may_be_packed = true;
+
   QC_DEVICE CachedKeys(const AttentionProblem& problem, const QueryRows& rows, int first, int end) {
     QC_UNROLL
     for (int i = 0; i < own; ++i)
@@ -68,9 +72,10 @@ class CachedKeys {
   }
 
   template <class T, int Rows, bool Plain, int Width>
-  QC_DEVICE void load(SharedTile<Width> tile, const StoredRows& rows, int first) const {
+  QC_DEVICE void load(SharedTile<Width> tile, const StoredRows& rows, int first, int remainders) const {
     const auto own_rows = loader<T, Rows, Width>(first);
-    Plain ? own_rows.template copy<true>(tile.from(first), rows) : own_rows.load(tile.from(first), rows);
+    Plain ? own_rows.template copy<true>(tile.from(first), rows)
+          : own_rows.load(tile.from(first), rows, remainders);
   }
 
  private:

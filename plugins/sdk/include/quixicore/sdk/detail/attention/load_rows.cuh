@@ -74,11 +74,24 @@ struct BlockChunk {
   }
 
   [[nodiscard]] QC_DEVICE uint32_t decode(int pair, int column) const {
+    const float2 exact = values(pair, column);
+    return T::pack(exact.x, exact.y);
+  }
+
+  // What decode() loses by rounding.
+  [[nodiscard]] QC_DEVICE uint32_t remainder(int pair, int column) const {
+    const float2 exact = values(pair, column);
+    const uint32_t rounded = T::pack(exact.x, exact.y);
+    return T::pack(exact.x - half_of<T>(rounded, 0), exact.y - half_of<T>(rounded, 1));
+  }
+
+  [[nodiscard]] QC_DEVICE float2 values(int pair, int column) const {
     const uint32_t word =
         __byte_perm(words[pair / 2], pair < 2 ? words[1] : last, straddles ? 0x5432 : 0x3210);
     const float step = f16_to_float(scale);
     if constexpr (std::is_same_v<typename F::Element, E4M3>) {
-      return Fp8Chunk<T>{{word, word}}.scaled(pair, step);
+      const uint32_t halves = e4m3_pair_to_f16(word, pair % 2);
+      return {half_of<F16>(halves, 0) * step, half_of<F16>(halves, 1) * step};
     } else {
       const uint32_t codes =
           F::Codes::bits == 8 ? word ^ 0x80808080U : word >> (column & 16) / 4 & 0x0F0F0F0FU;
@@ -87,7 +100,7 @@ struct BlockChunk {
         return fmaf(float_from_bits(__byte_perm(codes, 0x47000000, 0x7404 | byte << 4)), step,
                     -(0x1p15F + F::Element::zero) * step);
       };
-      return T::pack(value(pair % 2 * 2), value(pair % 2 * 2 + 1));
+      return {value(pair % 2 * 2), value(pair % 2 * 2 + 1)};
     }
   }
 };
@@ -133,12 +146,13 @@ class RowLoader {
       copy_row<Plain>(tile, i, rows.row(places_[i]).data, rows.length, places_[i].exists());
   }
 
-  // Any format of an ordinary cache.
-  QC_DEVICE void load(Tile tile, const StoredRows& rows) const {
-    if (!rows.aligned) return load_values<true>(tile, rows);
+  // Any format of an ordinary cache. What a packed value loses by rounding goes `remainders` bytes further
+  // on, unless that is 0.
+  QC_DEVICE void load(Tile tile, const StoredRows& rows, int remainders) const {
+    if (!rows.aligned) return load_values<true>(tile, rows, remainders);
     if (rows.format == KvFormat::plain) return copy(tile, rows);
     if (rows.format == KvFormat::fp8) return decode<Fp8Chunk<T>>(tile, rows);
-    with_description(rows.format, [&]<class F>(F) { decode<BlockChunk<T, F>>(tile, rows); });
+    with_description(rows.format, [&]<class F>(F) { decode<BlockChunk<T, F>>(tile, rows, remainders); });
   }
 
   // Any format of a latent cache.
@@ -183,7 +197,7 @@ class RowLoader {
   }
 
   template <class Chunk>
-  QC_DEVICE void decode(Tile tile, const StoredRows& rows) const {
+  QC_DEVICE void decode(Tile tile, const StoredRows& rows, int remainders = 0) const {
     constexpr int batch = clamped(8 / own_columns, 1, +own_rows);
     QC_UNROLL
     for (int first = 0; first < own_rows; first += batch) {
@@ -192,28 +206,37 @@ class RowLoader {
         if (has(rows, i, j)) chunks[i - first][j].fetch(rows, places_[i], column(j));
       });
       for_each_chunk(first, batch, [&](int i, int j) {
-        const auto pair = [&](int number) { return chunks[i - first][j].decode(number, column(j)); };
-        *reinterpret_cast<uint4*>(tile.at(row(i), column(j))) = {pair(0), pair(1), pair(2), pair(3)};
+        const Chunk& chunk = chunks[i - first][j];
+        const auto store = [&](int offset, auto pair) {
+          *reinterpret_cast<uint4*>(tile.at(row(i), column(j)) + offset) = {pair(0), pair(1), pair(2),
+                                                                            pair(3)};
+        };
+        store(0, [&](int pair) { return chunk.decode(pair, column(j)); });
+        if constexpr (requires { chunk.remainder(0, 0); }) {
+          if (remainders != 0) store(remainders, [&](int pair) { return chunk.remainder(pair, column(j)); });
+        }
       });
     }
   }
 
   template <bool Decodes>
-  QC_DEVICE void load_values(Tile tile, const StoredRows& rows) const {
+  QC_DEVICE void load_values(Tile tile, const StoredRows& rows, int remainders = 0) const {
     QC_UNROLL
-    for (int i = 0; i < own_rows; ++i) load_one_by_one<Decodes>(tile, row(i), rows, places_[i]);
+    for (int i = 0; i < own_rows; ++i) load_one_by_one<Decodes>(tile, row(i), rows, places_[i], remainders);
   }
 
   // For views that are not aligned.
   template <bool Decodes>
   __device__ __noinline__ static void load_one_by_one(Tile tile, int to_row, const StoredRows& rows,
-                                                      RowPlace place) {
+                                                      RowPlace place, int remainders) {
     QC_ROLLED
     for (int at = lane_index() % 8; at < Width; at += 8) {
       float value = 0;
       if (place.exists() && at < rows.length)
         value = Decodes ? rows.value(place, at) : rows.row(place).get(at);
-      store_float(tile.at(to_row, at), T::dtype, 0, value);
+      uint8_t* to = tile.at(to_row, at);
+      store_float(to, T::dtype, 0, value);
+      if (remainders != 0) store_float(to + remainders, T::dtype, 0, value - load_float(to, T::dtype, 0));
     }
   }
 

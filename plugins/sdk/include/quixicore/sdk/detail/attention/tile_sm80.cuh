@@ -13,6 +13,7 @@ struct AttentionTile {
   static constexpr int warp_tiles = Width <= 128 ? 2 : 1;  // of 16 rows
   static constexpr int rows = warps * 16 * warp_tiles;
   static constexpr int keys = Width <= 128 ? 64 : 32;
+  static constexpr int key_bytes = keys * SharedTile<Width>::stride;
   static constexpr int shared_bytes = (rows + 2 * keys) * SharedTile<Width>::stride;
 };
 
@@ -26,12 +27,15 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
   const SharedTile<Width> q{dynamic_shared()};
   const SharedTile<Width> k = q.from(Shape::rows);
   const SharedTile<Width> v = k.from(Shape::keys);
+  // A score is an exponent, so rounding a packed key would show. What that loses has a tile after the values.
+  const bool has_remainders = !Plain && KeyTile<Shape::keys>::may_be_packed && problem.k.is_packed();
+  const int remainders = has_remainders ? 2 * Shape::key_bytes : 0;
   const KeyRange range = uniform_range(rows.keys(problem));
 
   load_queries<T, 16 * tiles, Width, Plain>(q, problem, rows, first_row);
   KeyTile<Shape::keys> keys(problem, rows, range.begin, range.end);
   keys.check(problem, rows);
-  keys.template load<T, warp_keys, Plain>(k, problem.k, warp * warp_keys);
+  keys.template load<T, warp_keys, Plain>(k, problem.k, warp * warp_keys, remainders);
   RunningSoftmax softmax[tiles];
   QC_UNROLL
   for (int i = 0; i < tiles; ++i) softmax[i].start(problem, rows, first_row + 16 * i, Plain);
@@ -42,9 +46,11 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
     const KeyTile<Shape::keys> next(problem, rows, first + Shape::keys, range.end);
     wait_for_all_copies();
     __syncthreads();
-    keys.template load<T, warp_keys, Plain>(v, problem.v, warp * warp_keys);
+    keys.template load<T, warp_keys, Plain>(v, problem.v, warp * warp_keys, 0);
     float scores[tiles][Shape::keys / 2] = {};
-    add_row_products<T, Width>(scores, q.from(first_row), k);
+    QC_ROLLED
+    for (int offset = 0; offset <= remainders; offset += 2 * Shape::key_bytes)
+      add_row_products<T, Width>(scores, q.from(first_row), {k.bytes + offset});
     const uint64_t present = keys.present();
     QC_UNROLL
     for (int i = 0; i < tiles; ++i) {
@@ -57,7 +63,7 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
     keys = next;
     keys.check(problem, rows);
     if (first + Shape::keys < range.end)
-      keys.template load<T, warp_keys, Plain>(k, problem.k, warp * warp_keys);
+      keys.template load<T, warp_keys, Plain>(k, problem.k, warp * warp_keys, remainders);
     add_weighted_rows<T>(sums, scores, v);
   }
   wait_for_all_copies();
@@ -115,7 +121,11 @@ class AmpereAttention {
       *this = {{planning, reinterpret_cast<const void*>(kernel), true},
                Width,
                Shape::rows,
-               {{}, 32 * Shape::warps, Shape::shared_bytes, 1, true}};
+               {{},
+                32 * Shape::warps,
+                Shape::shared_bytes + (planned.k.is_packed() ? Shape::key_bytes : 0),
+                1,
+                true}};
     }
   };
 

@@ -153,6 +153,25 @@ struct GpuTeam : Access, Teammates {
       prefetch_line(matrix.row(row).data + 128 * rank);
   }
 
+  // Within map() of a common team: the largest among the chunks of this one's group. See has_near_groups().
+  QC_DEVICE float largest_in_group(float value, int group_length) const {
+    const int chunks = group_length / Access::width;
+    if constexpr (Held == 1) {
+      __shared__ float of_chunk[1024];
+      const int own = first_ / Access::width % 1024;
+      of_chunk[own] = value;
+      __syncthreads();
+#pragma unroll 8
+      for (int other = 1; other < chunks; ++other) value = fmaxf(value, of_chunk[own ^ other]);
+    } else {
+      QC_UNROLL
+      for (int distance = 1; distance < 32; distance *= 2) {
+        if (distance < chunks) value = fmaxf(value, __shfl_xor_sync(~0U, value, distance));
+      }
+    }
+    return value;
+  }
+
   template <class Body>
   QC_DEVICE void for_each(int count, Body body) const {
     QC_ROLLED

@@ -3,7 +3,13 @@
 
 #include <quixicore/sdk/detail/spans/job.hpp>
 
+#include <bit>
+
 namespace qc::sdk::detail {
+
+QC_HD float symmetric_scale(const QuantRule& rule, float magnitude) {
+  return QuantRule{rule.codes, false, rule.pow2_scale, rule.amax_floor}.scaling({0, magnitude}).scale;
+}
 
 // Of a held row of values.
 template <class Row>
@@ -12,13 +18,14 @@ QC_HD float dynamic_scale(const Row& row, const QuantRule& rule) {
   if (!is_finite(magnitude))
     magnitude =
         row.largest([](const auto& values, int i) { return is_finite(values[i]) ? fabsf(values[i]) : 0; });
-  return QuantRule{rule.codes, false, rule.pow2_scale, rule.amax_floor}.scaling({0, magnitude}).scale;
+  return symmetric_scale(rule, magnitude);
 }
 
 struct QuantizedOutput {
   QuantRule rule;
   bool by_groups;
   int32_t group_size;
+  int32_t group_shift = std::countr_zero(static_cast<uint32_t>(group_size));
   View codes, scale, static_scale;
   Faults faults;
 
@@ -43,6 +50,31 @@ struct QuantizedOutput {
     const auto encoder = team.encoder({rule.codes, false, false, 0}, by);
     row.each([&](int column, const auto& values) {
       faults.check(encoder.store(to, column, values), QC_FAULT_VALUE, source, token, values[0]);
+    });
+  }
+
+  // Whether a common team has each group of such a row in neighbouring threads.
+  [[nodiscard]] bool has_near_groups(int length) const {
+    return !static_scale.present() && length > 512 && group_size <= 256 &&
+           (group_size & (group_size - 1)) == 0;
+  }
+
+  // Then this stores all the groups of a token at once.
+  template <class Team, class Row>
+  QC_HD void store_groups(const Team& team, const Row& row, int64_t token, const char* source) const {
+    const auto measured = row.map([&](int /*column*/, const auto& values) {
+      float magnitude = 0;
+      QC_UNROLL
+      for (int i = 0; i < Team::width; ++i)
+        magnitude = fmaxf(magnitude, is_finite(values[i]) ? fabsf(values[i]) : 0);
+      return both(values, team.largest_in_group(magnitude, group_size));
+    });
+    measured.each([&](int column, const auto& held) {
+      const float by = symmetric_scale(rule, held.second);
+      if ((column & (group_size - 1)) == 0) scale.at<float>(token, column >> group_shift) = by;
+      const bool stored =
+          team.encoder({rule.codes, false, false, 0}, by).store(codes.row(token).data, column, held.first);
+      faults.check(stored, QC_FAULT_VALUE, source, token, held.first[0]);
     });
   }
 };

@@ -5,6 +5,9 @@
 
 namespace qc::sdk::detail {
 
+// A span is this many heads of a token, so that a thread's angles serve several.
+inline constexpr int span_heads = 4;
+
 struct HeadNorm {
   bool wanted = false;
   View weight;  // may be left out
@@ -47,7 +50,7 @@ struct Rotary {
   }
 
   [[nodiscard]] bool is_common(int length) const {
-    return offset == 0 && width == length && cos_sin.dtype == QC_F32;
+    return offset == 0 && width == length && width % (2 * chunk_length) == 0 && cos_sin.dtype == QC_F32;
   }
 
   [[nodiscard]] QC_HD bool has_position(int64_t token) const {
@@ -57,8 +60,7 @@ struct Rotary {
   // A row of the head's new values. A head fits its team's registers, so x may then be overwritten.
   template <class Team>
   QC_HD auto apply(const Team& team, Vector x, int length, int64_t token, const HeadNorm& norm) const {
-    const Vector angles{cos_sin.row(positions.at<int64_t>(token)).data,
-                        Team::is_common ? QC_F32 : cos_sin.dtype};
+    const Vector angles = angles_of<Team>(token);
     const auto pairs = hold_short(team, length, [this, &team, x](int column) {
       return both(team.load(x, column), team.load(x, partner(column, Team::width)));
     });
@@ -68,7 +70,7 @@ struct Rotary {
           norm.gain(pairs.sum([](const auto& pair, int i) { return pair.first[i] * pair.first[i]; }), length);
     const auto turned = pairs.map([this, &team, &norm, angles, gain](int column, const auto& pair) {
       const auto own = norm.apply(team, pair.first, column, gain);
-      if (!Team::is_common && (column < offset || column >= offset + width)) return own;
+      if (column < offset || column >= offset + width) return own;
       const auto other = norm.apply(team, pair.second, partner(column, Team::width), gain);
       return interleaved ? turn_neighbours(team, own, other, angles, column - offset)
                          : turn_halves(team, own, other, angles, column - offset);
@@ -77,7 +79,73 @@ struct Rotary {
     return turned;
   }
 
+  // One thread's part of `count` heads: the pairs from `pair` on, if there are so many. It has both values of
+  // each, and so may write in place. With a norm the team must cover a head, all of which turns.
+  template <class Team, class HeadOf, class Store>
+  QC_HD void turn_pairs(const Team& team, int64_t token, int count, int pair, const HeadNorm& norm,
+                        HeadOf head_of, Store store) const {
+    constexpr int chunk = Team::width;
+    const bool exists = pair < width / 2;
+    if (!exists) pair = 0;
+    const int low = offset + (interleaved ? 2 * pair : pair);
+    const int high = low + (interleaved ? chunk : width / 2);
+    Both<typename Team::Chunk> held[span_heads];
+    QC_UNROLL
+    for (int h = 0; h < span_heads; ++h) {
+      const Vector head = head_of(smaller(h, count - 1));
+      held[h] = {team.load(head, low), team.load(head, high)};
+    }
+    if (!has_position(token)) return;
+    const Vector angles = angles_of<Team>(token);
+    const auto cosines = team.load_any(angles, pair);
+    const auto sines = team.load_any(angles, width / 2 + pair);
+
+    // place(i, member) is where a value of pair i lies in the two chunks.
+    const auto turn_heads = [&](auto place) {
+      QC_UNROLL
+      for (int h = 0; h < span_heads; ++h) {
+        if (h >= count) break;
+        const float gain = gain_of(team, norm, held[h], exists);
+        const auto given =
+            both(norm.apply(team, held[h].first, low, gain), norm.apply(team, held[h].second, high, gain));
+        const auto value = [&](int at) { return (at < chunk ? given.first : given.second)[at % chunk]; };
+        float turned[2 * chunk];
+        QC_UNROLL
+        for (int i = 0; i < chunk; ++i) {
+          const float a = value(place(i, 0));
+          const float b = value(place(i, 1));
+          turned[place(i, 0)] = a * cosines[i] - b * sines[i];
+          turned[place(i, 1)] = b * cosines[i] + a * sines[i];
+        }
+        if (!exists) continue;
+        store(h, low, team.values([&](int i) { return turned[i]; }));
+        store(h, high, team.values([&](int i) { return turned[chunk + i]; }));
+      }
+    };
+    if (interleaved) return turn_heads([](int i, int member) { return 2 * i + member; });
+    turn_heads([](int i, int member) { return i + member * Team::width; });
+  }
+
  private:
+  template <class Team>
+  [[nodiscard]] QC_HD Vector angles_of(int64_t token) const {
+    return {cos_sin.row(positions.at<int64_t>(token)).data, Team::is_common ? QC_F32 : cos_sin.dtype};
+  }
+
+  template <class Team, class Held>
+  QC_HD float gain_of(const Team& team, const HeadNorm& norm, const Held& held, bool exists) const {
+    if constexpr (Team::is_common) {
+      if (norm.wanted) {
+        float squares = 0;
+        QC_UNROLL
+        for (int i = 0; i < Team::width; ++i)
+          squares = fmaf(held.first[i], held.first[i], fmaf(held.second[i], held.second[i], squares));
+        return norm.gain(team.reduce(exists ? squares : 0, 0, [](float a, float b) { return a + b; }), width);
+      }
+    }
+    return 1;
+  }
+
   // The chunk that holds the other values of this one's pairs.
   [[nodiscard]] QC_HD int partner(int column, int chunk_width) const {
     const int at = column - offset;
@@ -125,6 +193,28 @@ struct Heads {
         x(in.rows("x")),
         y(in.rows("y")),
         rotary(in) {}
+
+  // A thread for each chunk of angles.
+  [[nodiscard]] Spans spans() const { return {tokens * ceil_div(heads, span_heads), 2 * int64_t{length}}; }
+
+  struct Some {
+    int64_t token;
+    int first, count;
+  };
+
+  [[nodiscard]] QC_HD Some heads_of(int64_t span) const {
+    const TokenPart at(span, ceil_div(heads, span_heads));
+    return {at.token, at.part * span_heads, smaller(heads - at.part * span_heads, +span_heads)};
+  }
+
+  template <class Team>
+  QC_HD void turn_pairs(const Team& team, Some some, int pair, const HeadNorm& norm) const {
+    rotary.turn_pairs(
+        team, some.token, some.count, pair, norm, [&](int h) { return x.row(some.token, some.first + h); },
+        [&](int h, int column, const auto& values) {
+          team.store(y.row(some.token, some.first + h), column, values);
+        });
+  }
 };
 
 }  // namespace qc::sdk::detail
