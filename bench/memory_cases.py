@@ -162,6 +162,7 @@ RECIPES = [
         rms_norm,
         named("y"),
         "residual=true",
+        tokens=(8192, 1),
     ),
     Recipe(
         "layer_norm",

@@ -62,19 +62,28 @@ std::optional<std::string> compare_elements(const Operand& operand, const host::
   return std::nullopt;
 }
 
+// Near the end of a dtype's range rounding is absolute, so a row is measured against at least this.
+double least_row_size(qc_dtype dtype) { return dtype == QC_F16 ? 0x1p-14 : 0x1p-112; }
+
+void excuse_underflow(const std::vector<float>& got, std::vector<double>& wanted, size_t cols, double limit) {
+  for (size_t first = 0; first < got.size(); first += cols) {
+    double squares = 0;
+    for (size_t i = first; i < first + cols; ++i) squares += (got[i] - wanted[i]) * (got[i] - wanted[i]);
+    if (!(squares <= limit * limit * static_cast<double>(cols))) continue;
+    for (size_t i = first; i < first + cols; ++i) wanted[i] = got[i];
+  }
+}
+
 std::optional<std::string> compare_rows(const Operand& operand, const host::Bytes& actual,
                                         const host::Bytes& expected, RowLimits limits) {
   const Tensor& shape = operand.shape;
   std::vector<float> got = host::decode(actual, shape.dtype);
   std::vector<double> wanted = widen(expected, shape.dtype);
-  // Below this a dtype has no relative precision: f16's last step, and what a GPU's exponential flushes to
-  // zero.
-  const double underflow = shape.dtype == QC_F16 ? 0x1p-24 : 0x1p-126;
   for (size_t i = 0; i < got.size(); ++i) {
     if (std::isinf(wanted[i]) && got[i] == wanted[i]) wanted[i] = got[i] = 0;
-    if (std::fabs(got[i] - wanted[i]) <= underflow) got[i] = static_cast<float>(wanted[i]);
   }
   const int64_t cols = shape.rank > 0 ? shape.shape[shape.rank - 1] : 1;
+  excuse_underflow(got, wanted, static_cast<size_t>(cols), limits.tolerance * least_row_size(shape.dtype));
   const host::RowError error = host::row_error(got, wanted, cols, limits.typical);
   if (error.relative <= limits.tolerance) return std::nullopt;
 

@@ -101,7 +101,8 @@ struct BackwardBlock {
       multiply(warp / 4 * 64, scores, gradients);
       tile.differentiate(step, 16 * warp, ByKeys ? column_terms() : row_terms, scores, gradients);
       accumulate(scores, gradients, number > 0, scaled, dv);
-      ring.release();
+      // Each lane answers for its own reads of the terms.
+      ByKeys ? ring.empty(ring.stage()).arrive() : ring.release();
       ring.advance();
     } while (++number < tile.steps);
     tile.template store<T>(16 * warp, scaled, dv);
@@ -169,7 +170,7 @@ __global__ void __launch_bounds__(HopperBackward<Width>::threads, 1)
   if (block.tile.count == 0) return;
   const int warp = warp_index();
   if (warp == 0) block.kept_ring.init(1, consumers);
-  if (warp == 1) block.ring.init(1, consumers);
+  if (warp == 1) block.ring.init(1, ByKeys ? 32 * consumers : consumers);
   __syncthreads();
   if (warp >= consumers) {
     shrink_registers<40>();

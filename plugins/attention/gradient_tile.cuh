@@ -15,10 +15,15 @@
 
 namespace qc::attention {
 
+// Probabilities are kept this much larger, or f16 would lose the small ones, of which a distant key has no
+// others.
+inline constexpr int log2_of_lift = 14;
+inline constexpr float unlift = 1.0F / (1 << log2_of_lift);
+
 // Of one query in one head.
 struct alignas(8) RowTerms {
-  float log2_sum;  // +inf makes all its probabilities 0
-  float expected;  // the sum of do * o
+  float log2_sum;  // less log2_of_lift; +inf makes all its probabilities 0
+  float expected;  // the sum of do * o, times unlift
 };
 
 struct GradientProblem : BackwardProblem {
@@ -56,7 +61,9 @@ struct FindRowTerms : GradientProblem {
     });
     const float expected = row.sum([](const auto& held, int i) { return held.first[i] * held.second[i]; });
     if (team.leads())
-      terms_of(place) = {log_sum(place) == -INFINITY ? INFINITY : log_sum(place) * log2_of_e, expected};
+      terms_of(place) = {
+          log_sum(place) == -INFINITY ? INFINITY : fmaf(log_sum(place), log2_of_e, -log2_of_lift),
+          expected * unlift};
   }
 };
 
@@ -125,7 +132,7 @@ class GradientTile {
       QC_UNROLL
       for (int e = 0; e < Count; ++e) {
         scores[e] = quick_exp2(fmaf(scores[e], scoring.scale * log2_of_e, -own(e).log2_sum));
-        gradients[e] = scores[e] * (gradients[e] - own(e).expected);
+        gradients[e] = scores[e] * fmaf(gradients[e], unlift, -own(e).expected);
       }
       return;
     }
@@ -133,7 +140,7 @@ class GradientTile {
     QC_UNROLL
     for (int e = 0; e < Count; ++e) {
       scores[e] *= scoring.scale;
-      gradients[e] -= own(e).expected;
+      gradients[e] = fmaf(gradients[e], unlift, -own(e).expected);
     }
     if (scoring.softcap > 0) bend(scores, gradients);
     QC_UNROLL
@@ -157,7 +164,7 @@ class GradientTile {
       const auto row = [&](const View& tensor) { return tensor.row(at.outer, at.inner, at.head).data; };
       store_sums<T>(row(ByKeys ? problem_.dk : problem_.dq), problem_.q.length, scaled, half,
                     problem_.scoring.scale);
-      if (ByKeys) store_sums<T>(row(problem_.dv), problem_.q.length, dv, half, 1);
+      if (ByKeys) store_sums<T>(row(problem_.dv), problem_.q.length, dv, half, unlift);
     }
   }
 

@@ -21,7 +21,9 @@ struct NormaliseAndRotate : Heads {
   QC_HD void run(const Team& team, int64_t span) const {
     const Some some = heads_of(span);
     if constexpr (Team::is_common) {
-      turn_pairs(team, some, team.rank * Team::width, norm);
+      share_heads(team, some.first, some.count, [&](const Team& part, int first, int count) {
+        turn_pairs(part, {some.token, first, count}, part.rank * Team::width, norm);
+      });
     } else if (rotary.has_position(some.token)) {
       QC_ROLLED
       for (int head = some.first; head < some.first + some.count; ++head) {

@@ -3,6 +3,8 @@
 #include "copy_pages.hpp"
 #include "embedding.hpp"
 #include "indexer.hpp"
+#include "insert_latent.hpp"
+#include "rotate_and_insert.hpp"
 
 namespace qc::serving {
 

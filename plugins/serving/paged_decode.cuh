@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(32 * PagedShape<Width, Format, Halves>::worker
       keys = CachedKeys<tile_keys>(problem, segment.rows, first + 2 * tile_keys, range.end);
       next.check(problem, segment.rows);
       if (first + tile_keys < range.end) {
-        if (Shape::keeps_step && schedule.has_team_blocks) __syncthreads();
+        if (Shape::keeps_step && schedule.has_team_blocks && first > range.begin) __syncthreads();
         const RowPlace place = next.place();
         const char* own = place.exists() ? cache.row(place.outer, place.inner, place.head).data : nullptr;
         aligned ? coming.start_copying(own, problem.k.length) : coming.copy_bytes(own, problem.k.length);

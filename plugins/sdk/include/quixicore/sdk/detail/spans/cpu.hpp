@@ -52,6 +52,7 @@ class StoredRow {
 
 struct OneThread : SingleValues {
   static constexpr bool is_common = false;
+  static constexpr int held = 4;  // for the jobs that size arrays by it
 
   static bool leads() { return true; }
   static void sync() {}

@@ -8,6 +8,18 @@ namespace qc::sdk::detail {
 // A span is this many heads of a token, so that a thread's angles serve several.
 inline constexpr int span_heads = 4;
 
+// Calls body(team, first, count) for a span's heads. When rows are few, each quarter of a common team takes
+// one.
+template <class Team, class Body>
+QC_HD void share_heads(const Team& team, int first, int count, Body body) {
+  if constexpr (Team::held == 1) {
+    const int size = team.size / span_heads;
+    if (team.rank / size < count) body(Team({size, team.rank & (size - 1)}), first + team.rank / size, 1);
+  } else {
+    body(team, first, count);
+  }
+}
+
 struct HeadNorm {
   bool wanted = false;
   View weight;  // may be left out
@@ -50,7 +62,8 @@ struct Rotary {
   }
 
   [[nodiscard]] bool is_common(int length) const {
-    return offset == 0 && width == length && width % (2 * chunk_length) == 0 && cos_sin.dtype == QC_F32;
+    return offset == 0 && width == length && width <= 512 && width % (2 * chunk_length) == 0 &&
+           cos_sin.dtype == QC_F32;
   }
 
   [[nodiscard]] QC_HD bool has_position(int64_t token) const {
@@ -89,9 +102,9 @@ struct Rotary {
     if (!exists) pair = 0;
     const int low = offset + (interleaved ? 2 * pair : pair);
     const int high = low + (interleaved ? chunk : width / 2);
-    Both<typename Team::Chunk> held[span_heads];
+    Both<typename Team::Chunk> held[Team::held];
     QC_UNROLL
-    for (int h = 0; h < span_heads; ++h) {
+    for (int h = 0; h < Team::held; ++h) {
       const Vector head = head_of(smaller(h, count - 1));
       held[h] = {team.load(head, low), team.load(head, high)};
     }
@@ -103,7 +116,7 @@ struct Rotary {
     // place(i, member) is where a value of pair i lies in the two chunks.
     const auto turn_heads = [&](auto place) {
       QC_UNROLL
-      for (int h = 0; h < span_heads; ++h) {
+      for (int h = 0; h < Team::held; ++h) {
         if (h >= count) break;
         const float gain = gain_of(team, norm, held[h], exists);
         const auto given =

@@ -1,0 +1,81 @@
+// mla_kv_insert.
+#pragma once
+
+#include <quixicore/sdk/detail/spans/rotary.hpp>
+
+#include "insert.hpp"
+
+namespace qc::serving {
+
+// A span is a token.
+struct InsertLatent {
+  qc_dtype dtype;
+  int64_t tokens;
+  StoredRows cache;
+  Pages pages;
+  View slot_mapping, latent, k_pe;
+  Rotary rotary;
+  HeadNorm norm;
+  Faults faults;
+
+  explicit InsertLatent(Arguments& in)
+      : dtype(in.dtype("dtype")),
+        tokens(in.integer("T")),
+        cache(read_latent_cache(in)),
+        pages(in),
+        slot_mapping(in.view("slot_mapping")),
+        latent(in.rows("latent")),
+        k_pe(in.rows("k_pe")),
+        rotary(in, mla_rotary),
+        norm{false, in.rows("norm_weight"), in.real("eps")},
+        faults(in.faults()) {}
+
+  [[nodiscard]] Spans spans() const { return {tokens, 2 * mla_latent}; }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t token) const {
+    const RowPlace place = pages.of_slot(slot_mapping, token, 0, faults);
+    if (!place.exists() || !rotary.has_position(token)) return;
+    const int length = cache.length - mla_rotary;
+    const auto row =
+        hold_short(team, length, [&](int column) { return team.load(latent.row(token), column); });
+    float gain = 1;
+    if (norm.weight.present())
+      gain = norm.gain(row.sum([](const auto& chunk, int i) { return chunk[i] * chunk[i]; }), length);
+    const auto values =
+        row.map([&](int column, const auto& chunk) { return norm.apply(team, chunk, column, gain); });
+    const HeadNorm none;
+    const auto turned = rotary.apply(team, k_pe.row(token), mla_rotary, token, none);
+    if (cache.format == KvFormat::fp8_ue8m0) return store_with_exponents(team, values, turned, place);
+    const float scale = cache.head_scale(0, faults, "cache_scale");
+    store_unpacked(team, values, cache, place, 0, scale);
+    store_unpacked(team, turned, cache, place, length, scale);
+  }
+
+ private:
+  template <class Team, class Latent, class Turned>
+  QC_HD void store_with_exponents(const Team& team, const Latent& values, const Turned& turned,
+                                  RowPlace place) const {
+    char* const bytes = cache.row(place).data;
+    const QuantRule rule{QC_E4M3, false, true, least_cached_magnitude};
+    team.split(ue8m0_codes / ue8m0_group, ue8m0_group, [&](const auto& part, int group) {
+      const int first = group * ue8m0_group;
+      const auto held = hold_short(part, ue8m0_group, [&](int column) { return values.at(first + column); });
+      const float scale = dynamic_scale(held, rule);
+      if (part.leads()) cache.exponent(place, group) = static_cast<uint8_t>(float_bits(scale) >> 23);
+      held.each([&](int column, const auto& chunk) {
+        part.encoder(rule, scale).store(bytes, first + column, chunk);
+      });
+    });
+    if (team.leads()) cache.exponent(place, ue8m0_codes / ue8m0_group) = 0;
+    turned.each([&](int column, const auto& chunk) {
+      QC_UNROLL
+      for (int i = 0; i < Team::width; ++i) {
+        const uint16_t half = float_to_bf16(chunk[i]);
+        memcpy(bytes + ue8m0_codes + 2 * (column + i), &half, sizeof half);
+      }
+    });
+  }
+};
+
+}  // namespace qc::serving

@@ -1,0 +1,106 @@
+// rope_kv_insert.
+#pragma once
+
+#include <quixicore/sdk/detail/spans/rotary.hpp>
+
+#include "insert.hpp"
+
+namespace qc::serving {
+
+// A span is a few heads of a key, of a value or of a query.
+struct RotateAndScatter : Scatter {
+  static constexpr bool needs_many_registers = true;
+
+  int32_t query_heads;
+  View q;
+  Rotary rotary;
+  HeadNorm norms[2];  // of keys and of queries
+
+  explicit RotateAndScatter(Arguments& in)
+      : Scatter(in),
+        query_heads(in.extent("Hq")),
+        q(in.rows("q")),
+        rotary(in),
+        norms{read_norm(in, "k_norm_weight"), read_norm(in, "q_norm_weight")} {
+    if (!q.present()) query_heads = 0;
+  }
+
+  [[nodiscard]] Spans spans() const { return {tokens * token_spans(), 2 * int64_t{length}}; }
+  [[nodiscard]] bool is_common() const { return Scatter::is_common() && rotary.is_common(length); }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t span) const {
+    const TokenPart at(span, token_spans());
+    const int per_side = ceil_div(heads, span_heads);
+    const int side = at.part < per_side ? 0 : at.part < 2 * per_side ? 1 : queries;
+    const int first = (at.part - side * per_side) * span_heads;
+    const int count = smaller((side == queries ? query_heads : heads) - first, +span_heads);
+    if (side != queries && slot_mapping.at<int64_t>(at.token) < 0) return;
+    if constexpr (Team::is_common) {
+      share_heads(team, first, count, [&](const Team& part, int from, int heads_taken) {
+        run_together(part, at.token, side, from, heads_taken);
+      });
+    } else if (rotary.has_position(at.token)) {
+      QC_ROLLED
+      for (int head = first; head < first + count; ++head) run_head(team, at.token, side, head);
+    }
+  }
+
+ private:
+  static constexpr int queries = 2;  // as a side
+
+  [[nodiscard]] QC_HD int token_spans() const {
+    return 2 * ceil_div(heads, span_heads) + ceil_div(query_heads, span_heads);
+  }
+
+  template <class Team>
+  QC_HD void run_head(const Team& team, int64_t token, int side, int head) const {
+    if (side == 1) return copy_head(team, 1, token, head);
+    const Vector from = side == queries ? q.row(token, head) : dense[0].row(token, head);
+    const auto turned = rotary.apply(team, from, length, token, norms[side / 2]);
+    if (side == 0) return store_head(team, turned, 0, token, head);
+    turned.each([&](int column, const auto& values) { team.store(from, column, values); });
+  }
+
+  template <class Team>
+  QC_HD void run_together(const Team& team, int64_t token, int side, int first, int count) const {
+    const View& source = side == queries ? q : dense[side];
+    const RowPlace place = side == queries ? RowPlace{} : pages.of_slot(slot_mapping, token, first, faults);
+    if (!place.exists()) return;
+    char* const target = side == queries ? q.row(token, first).data : caches[side].row(place).data;
+    const int64_t stride = side == queries ? q.strides[1] : caches[side].data.strides[2];
+    const auto store = [&](int h, int column, const auto& values) {
+      if (side == queries || format == KvFormat::plain)
+        return team.store({target + h * stride, dtype}, column, values);
+      team.encoder({QC_E4M3, false, false, 0}, scale(side, first + h))
+          .store(target + h * stride, column, as_floats(team, values));
+    };
+    if (side != 1) {
+      return rotary.turn_pairs(
+          team, token, count, team.rank * Team::width, norms[side / 2],
+          [&](int h) { return source.row(token, first + h); }, store);
+    }
+    if (!rotary.has_position(token)) return;
+    const int column = 2 * team.rank * Team::width;
+    if (column >= length) return;
+    Both<typename Team::Chunk> held[Team::held];
+    QC_UNROLL
+    for (int h = 0; h < Team::held; ++h) {
+      const Vector head = source.row(token, first + smaller(h, count - 1));
+      held[h] = {team.load(head, column / 2), team.load(head, (column + length) / 2)};
+    }
+    QC_UNROLL
+    for (int h = 0; h < Team::held; ++h) {
+      if (h >= count) break;
+      store(h, column / 2, held[h].first);
+      store(h, (column + length) / 2, held[h].second);
+    }
+  }
+
+  static HeadNorm read_norm(Arguments& in, const char* weight_name) {
+    const View weight = in.rows(weight_name);
+    return {weight.present(), weight, in.real("eps"), in.real("weight_offset")};
+  }
+};
+
+}  // namespace qc::serving
