@@ -29,8 +29,9 @@ families:
     status: planned
     paths: []
   matmul:
-    status: planned
-    paths: []
+    status: partial
+    paths:
+      - plugins/moe
   quantization:
     status: partial
     paths:
@@ -72,6 +73,7 @@ families:
       - plugins/formats/q6_K
       - plugins/formats/q8_0
       - plugins/quantization
+      - plugins/sampling
       - plugins/formats/tq1_0
       - plugins/formats/tq2_0
   moe:
@@ -96,6 +98,7 @@ families:
       - plugins/formats/iq4_xs
       - plugins/formats/kU4
       - plugins/formats/kU4B8
+      - plugins/moe
       - plugins/formats/mxfp4
       - plugins/formats/mxfp6_e2m3
       - plugins/formats/mxfp6_e3m2
@@ -117,8 +120,9 @@ families:
       - plugins/formats/tq1_0
       - plugins/formats/tq2_0
   sampling:
-    status: planned
-    paths: []
+    status: partial
+    paths:
+      - plugins/sampling
   serving:
     status: partial
     paths:
@@ -151,6 +155,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Another name for act_quant.
+  argmax:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Each row's best token. Ties go to the lower one, and a row that is all masked gives -1.
   attention:
     family: attention
     status: implemented
@@ -213,6 +225,22 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: Multiplies each head of Q by tanh(lin[t, 0, h]) + tau[positions[t], h], and of V by the same with lin[t, 1, h].
+  beam_advance:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: The W best of score + log_softmax(logits), best first. A finished beam offers only pad_id, at its own score.
+  beam_reorder_kv:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Gives a table in which each beam has its parent's pages, or the pairs with which kv_cache_copy_blocks copies them to its own.
   dequantize:
     family: quantization
     status: implemented
@@ -222,6 +250,46 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+  eagle_build_inputs:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: "Lays out the drafter's inputs: each request's accepted ids, its next token, n - 1 of mask_id, and pad_id for those rejected."
+  eagle_expand:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Repeats each request's value over its range, with replace_to in place of replace_from.
+  eagle_next_token:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Counts each request's ids below V, and gives the last of them or else its backup.
+  eagle_prepare_inputs:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: How many of each request's drafts were rejected, and the index of the input to sample from.
+  eagle_step_slots:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Moves each request on by one position, and finds its slot. One that reaches max_len gets 0, pad_slot and the length 1.
   embedding_backward:
     family: serving
     status: partial
@@ -283,6 +351,22 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: glu, and then symmetric act_quant of the unrounded result.
+  grammar_mask:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Masks token v unless bit v % 32 of word v / 32 is set.
+  grouped_gemm:
+    family: matmul
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Multiplies each block of rows by the transpose of its own dense expert.
   indexer_k_gather:
     family: serving
     status: partial
@@ -353,6 +437,54 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: The gradients of layer_norm. mean and rstd are found again unless they are given.
+  logits_bad_words:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Masks a word's last token when the history ends with its earlier ones.
+  logits_dry:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Takes multiplier * base^(m - allowed_length) from each token that would extend a repetition of m >= allowed_length tokens.
+  logits_no_repeat_ngram:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Masks each token that would complete an n-gram that the history has already.
+  logits_penalties:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Adds the bias; applies repetition to the tokens in the history, and presence and frequency to those after the prompt; and masks eos_id until min_length tokens follow the prompt.
+  logits_quadratic:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: With d = logit - max, gives max - factor * (3 - curve) / 2 * d^2 + factor * (curve - 1) / 2 * d^3.
+  logits_truncate:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Masks the tokens that a rule finds too unlikely or, under xtc, too likely.
   merge_attn_states:
     family: attention
     status: partial
@@ -378,6 +510,62 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: "Writes rows of mla_decode's cache: the latent, through rms_norm if it has a weight, and then k_pe through interleaved rope."
+  moe_align:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Lists the assignments t * k + j by expert, and pads each expert's to whole blocks with T * k. An id of -1 is left out.
+  moe_experts_quant:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Quantizes each expert's rows to NVFP4 for moe_grouped_gemm_nvfp4, after SwiGLU if asked.
+  moe_gather:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Row r of xs is x[sorted[r] / k], or zeros for padding.
+  moe_grouped_gemm_fp8:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: grouped_gemm for e4m3 experts with a scale for each row.
+  moe_grouped_gemm_nvfp4:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Multiplies each expert's rows of NVFP4 activations by its NVFP4 weights, and by alpha. A row is G groups of 16.
+  moe_grouped_gemm_swiglu:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: grouped_gemm, and then silu(gate) * up of the unrounded sums. The gate is the first half of N.
+  moe_grouped_gemm_wna16:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: grouped_gemm for experts whose weights are (code - zero) * scale. The low nibble comes first, along K in w and along N in zero, which is 8 or 128 unless given.
   moe_grouped_qgemm:
     family: moe
     status: implemented
@@ -396,6 +584,47 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: qgemm_glu with each block of rows multiplied by its own expert. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+  moe_layer:
+    family: moe
+    status: implemented
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Routes x by its logits, or takes ids and weights; multiplies by the experts' gate-and-up and down matrices; and adds their weighted results.
+  moe_lora_align:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Row l is moe_align of the tokens of adapter l, or all padding unless l is enabled and in lora_ids.
+  moe_route_topk:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Chooses each token's k experts by score + bias, best first, among the top_groups best groups. Their weights are the scores without the bias.
+  moe_route_grouped:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Another name for moe_route_topk.
+  moe_unpermute_weighted_reduce:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: out[t] is the sum of weights[t, j] * y[inverse[t * k + j]] in the order of j, without those that are -1.
   norm_quant:
     family: norms
     status: implemented
@@ -432,6 +661,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Another name for paged_attention_advanced.
+  permute_cols:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y[r, c] = x[r, perm[c]], bit for bit.
   prepare:
     family: quantization
     status: implemented
@@ -441,6 +678,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Rearranges R rows of canonical bytes, losslessly, into their place in the prepared weights. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+  probs_skew:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Raises the running sum of the probabilities, in the tokens' order, to the power exp(skew).
   qgemm:
     family: quantization
     status: implemented
@@ -530,6 +775,15 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+  quantized_lm_head_sample:
+    family: quantization
+    status: implemented
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: argmax or sample_categorical of h * transpose(w) + bias, without storing those logits. The modes top_k and top_p choose among the top_k best.
   rms_norm:
     family: norms
     status: implemented
@@ -575,6 +829,24 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: rope on k, or qk_norm_rope when it has a norm weight, and then kv_cache_scatter. q is turned in place likewise, whatever its slot.
+  sample_categorical:
+    family: sampling
+    status: implemented
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Divides by the temperature, applies top_k, top_p, min_p and typical_p in that order, and draws from what is left. Temperature 0 is argmax.
+  top_k_sample:
+    family: sampling
+    status: implemented
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Another name for sample_categorical.
   softmax:
     family: activations
     status: implemented
@@ -593,6 +865,38 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: dx = y * (dy - sum(y * dy)).
+  speculative_compact:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Packs the first accepted + 1 tokens of each request, with their positions. The rest is -1.
+  speculative_tree_build:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Links each node to its first child and its next sibling. A parent comes before its children.
+  speculative_verify:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Accepts each request's drafts in order, by rejection sampling or greedily, and then adds a replacement or the bonus token. The rest of out is -1.
+  speculative_verify_tree:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Walks from the root of each tree of drafts by the target's probabilities, and ends with one more token.
   swiglu_oai:
     family: activations
     status: partial
@@ -601,6 +905,22 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: "glu in that mode: y = a' * sigmoid(alpha * a') * (1 + b'), with a' = min(a, limit) and b' = clamp(b, -limit, limit)."
+  top_k_renorm:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Keeps exactly the top_k largest probabilities, and rescales them to sum to 1.
+  top_p_renorm:
+    family: sampling
+    status: partial
+    path: plugins/sampling
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Keeps the largest probabilities until their share reaches top_p, and those tied with the last, and rescales them to sum to 1.
   turboquant:
     family: quantization
     status: partial

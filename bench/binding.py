@@ -31,6 +31,7 @@ DTYPES = {
     torch.float8_e5m2: 15,
 }
 FAULT_INDEX, FAULT_VALUE = 1, 2
+CONSTANT_WEIGHTS = 1
 
 
 class Device(c.Structure):
@@ -70,9 +71,10 @@ class Weights(c.Structure):
 
     @classmethod
     def of(cls, packed: torch.Tensor, name: str, cols: int) -> "Weights":
-        """Describes canonical bytes, a row of them for each row of weights."""
+        """Describes canonical bytes: a row for each row of weights, and maybe a matrix for each expert."""
         place = (Device.of(packed.device), packed.data_ptr(), packed.numel())
-        return cls(c.sizeof(cls), 0, name.encode(), *place, 1, len(packed), cols)
+        experts = len(packed) if packed.dim() == 3 else 1
+        return cls(c.sizeof(cls), 0, name.encode(), *place, experts, packed.shape[-2], cols)
 
 
 class Value(c.Union):
@@ -145,12 +147,33 @@ def argument(name: str, given: Given) -> Arg:
     return Arg(name.encode(), 1, Value(integer=given))
 
 
+def packed_weights(dense: torch.Tensor, name: str) -> tuple[Weights, torch.Tensor]:
+    """Quantizes and prepares a matrix, or a stack of them. Also gives the values that the result holds."""
+    stack = dense.view(-1, *dense.shape[-2:])
+    both = []
+    for prepared in (0, 1):
+        weights = Weights(c.sizeof(Weights), 0, name.encode(), Device.of(dense.device), None, 0, *stack.shape)
+        check(LIBRARY.qc_weights_size(REGISTRY, prepared, c.byref(weights)))
+        weights.memory = torch.empty(weights.bytes + 256, dtype=torch.uint8, device=dense.device)
+        weights.data = -(-weights.memory.data_ptr() // 256) * 256
+        both.append(weights)
+    decoded = torch.empty_like(stack)
+    Call("quantize", dense=stack, w=both[0]).run()
+    Call("dequantize", dense=decoded, w=both[0]).run()
+    Call("prepare", canonical=both[0], prepared=both[1]).run()
+    if dense.is_cuda:
+        torch.cuda.synchronize()  # Later runs promise that no work still writes the weights.
+    return both[1], decoded.view(dense.shape)
+
+
 class Call:
     """An operation that is planned from its arguments. Those that are None are left out."""
 
     def __init__(self, operation: str, **named: Given | None) -> None:
         self.named = {name: given for name, given in named.items() if given is not None}
-        self.device = next(given.device for given in self.named.values() if isinstance(given, torch.Tensor))
+        tensors = (given for given in self.named.values() if isinstance(given, torch.Tensor))
+        self.device = next(tensors, torch.empty(0)).device
+        self.flags = 0 if operation in ("quantize", "dequantize", "prepare") else CONSTANT_WEIGHTS
         self.args = (Arg * len(self.named))(*(argument(*pair) for pair in self.named.items()))
         request = Request(
             c.sizeof(Request), 0, operation.encode(), Device.of(self.device), self.args, len(self.args)
@@ -164,7 +187,9 @@ class Call:
     def run(self) -> None:
         stream = torch.cuda.current_stream().cuda_stream if self.device.type == "cuda" else None
         aligned = -(-self.workspace.data_ptr() // 256) * 256
-        launch = Launch(c.sizeof(Launch), 0, stream, aligned, self.workspace_bytes, self.status.data_ptr())
+        launch = Launch(
+            c.sizeof(Launch), self.flags, stream, aligned, self.workspace_bytes, self.status.data_ptr()
+        )
         check(LIBRARY.qc_run(self.plan, self.args, c.c_uint64(len(self.args)), c.byref(launch)))
 
     def variant(self) -> str:

@@ -80,7 +80,11 @@ def peers_table(data: Baseline) -> Table:
 
 def is_of_transformer(row: Record) -> bool:
     """Whether transformer.py timed it."""
-    return "L" in row["shape"] or ("T" in row["shape"] and "torch" in row.get("baselines", {}))
+    return (
+        "L" in row["shape"]
+        or "R" in row["shape"]
+        or ("T" in row["shape"] and "torch" in row.get("baselines", {}))
+    )
 
 
 def transformer_table(data: Baseline, axis: str) -> Table:
@@ -120,6 +124,7 @@ TABLES: dict[str, Callable[[Baseline], Table]] = {
     "peers": peers_table,
     "other": other_table,
     "attention": lambda data: transformer_table(data, "L"),
+    "serving": lambda data: transformer_table(data, "R"),
     "memory": lambda data: transformer_table(data, "T"),
 }
 

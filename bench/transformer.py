@@ -1,4 +1,4 @@
-"""Times attention, the KV cache, the norms and the activations in bf16, beside PyTorch in the same run.
+"""Times the families other than quantization in bf16, beside PyTorch in the same run.
 
 Needs PyTorch and a build with CUDA. FlashInfer is timed too if it is installed. Writes run.json and
 results.jsonl, which `scripts/bench --baseline FOLDER` merges into the baseline.
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import attention_cases
 import memory_cases
+import serving_cases
 import torch
 from baseline import Record
 from binding import Refused
@@ -65,7 +66,7 @@ def summary(row: Record) -> str:
 
 
 def main() -> None:
-    cases = [*memory_cases.cases(), *attention_cases.cases()]
+    cases = [*memory_cases.cases(), *attention_cases.cases(), *serving_cases.cases()]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--op", action="append", choices=sorted({case.kernel for case in cases}), help="default: all"

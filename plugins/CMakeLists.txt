@@ -21,7 +21,7 @@ foreach(manifest IN LISTS format_manifests)
     SOURCES ${sources} CUDA_SOURCES ${cuda_sources})
 endforeach()
 
-foreach(family activations attention norms quantization serving)
+foreach(family activations attention moe norms quantization sampling serving)
   add_subdirectory(${family})
 endforeach()
 

@@ -18,7 +18,8 @@ bool is_benchmarked(const std::string& operation) {
       " dequantize quantize quantized_embedding prepare unprepare attention attention_backward rope"
       " paged_attention_advanced mla_decode kv_cache_scatter kv_cache_gather kv_cache_copy_blocks"
       " rope_kv_insert rms_norm layer_norm norm_quant qk_norm_rope rms_norm_backward layer_norm_backward"
-      " softmax softmax_backward gelu gelu_backward glu glu_backward glu_quant ";
+      " softmax softmax_backward gelu gelu_backward glu glu_backward glu_quant sample_categorical"
+      " quantized_lm_head_sample moe_layer ";
   return names.find(' ' + operation + ' ') != std::string_view::npos;
 }
 

@@ -29,7 +29,21 @@ std::vector<int64_t> distinct_run(Fill fill, int64_t length, int64_t limit, host
   return run;
 }
 
+bool is_link(Fill fill) { return fill == Fill::earlier || fill == Fill::later; }
+
+// Each names another place in the run, on that side of its own, or is -1.
+std::vector<int64_t> link_run(Fill fill, int64_t length, host::Random& random) {
+  std::vector<int64_t> run;
+  for (int64_t at = 0; at < length; ++at) {
+    const int64_t distance = 1 + random.below(3);
+    const int64_t other = fill == Fill::earlier ? at - distance : at + distance;
+    run.push_back(other >= 0 && other < length ? other : -1);
+  }
+  return run;
+}
+
 std::vector<int64_t> index_run(Fill fill, int64_t length, int64_t limit, host::Random& random) {
+  if (is_link(fill)) return link_run(fill, length, random);
   if (fill != Fill::index && fill != Fill::offsets) return distinct_run(fill, length, limit, random);
   std::vector<int64_t> run(static_cast<size_t>(length));
   for (int64_t& value : run)
@@ -45,7 +59,7 @@ std::vector<int64_t> index_run(Fill fill, int64_t length, int64_t limit, host::R
 host::Bytes indices(const Parameter& parameter, const Tensor& shape, const Numbers& names, uint64_t seed) {
   const bool by_rows = shape.rank > 0 && parameter.fill != Fill::distinct;
   const int64_t length = by_rows ? shape.shape[shape.rank - 1] : shape.elements();
-  const int64_t limit = parameter.fill == Fill::permutation ? length : evaluate(parameter.limit, names);
+  const int64_t limit = parameter.limit.empty() ? length : evaluate(parameter.limit, names);
   host::Random random(seed);
   std::vector<int64_t> values;
   while (std::ssize(values) < shape.elements()) {
@@ -60,14 +74,16 @@ host::Bytes indices(const Parameter& parameter, const Tensor& shape, const Numbe
 host::Bytes tensor_contents(const Parameter& parameter, const Tensor& shape, const Numbers& names,
                             float positive_size, uint64_t seed) {
   const Fill fill = parameter.fill;
-  if (fill == Fill::permutation || !parameter.limit.empty()) return indices(parameter, shape, names, seed);
+  if (fill == Fill::permutation || is_link(fill) || !parameter.limit.empty())
+    return indices(parameter, shape, names, seed);
   if (fill == Fill::bytes || !is_float(shape.dtype)) {
     host::Bytes bytes = host::random_bytes(dense_bytes(shape), seed);
     for (uint8_t& byte : bytes) byte &= fill == Fill::finite ? finite_bits : 0xFF;
     return bytes;
   }
   std::vector<float> values = host::normal_values(shape.elements(), seed);
-  if (fill == Fill::positive) {
+  if (fill == Fill::small) positive_size = 0x1p-8F;
+  if (fill == Fill::positive || fill == Fill::small) {
     for (float& value : values) value = (std::fabs(value) + 0.125F) * positive_size;
   }
   return host::encode(values, shape.dtype);

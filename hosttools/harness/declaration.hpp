@@ -22,7 +22,10 @@ enum class Fill {
   distinct,
   ascending,
   descending,
-  finite
+  finite,
+  earlier,
+  later,
+  small
 };
 enum class Compare { elements, rows, bits, codes };
 

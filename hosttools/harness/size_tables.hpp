@@ -18,5 +18,7 @@ struct SizeTable {
 
 const std::vector<SizeTable>& quantization_tables();
 const std::vector<SizeTable>& transformer_tables();
+const std::vector<SizeTable>& sampling_tables();
+const std::vector<SizeTable>& expert_tables();
 
 }  // namespace qc::harness

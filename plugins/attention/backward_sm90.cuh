@@ -63,6 +63,7 @@ struct BackwardBlock {
       QC_UNROLL
       for (int first = 0; first < (ByKeys ? Shape::columns : 0); first += 32)
         column_terms()[first + lane_index()] = tile.terms_at(tile.column_place(step, first + lane_index()));
+      if (ByKeys) ring.full().arrive();
       __syncwarp();
       if (elect_one()) {
         ring.full().arrive_expecting(2 * Shape::Streamed::bytes);
@@ -101,7 +102,6 @@ struct BackwardBlock {
       multiply(warp / 4 * 64, scores, gradients);
       tile.differentiate(step, 16 * warp, ByKeys ? column_terms() : row_terms, scores, gradients);
       accumulate(scores, gradients, number > 0, scaled, dv);
-      // Each lane answers for its own reads of the terms.
       ByKeys ? ring.empty(ring.stage()).arrive() : ring.release();
       ring.advance();
     } while (++number < tile.steps);
@@ -170,7 +170,8 @@ __global__ void __launch_bounds__(HopperBackward<Width>::threads, 1)
   if (block.tile.count == 0) return;
   const int warp = warp_index();
   if (warp == 0) block.kept_ring.init(1, consumers);
-  if (warp == 1) block.ring.init(1, ByKeys ? 32 * consumers : consumers);
+  // Each lane answers for the terms that it writes or reads.
+  if (warp == 1) block.ring.init(ByKeys ? 33 : 1, ByKeys ? 32 * consumers : consumers);
   __syncthreads();
   if (warp >= consumers) {
     shrink_registers<40>();

@@ -17,7 +17,7 @@ namespace qc::attention {
 
 // Probabilities are kept this much larger, or f16 would lose the small ones, of which a distant key has no
 // others.
-inline constexpr int log2_of_lift = 14;
+inline constexpr int log2_of_lift = 8;
 inline constexpr float unlift = 1.0F / (1 << log2_of_lift);
 
 // Of one query in one head.

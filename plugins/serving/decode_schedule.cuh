@@ -6,6 +6,7 @@
 // joins a sequence's parts in order.
 #pragma once
 
+#include <quixicore/sdk/cuda/scan.cuh>
 #include <quixicore/sdk/detail/attention/key_tiles.cuh>
 
 #include "problems.hpp"
@@ -146,15 +147,6 @@ class Segments {
     const int fitted =
         (schedule_.by_teams_per_sequence.quotient(mean - 1) + 1) * schedule_.sequences_per_team;
     return larger(fitted <= even + even / 16 + 2 ? fitted : even, schedule_.least_tiles);
-  }
-
-  QC_DEVICE static int sum_up_to_lane(int value) {
-    QC_UNROLL
-    for (int distance = 1; distance < 32; distance *= 2) {
-      const int before = __shfl_up_sync(~0U, value, distance);
-      if (lane_index() >= distance) value += before;
-    }
-    return value;
   }
 
   // Moves on to the sequence that holds tile_.

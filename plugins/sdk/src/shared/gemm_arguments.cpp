@@ -54,36 +54,32 @@ GemmKernel::GemmKernel(const Planning& planning) {
   if (operation == "qgemm_select") plan_selection(planning);
   request_.rows = request_.gated ? 2 * planning.extent("I") : planning.extent("N");
   matrices_.push_back(
-      {planning.slot("w"), planning.slot("bias"), top_k_ > 0 ? Slot{} : planning.slot("y"), nullptr});
+      {planning.slot("w"), planning.slot("bias"), top_k_ > 0 ? Slot{} : planning.slot("y"), {}});
 }
 
 // Matrices in this plugin's format share a launch. Each of the others gets its own plugin's qgemm.
 void GemmKernel::plan_matrices(const Planning& planning) {
   for (int i = 0; i < Problem::max_matrices; ++i) {
     const auto named = [&](const char* stem) { return stem + std::to_string(i); };
-    MatrixSlots slots{planning.slot(named("w").c_str()), planning.slot(named("bias").c_str()),
-                      planning.slot(named("y").c_str()), nullptr};
+    MatrixSlots slots{planning.slot(named("w").c_str()),
+                      planning.slot(named("bias").c_str()),
+                      planning.slot(named("y").c_str()),
+                      {}};
     const qc_arg format = planning.value(i == 0 ? "format" : named("format").c_str());
     if (format.kind == QC_ARG_NONE) continue;
     const int32_t rows = planning.extent(named("N").c_str());
     if (std::string_view(format.value.string) == format_code().name) {
       request_.rows += round_up(rows, panel_rows);
     } else {
-      const Arg args[] = {{"format", format.value.string},
-                          planning.value("dtype"),
-                          planning.value("variant"),
-                          planning.value("batch_invariant"),
-                          {"M", request_.tokens},
-                          {"N", rows},
-                          {"K", request_.cols}};
-      const qc_planning& raw = planning.raw();
-      const int32_t assume_arch = raw.dry != 0 && raw.gpu != nullptr ? raw.gpu->arch : 0;
-      const qc_plan_request other{QC_PLAN_REQUEST_SIZE, 0,       "qgemm",    raw.device, args,
-                                  std::size(args),      nullptr, assume_arch};
-      qc_plan* plan = nullptr;
-      check_host(host().plan_create(raw.registry, &other, &plan));
-      slots.delegate.reset(plan, host().plan_destroy);
-      workspace_bytes = std::max(workspace_bytes, host().plan_workspace_bytes(plan));
+      slots.delegate = SubPlan(planning, "qgemm",
+                               {{"format", format.value.string},
+                                planning.value("dtype"),
+                                planning.value("variant"),
+                                planning.value("batch_invariant"),
+                                {"M", request_.tokens},
+                                {"N", rows},
+                                {"K", request_.cols}});
+      workspace_bytes = std::max(workspace_bytes, slots.delegate->workspace_bytes());
     }
     matrices_.push_back(std::move(slots));
   }
@@ -120,11 +116,9 @@ Selected GemmKernel::selected(const Call& call) const {
 }
 
 void GemmKernel::run_delegate(const Call& call, const MatrixSlots& slots) const {
-  qc_arg args[] = {call[x_], call[slots.w], call[slots.bias], call[slots.y]};
-  args[1].name = "w";
-  args[2].name = "bias";
-  args[3].name = "y";
-  check_host(host().run(slots.delegate.get(), args, std::size(args), &call.launch()));
+  slots.delegate->run(call, 0,
+                      {call[x_], renamed(call[slots.w], "w"), renamed(call[slots.bias], "bias"),
+                       renamed(call[slots.y], "y")});
 }
 
 void GemmKernel::run(const Call& call) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <quixicore/sdk/detail/problem.hpp>
+#include <quixicore/sdk/detail/sub_plan.hpp>
 
 #include <optional>
 
@@ -45,7 +46,7 @@ class GemmKernel : public Kernel {
   struct MatrixSlots {
     Slot w, bias, y;
     // Set when the weights are in another plugin's format.
-    std::shared_ptr<qc_plan> delegate;
+    std::optional<SubPlan> delegate;
   };
 
   struct SelectionSlots {

@@ -76,11 +76,13 @@ __global__ void __launch_bounds__(helper_threads)
 
 // Keys are distinct, apart from 0. Each thread offers its best key, and only a round's winner looks again.
 __global__ void __launch_bounds__(helper_threads) rank_keys(const Ranking job) {
+  let_next_kernel_start();
   wait_for_previous_kernel();
   const uint64_t* keys = job.keys + int64_t{blockIdx.x} * job.candidates;
   const auto best_below = [&](uint64_t bound) {
     uint64_t best = 0;
-    for (int i = threadIdx.x; i < job.candidates; i += blockDim.x)
+#pragma unroll 8
+    for (int i = threadIdx.x; i < job.candidates; i += helper_threads)
       best = keys[i] < bound ? larger(best, keys[i]) : best;
     return best;
   };

@@ -102,9 +102,11 @@ class Arguments {
   int32_t extent(const char* name) { return checked_extent(name, integer(name)); }
   bool flag(const char* name) { return integer(name) != 0; }
 
-  float real(const char* name, float otherwise = 0) {
+  float real(const char* name, float otherwise = 0) { return static_cast<float>(wide_real(name, otherwise)); }
+
+  double wide_real(const char* name, double otherwise = 0) {
     const qc_arg arg = next(name);
-    return arg.kind == QC_ARG_FLOAT ? static_cast<float>(arg.value.real) : otherwise;
+    return arg.kind == QC_ARG_FLOAT ? arg.value.real : otherwise;
   }
 
   std::string_view word(const char* name) {
@@ -132,6 +134,12 @@ class Arguments {
     last_axis_ = tensor.rank - 1;
     last_extent_ = tensor.rank > 0 ? tensor.shape[tensor.rank - 1] : 1;
     return view;
+  }
+
+  // A matrix, or one row that serves for all.
+  View matrix(const char* name) {
+    const View given = view(name);
+    return last_axis_ == 0 ? given.with_axis(0) : given;
   }
 
   // A tensor whose last axis is moved in chunks.

@@ -1,0 +1,162 @@
+// Moving rows to their experts and back, and permuting columns. A span is a piece of a row.
+#pragma once
+
+#include <quixicore/sdk/detail/spans/job.hpp>
+
+namespace qc::moe {
+using namespace sdk;
+using namespace sdk::detail;
+
+struct Gather {
+  qc_dtype dtype;
+  Pieces pieces;
+  int32_t k, assignments;
+  View x, sorted, xs;
+  Faults faults;
+
+  explicit Gather(Arguments& in)
+      : dtype(in.dtype("dtype")),
+        pieces{in.integer("C"), in.extent("K")},
+        k(in.extent("k")),
+        assignments(Arguments::checked_extent("T * k", int64_t{in.extent("T")} * k)),
+        x(in.rows("x")),
+        sorted(in.view("sorted")),
+        xs(in.rows("xs")),
+        faults(in.faults()) {}
+
+  [[nodiscard]] Spans spans() const { return pieces.spans(); }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t span) const {
+    const Pieces::Piece piece = pieces[span];
+    const int assignment = sorted.at<int32_t>(piece.row);
+    const bool exists =
+        assignment != assignments && faults.check_used(assignment, assignments, "sorted", piece.row);
+    const int64_t offset = int64_t{piece.first} * float_bytes(dtype);
+    team.copy(xs.row(piece.row).data + offset, exists ? x.row(assignment / k).data + offset : nullptr,
+              piece.length * float_bytes(dtype));
+  }
+};
+
+struct Finalize {
+  qc_dtype dtype;
+  Pieces pieces;
+  int64_t rows;
+  int32_t k;
+  View y, inverse, weights, out;
+  Faults faults;
+
+  explicit Finalize(Arguments& in)
+      : dtype(in.dtype("dtype")),
+        pieces{in.integer("T"), in.extent("N")},
+        rows(in.integer("C")),
+        k(in.extent("k")),
+        y(in.rows("y")),
+        inverse(in.view("inverse")),
+        weights(in.view("weights")),
+        out(in.rows("out")),
+        faults(in.faults()) {}
+
+  // A thread for each chunk.
+  [[nodiscard]] Spans spans() const { return {pieces.spans().count, 4 * pieces.spans().length}; }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t span) const {
+    const Pieces::Piece piece = pieces[span];
+    team.for_each(piece.length / Team::width, [&](int i) {
+      const int column = piece.first + i * Team::width;
+      Floats<Team::width> sums{};
+      for (int first = 0; first < k; first += at_once) add_choices(team, piece.row, first, column, sums);
+      team.store(out.row(piece.row), column, sums);
+    });
+  }
+
+ private:
+  static constexpr int at_once = 8;
+
+  template <class Team>
+  QC_HD void add_choices(const Team& team, int64_t token, int first, int column,
+                         Floats<Team::width>& sums) const {
+    int from[at_once];
+    float by[at_once];
+    typename Team::Chunk chunks[at_once] = {};
+    QC_UNROLL
+    for (int j = 0; j < at_once; ++j) {
+      from[j] = first + j < k ? inverse.at<int32_t>(token * k + first + j) : -1;
+      by[j] = weights.at<float>(token, smaller(first + j, k - 1));
+    }
+    QC_UNROLL
+    for (int j = 0; j < at_once; ++j) {
+      if (from[j] >= 0 && from[j] < rows) chunks[j] = team.load(y.row(from[j]), column);
+    }
+    QC_UNROLL
+    for (int j = 0; j < at_once; ++j) {
+      if (faults.check_used(from[j], rows, "inverse", token * k + first + j))
+        sums = team.values([&](int i) { return fmaf(by[j], chunks[j][i], sums[i]); });
+    }
+  }
+};
+
+// Finds a perm that repeats or leaves out a column. Each column's last holder signs for it, and the rest
+// notice.
+struct Permutation {
+  int32_t length;
+  View perm;
+  int32_t* holders;
+  Faults faults;
+
+  explicit Permutation(Arguments& in)
+      : length(in.extent("K")),
+        perm(in.view("perm")),
+        holders(in.workspace<int32_t>(length)),
+        faults(in.faults()) {}
+};
+
+struct SignColumns : Permutation {
+  using Permutation::Permutation;
+
+  [[nodiscard]] Spans spans() const { return {1, length}; }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t /*span*/) const {
+    team.for_each(length, [&](int c) { holders[c] = -1; });
+    team.sync();
+    team.for_each(length, [&](int c) {
+      if (faults.check_index(perm.at<int32_t>(c), length, "perm", c))
+        team.raise_to(holders[perm.at<int32_t>(c)], c);
+    });
+    team.sync();
+    team.for_each(length, [&](int c) {
+      const int from = perm.at<int32_t>(c);
+      faults.check(from < 0 || from >= length || holders[from] == c, QC_FAULT_INDEX, "perm", c, from);
+    });
+  }
+};
+
+struct PermuteColumns : Permutation {
+  Pieces pieces;
+  bool is_wide;
+  View x, y;
+
+  explicit PermuteColumns(Arguments& in)
+      : Permutation(in),
+        pieces{in.integer("R"), length},
+        is_wide(in.dtype("dtype") == QC_F32),
+        x(in.view("x")),
+        y(in.view("y")) {}
+
+  [[nodiscard]] Spans spans() const { return pieces.spans(); }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t span) const {
+    const Pieces::Piece piece = pieces[span];
+    team.for_each(piece.length, [&](int i) {
+      const int from = perm.at<int32_t>(piece.first + i);
+      if (from < 0 || from >= length) return;
+      if (is_wide) y.at<uint32_t>(piece.row, piece.first + i) = x.at<uint32_t>(piece.row, from);
+      if (!is_wide) y.at<uint16_t>(piece.row, piece.first + i) = x.at<uint16_t>(piece.row, from);
+    });
+  }
+};
+
+}  // namespace qc::moe

@@ -1,0 +1,116 @@
+// moe_route_topk. A span is a token.
+#pragma once
+
+#include <quixicore/sdk/detail/blocks/job.hpp>
+
+namespace qc::moe {
+using namespace sdk;
+using namespace sdk::detail;
+
+struct Route {
+  enum class Scoring { softmax, sigmoid, sqrt_softplus };
+
+  static constexpr int threads = 32;
+  static constexpr int most_experts = 1024;
+  struct Shared {
+    float scores[most_experts];
+    uint64_t keys[most_experts];  // 0 for an expert that is not eligible
+    uint64_t group_keys[most_experts];
+    int32_t chosen[most_experts];
+  };
+
+  int64_t tokens;
+  int32_t experts, k, groups, top_groups;
+  Scoring scoring = Scoring::softmax;
+  bool renormalises, ranks_by_two;
+  float scale;
+  View logits, bias, ids, weights;
+
+  explicit Route(Arguments& in)
+      : tokens(in.integer("T")),
+        experts(in.extent("E")),
+        k(in.extent("k")),
+        groups(in.extent("groups")),
+        top_groups(in.extent("top_groups")),
+        renormalises(in.flag("renormalize")),
+        ranks_by_two(in.word("group_score") == "top2"),
+        scale(in.real("scale")),
+        logits(in.view("logits")),
+        bias(in.view("bias")),
+        ids(in.view("ids")),
+        weights(in.view("weights")) {
+    const std::string_view name = in.word("scoring");
+    if (name != "softmax") scoring = name == "sigmoid" ? Scoring::sigmoid : Scoring::sqrt_softplus;
+  }
+
+  [[nodiscard]] int64_t count() const { return tokens; }
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t token, Shared& shared) const {
+    score(team, token, shared);
+    if (top_groups < groups) drop_groups(team, shared);
+    uint64_t last = ~uint64_t{0};
+    float total = 0;
+    for (int place = 0; place < k; ++place) {
+      uint64_t best = 0;
+      team.for_each(experts, [&](int e) { best = larger(best, shared.keys[e] < last ? shared.keys[e] : 0); });
+      last = team_largest(team, best);
+      total += shared.scores[index_of_key(last)];
+      if (team.leads()) shared.chosen[place] = index_of_key(last);
+    }
+    team.sync();
+    team.for_each(k, [&](int place) {
+      const float own = shared.scores[shared.chosen[place]];
+      ids.at<int32_t>(token, place) = shared.chosen[place];
+      weights.at<float>(token, place) = (renormalises && total > 0 ? own / total : own) * scale;
+    });
+  }
+
+ private:
+  // NaN counts as -inf, and +inf as the largest float.
+  template <class Team>
+  QC_HD void score(const Team& team, int64_t token, Shared& shared) const {
+    float largest = -0x1.FFFFFEp127F;
+    team.read(logits.row(token), team.rank, Team::size, experts, [&](float logit, int e) {
+      shared.scores[e] = fminf(fmaxf(logit, -INFINITY), 0x1.FFFFFEp127F);
+      largest = fmaxf(largest, shared.scores[e]);
+    });
+    typename Team::Sum total = 0;
+    if (scoring == Scoring::softmax) {
+      largest = team_largest(team, largest);
+      team.for_each(experts, [&](int e) { total += shared.scores[e] = expf(shared.scores[e] - largest); });
+      total = team_sum(team, total);
+    }
+    team.for_each(experts, [&](int e) {
+      float& own = shared.scores[e];
+      if (scoring == Scoring::softmax) own = total > 0 ? own / static_cast<float>(total) : 0;
+      if (scoring == Scoring::sigmoid) own = 1 / (1 + expf(-own));
+      if (scoring == Scoring::sqrt_softplus) own = sqrtf(own > 20 ? own : log1pf(expf(own)));
+      shared.keys[e] = key_of(bias.present() ? own + bias.at<float>(e) : own, e);
+    });
+    team.sync();
+  }
+
+  template <class Team>
+  QC_HD void drop_groups(const Team& team, Shared& shared) const {
+    const int size = experts / groups;
+    team.for_each(groups, [&](int group) {
+      float first = -INFINITY, second = -INFINITY;
+      for (int e = group * size; e < (group + 1) * size; ++e) {
+        const float own = value_of_key(shared.keys[e]);
+        second = fmaxf(second, fminf(first, own));
+        first = fmaxf(first, own);
+      }
+      shared.group_keys[group] = key_of(ranks_by_two && size > 1 ? first + second : first, group);
+    });
+    team.sync();
+    team.for_each(experts, [&](int e) {
+      const uint64_t own = shared.group_keys[e / size];
+      int better = 0;
+      for (int other = 0; other < groups; ++other) better += shared.group_keys[other] > own ? 1 : 0;
+      if (better >= top_groups) shared.keys[e] = 0;
+    });
+  }
+};
+
+}  // namespace qc::moe

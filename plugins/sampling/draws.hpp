@@ -1,0 +1,89 @@
+// argmax, sample_categorical, and the same filters on probabilities. A span is a row.
+#pragma once
+
+#include "filters.hpp"
+
+namespace qc::sampling {
+
+struct Argmax : RowJob {
+  View logits, token;
+
+  explicit Argmax(Arguments& in) : RowJob(in), logits(in.view("logits")), token(in.view("token")) {}
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t row, Shared& memory) const {
+    const uint64_t best = best_key(as_stored(team, memory, logits.row(row)));
+    if (team.leads()) token.at<int32_t>(row) = index_of_key(best);
+  }
+};
+
+struct SampleCategorical : Argmax {
+  PerRow<float> temperature, top_p, min_p, typical_p;
+  PerRow<int32_t> top_k;
+  Noise noise;
+
+  explicit SampleCategorical(Arguments& in)
+      : Argmax(in),
+        temperature(in, "temperature"),
+        top_p(in, "top_p"),
+        min_p(in, "min_p"),
+        typical_p(in, "typical_p"),
+        top_k(in, "top_k"),
+        noise(in) {}
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t row, Shared& memory) const {
+    const Filters filters{top_p[row], min_p[row], typical_p[row]};
+    const int best = top_k[row];
+    int drawn = -1;
+    if (check_range(temperature[row], 0, INFINITY, "temperature", row) &&
+        check_range(filters.top_p, 0, 1, "top_p", row) && check_range(filters.min_p, 0, 1, "min_p", row) &&
+        check_range(filters.typical_p, 0, 1, "typical_p", row) &&
+        check_range(static_cast<float>(best), 0, INFINITY, "top_k", row)) {
+      const float gain = 1 / temperature[row];
+      if (!is_finite(gain)) return Argmax::run(team, row, memory);
+      const auto all = whole_row(team, memory, logits.row(row), vocabulary,
+                                 [gain](float value, int) { return value * gain; });
+      if (best > 0 && best <= most_listed) {
+        drawn = filters.draw(shortlist(all, best), {}, noise.of_row(row));
+      } else {
+        drawn = filters.draw(all, {best > 0 && best < vocabulary ? least_key_of_best(all, best) : 0},
+                             noise.of_row(row));
+      }
+    }
+    if (team.leads()) token.at<int32_t>(row) = drawn;
+  }
+};
+
+template <bool ByMass>
+struct Renormalise : RowJob {
+  View probs, out;
+  PerRow<std::conditional_t<ByMass, float, int32_t>> limit;
+
+  explicit Renormalise(Arguments& in)
+      : RowJob(in), probs(in.view("probs")), out(in.view("out")), limit(in, ByMass ? "top_p" : "top_k") {}
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t row, Shared& memory) const {
+    const auto all = whole_row(team, memory, probs.row(row), vocabulary,
+                               [](float p, int) { return p > 0 ? p : -INFINITY; });
+    Survivors left;
+    if constexpr (ByMass) {
+      if (check_range(limit[row], 0, 1, "top_p", row))
+        keep_top_p(all, left, limit[row], [](float p) { return p; });
+    } else if (check_range(static_cast<float>(limit[row]), 0, INFINITY, "top_k", row) &&
+               limit[row] > most_listed) {
+      left.least_key = least_key_of_best(all, limit[row]);
+    } else if (limit[row] > 0) {
+      const int listed = shortlist(all, limit[row]).length;
+      if (listed > 0) left.least_key = memory.sorted[listed - 1];
+    }
+    const float total = sum_over(all, [&](float p, int index) { return left.has(p, index) ? p : 0; });
+    faults.check(total > 0 || vocabulary == 0, QC_FAULT_VALUE, "the sum of probs", row, total);
+    team.read(probs.row(row), team.rank, Team::size, vocabulary, [&](float p, int index) {
+      out.row(row).put(index, p > 0 && left.has(p, index) ? p / total : 0);
+    });
+  }
+};
+
+}  // namespace qc::sampling

@@ -1,0 +1,228 @@
+// Finding the best of a row's values, and the edge of a filter, without sorting the row.
+#pragma once
+
+#include <quixicore/sdk/detail/blocks/job.hpp>
+
+namespace qc::sampling {
+using namespace sdk;
+using namespace sdk::detail;
+
+inline constexpr int longest_list = 1024;
+inline constexpr int most_listed = longest_list / 2;  // that can be asked for
+
+// NaN is masked, and nothing overflows.
+QC_HD float usable(float value) { return fminf(fmaxf(value, -INFINITY), 0x1.FFFFFEp127F); }
+
+struct SelectionMemory {
+  static constexpr int bins = 256;
+  static constexpr int copies = 16;  // of each bin, so that a warp's atomics seldom meet
+
+  uint64_t sorted[longest_list];
+  uint64_t gathered[longest_list];
+  uint32_t words[bins * copies];
+  uint32_t totals[bins];
+  uint32_t found, passed;
+};
+
+// A row in memory. value(stored, index) is what counts.
+template <class Team, class Value>
+struct WholeRow {
+  const Team& team;
+  SelectionMemory& memory;
+  Vector data;
+  int length;
+  Value value;
+
+  // Leaves out what is masked.
+  template <class Visit>
+  QC_HD void each(Visit visit, int first, int step) const {
+    team.read(data, first, step, length, [&](float stored, int index) {
+      const float own = usable(value(stored, index));
+      if (own > -INFINITY) visit(own, index);
+    });
+  }
+
+  template <class Visit>
+  QC_HD void each(Visit visit) const {
+    each(visit, team.rank, Team::size);
+  }
+
+  // The largest t for which the weights of the values with rank(value, index) >= t reach target(all weights),
+  // or 0. Integer weights make the order of the atomics irrelevant.
+  template <class Rank, class Weight, class Target>
+  QC_HD uint32_t cut(Rank rank, Weight weight, Target target) const {
+    using Memory = SelectionMemory;
+    uint32_t prefix = 0, wanted = 0;
+    QC_ROLLED
+    for (int shift = 24; shift >= 0; shift -= 8) {
+      team.sync();
+      team.for_each(Memory::bins * Memory::copies, [&](int i) { memory.words[i] = 0; });
+      if (team.leads()) memory.found = Memory::bins;
+      team.sync();
+      each([&](float own, int index) {
+        const uint32_t bin = (rank(own, index) ^ prefix) >> shift;
+        if (bin < Memory::bins)
+          team.add_to(memory.words[bin * Memory::copies + index % Memory::copies], weight(own, index));
+      });
+      team.sync();
+      const Run bins = team.own_run(Memory::bins);  // counted from the top
+      uint32_t own = 0, all = 0;
+      for (int i = bins.first; i < bins.end; ++i) {
+        memory.totals[i] = 0;
+        for (int copy = 0; copy < Memory::copies; ++copy)
+          memory.totals[i] +=
+              memory.words[(Memory::bins - 1 - i) * Memory::copies + (copy + i) % Memory::copies];
+        own += memory.totals[i];
+      }
+      uint32_t above = team.sum_before(own, all);
+      if (shift == 24) wanted = target(all);
+      for (int i = bins.first; i < bins.end; above += memory.totals[i++]) {
+        if (above >= wanted || above + memory.totals[i] < wanted) continue;
+        memory.found = Memory::bins - 1 - i;
+        memory.passed = above;
+      }
+      team.sync();
+      if (memory.found == Memory::bins) return 0;
+      prefix |= memory.found << shift;
+      wanted -= memory.passed;
+    }
+    return prefix;
+  }
+};
+
+template <class Team, class Value>
+QC_HD WholeRow<Team, Value> whole_row(const Team& team, SelectionMemory& memory, Vector data, int length,
+                                      Value value) {
+  return {team, memory, data, length, value};
+}
+
+// The keys in memory.sorted, with the same functions.
+template <class Team>
+struct Shortlist {
+  const Team& team;
+  SelectionMemory& memory;
+  int length;
+
+  template <class Visit>
+  QC_HD void each(Visit visit) const {
+    team.for_each(length,
+                  [&](int i) { visit(value_of_key(memory.sorted[i]), index_of_key(memory.sorted[i])); });
+  }
+
+  template <class Rank, class Weight, class Target>
+  QC_HD uint32_t cut(Rank rank, Weight weight, Target target) const {
+    uint32_t* const ranks = memory.words;
+    uint32_t* const weights = memory.words + longest_list;
+    team.sync();
+    team.for_each(length, [&](int i) {
+      ranks[i] = rank(value_of_key(memory.sorted[i]), index_of_key(memory.sorted[i]));
+      weights[i] = weight(value_of_key(memory.sorted[i]), index_of_key(memory.sorted[i]));
+    });
+    team.sync();
+    uint32_t edge = 0;
+    team.for_each(length, [&](int i) {
+      uint32_t reached = 0, all = 0;
+      for (int other = 0; other < length; ++other) {
+        reached += ranks[other] >= ranks[i] ? weights[other] : 0;
+        all += weights[other];
+      }
+      if (reached >= target(all)) edge = larger(edge, ranks[i]);
+    });
+    return team_largest(team, edge);
+  }
+};
+
+template <class Items, class Term>
+QC_HD float sum_over(const Items& items, Term term) {
+  typename std::decay_t<decltype(items.team)>::Sum total = 0;
+  items.each([&](float value, int index) { total += term(value, index); });
+  return static_cast<float>(team_sum(items.team, total));
+}
+
+// 0 if score(value, index) is -inf for all.
+template <class Items, class Score>
+QC_HD uint64_t best_key(const Items& items, Score score) {
+  uint64_t best = 0;
+  items.each([&](float value, int index) {
+    const float own = score(value, index);
+    if (own > -INFINITY) best = larger(best, key_of(own, index));
+  });
+  return team_largest(items.team, best);
+}
+
+template <class Items>
+QC_HD uint64_t best_key(const Items& items) {
+  return best_key(items, [](float value, int /*index*/) { return value; });
+}
+
+// The least key among the `count` largest, or 0 if there are fewer.
+template <class Row>
+QC_HD uint64_t least_key_of_best(const Row& row, uint32_t count) {
+  const uint32_t edge = row.cut([](float value, int) { return order_of(value); },
+                                [](float, int) { return 1U; }, [&](uint32_t) { return count; });
+  uint32_t reached = 0;
+  row.each([&](float value, int) { reached += order_of(value) >= edge ? 1 : 0; });
+  reached = team_sum(row.team, reached);
+  if (reached <= count) return uint64_t{edge} << 32;
+  const uint32_t last = row.cut([](float, int index) { return ~static_cast<uint32_t>(index); },
+                                [&](float value, int) { return order_of(value) == edge ? 1U : 0; },
+                                [&](uint32_t tied) { return tied - (reached - count); });
+  return uint64_t{edge} << 32 | last;
+}
+
+// A key that at least `count` reach, and seldom many more: that of the count-th largest of some groups'
+// maxima.
+template <class Row>
+QC_HD uint64_t bound_of_best(const Row& row, int count) {
+  uint32_t* const maxima = row.memory.words;
+  int groups = 32;
+  while (groups < 2 * count) groups *= 2;
+  row.team.sync();
+  row.team.for_each(groups, [&](int group) { maxima[group] = 0; });
+  row.team.sync();
+  row.team.for_each(longest_list, [&](int lane) {
+    float largest = -INFINITY;
+    row.each([&](float value, int) { largest = fmaxf(largest, value); }, lane, longest_list);
+    row.team.raise_to(maxima[lane & (groups - 1)], order_of(largest));
+  });
+  row.team.sync();
+  uint32_t edge = 0;
+  row.team.for_each(groups, [&](int group) {
+    int reached = 0;
+    for (int other = 0; other < groups; ++other) reached += maxima[other] >= maxima[group] ? 1 : 0;
+    if (reached >= count) edge = larger(edge, maxima[group]);
+  });
+  return uint64_t{team_largest(row.team, edge)} << 32;
+}
+
+// The `count` largest in order, for a count up to most_listed. It usually reads the row twice.
+template <class Team, class Value>
+QC_HD Shortlist<Team> shortlist(const WholeRow<Team, Value>& row, int count) {
+  SelectionMemory& memory = row.memory;
+  uint64_t least = bound_of_best(row, count);
+  QC_ROLLED
+  for (;; least = least_key_of_best(row, count)) {
+    row.team.sync();
+    if (row.team.leads()) memory.found = 0;
+    row.team.sync();
+    const float lowest = least == 0 ? -INFINITY : value_of_key(least);
+    row.each([&](float value, int index) {
+      if (value < lowest || key_of(value, index) < least) return;
+      const uint32_t place = row.team.add_to(memory.found, 1);
+      if (place < longest_list) memory.gathered[place] = key_of(value, index);
+    });
+    row.team.sync();
+    if (memory.found <= longest_list) break;
+  }
+  const auto gathered = static_cast<int>(memory.found);
+  row.team.for_each(gathered, [&](int i) {
+    int place = 0;
+    for (int other = 0; other < gathered; ++other)
+      place += memory.gathered[other] > memory.gathered[i] ? 1 : 0;
+    memory.sorted[place] = memory.gathered[i];
+  });
+  row.team.sync();
+  return {row.team, memory, smaller(gathered, count)};
+}
+
+}  // namespace qc::sampling

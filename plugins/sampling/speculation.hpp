@@ -1,0 +1,185 @@
+// Verifying drafts, in a line or in a tree. A span is a request.
+#pragma once
+
+#include <quixicore/sdk/detail/attention/sequences.hpp>
+#include <quixicore/sdk/random.hpp>
+
+#include "selection.hpp"
+
+namespace qc::sampling {
+
+struct Verifier {
+  static constexpr int threads = 1024;
+  using Shared = SelectionMemory;
+
+  int32_t batch, vocabulary;
+  View draft, target_probs, accepted;
+  PerRow<uint32_t> seed;
+  Faults faults;
+
+  explicit Verifier(Arguments& in)
+      : batch(in.extent("B")),
+        vocabulary(in.extent("V")),
+        draft(in.view("draft")),
+        target_probs(in.view("target_probs")),
+        accepted(in.view("accepted")),
+        seed(in, "seed"),
+        faults(in.faults()) {}
+
+  [[nodiscard]] int64_t count() const { return batch; }
+
+  // The token with the best score(mass(p, token), token) among those that have mass. If none has, the same
+  // for p itself. If that fails too, the row is at fault and gives token 0.
+  template <class Team, class Mass, class Score>
+  QC_HD int draw(const Team& team, Shared& memory, Vector probs, int64_t row, Mass mass, Score score) const {
+    QC_ROLLED
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      const uint64_t best = best_key(whole_row(team, memory, probs, vocabulary, [&](float p, int token) {
+        const float own = attempt == 0 ? mass(p, token) : p;
+        return own > 0 ? score(own, token) : -INFINITY;
+      }));
+      if (best != 0) return index_of_key(best);
+    }
+    faults.check(false, QC_FAULT_VALUE, "target_probs", row, probs.get(0));
+    return 0;
+  }
+};
+
+struct VerifyLine : Verifier {
+  Batch drafts;
+  int32_t longest;
+  View draft_probs, bonus, uniform, greedy, inv_exp, out;
+
+  explicit VerifyLine(Arguments& in)
+      : Verifier(in),
+        drafts{batch, in.extent("T"), in.view("cu_draft")},
+        longest(in.extent("S")),
+        draft_probs(in.view("draft_probs")),
+        bonus(in.view("bonus")),
+        uniform(in.view("uniform")),
+        greedy(in.view("greedy")),
+        inv_exp(in.view("inv_exp")),
+        out(in.view("out")) {}
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t request, Shared& memory) const {
+    TokenRun run = drafts.run(static_cast<int>(request), faults, "cu_draft");
+    if (!faults.check(run.count <= longest, QC_FAULT_INDEX, "cu_draft", request + 1, run.first + run.count))
+      run.count = 0;
+    int taken = 0;
+    int last = bonus.at<int32_t>(request);
+    QC_ROLLED
+    for (; taken < run.count; ++taken) {
+      const int replacement = judge(team, memory, request, run.first + taken, taken);
+      if (replacement < 0) continue;
+      last = replacement;
+      break;
+    }
+    team.for_each(longest + 1, [&](int i) {
+      out.at<int32_t>(request, i) = i < taken ? draft.at<int32_t>(run.first + i) : i == taken ? last : -1;
+    });
+    if (team.leads()) accepted.at<int32_t>(request) = taken;
+  }
+
+ private:
+  // -1 if the draft is accepted.
+  template <class Team>
+  QC_HD int judge(const Team& team, Shared& memory, int64_t request, int at, int place) const {
+    const int token = draft.at<int32_t>(at);
+    const bool exists = faults.check_used(token, vocabulary, "draft", at);
+    const bool is_greedy = greedy.present() && greedy.at<uint8_t>(request) != 0;
+    const auto drafted = [&](int other) {
+      return draft_probs.present() ? draft_probs.at<float>(at, other) : other == token ? 1.0F : 0;
+    };
+    if (!is_greedy && exists) {
+      const float p = target_probs.at<float>(at, token);
+      if (drafted(token) > 0 && p > 0 && uniform.at<float>(at) * drafted(token) <= p) return -1;
+    }
+    const auto counter = static_cast<uint32_t>(seed.each.present() ? place : at);
+    const int chosen = draw(
+        team, memory, target_probs.row(at), at,
+        [&](float p, int other) { return is_greedy ? p : p - drafted(other); },
+        [&, key = seed[request]](float mass, int other) {
+          if (is_greedy) return mass;
+          return inv_exp.present() ? mass * inv_exp.at<float>(request, other)
+                                   : logf(mass) + random_gumbel(key, counter, other);
+        });
+    return is_greedy && chosen == token ? -1 : chosen;
+  }
+};
+
+struct VerifyTree : Verifier {
+  int32_t nodes;
+  View first_child, next_sibling, valid, path, tokens;
+
+  explicit VerifyTree(Arguments& in)
+      : Verifier(in),
+        nodes(in.extent("N")),
+        first_child(in.view("first_child")),
+        next_sibling(in.view("next_sibling")),
+        valid(in.view("valid")),
+        path(in.view("path")),
+        tokens(in.view("tokens")) {}
+
+  template <class Team>
+  QC_HD void run(const Team& team, int64_t request, Shared& memory) const {
+    const bool has_tree = !valid.present() || valid.at<uint8_t>(request) != 0;
+    const auto counter = static_cast<uint32_t>(seed.each.present() ? 0 : request);
+    int node = 0, depth = 0;
+    for (int next = 0; next >= 0;
+         next = has_tree ? step(request, node, random_uniform(seed[request], counter, depth)) : -1) {
+      node = next;
+      if (team.leads()) path.at<int32_t>(request, depth) = node;
+      if (team.leads() && depth > 0) tokens.at<int32_t>(request, depth - 1) = token_of(request, node);
+      ++depth;
+    }
+    uint32_t* const excluded = memory.words;
+    int children = 0;
+    for (int child = has_tree ? link(first_child, request, node) : -1; child >= 0;
+         child = link(next_sibling, request, child)) {
+      if (team.leads()) excluded[children] = token_of(request, child);
+      ++children;
+    }
+    team.sync();
+    const auto mass = [&](float p, int token) {
+      for (int i = 0; i < children; ++i) p = excluded[i] == static_cast<uint32_t>(token) ? 0 : p;
+      return p;
+    };
+    const int last = draw(team, memory, target_probs.row(request, node), request, mass,
+                          [&, key = seed[request] + 0x2545F491U](float p, int token) {
+                            return logf(p) + random_gumbel(key, counter, token);
+                          });
+    team.for_each(nodes, [&](int i) {
+      if (i >= depth) path.at<int32_t>(request, i) = -1;
+      if (i >= depth - 1) tokens.at<int32_t>(request, i) = i == depth - 1 ? last : -1;
+    });
+    if (team.leads()) accepted.at<int32_t>(request) = depth - 1;
+  }
+
+ private:
+  // A link only leads to a later node, so every walk ends.
+  [[nodiscard]] QC_HD int link(const View& links, int64_t request, int node) const {
+    const int next = links.at<int32_t>(request, node);
+    const char* name = &links == &first_child ? "first_child" : "next_sibling";
+    return next >= 0 && faults.check(next > node && next < nodes, QC_FAULT_INDEX, name, request, next) ? next
+                                                                                                       : -1;
+  }
+
+  [[nodiscard]] QC_HD int token_of(int64_t request, int node) const {
+    return draft.at<int32_t>(request, node - 1);
+  }
+
+  [[nodiscard]] QC_HD int step(int64_t request, int node, float uniform) const {
+    float sum = 0;
+    for (int child = link(first_child, request, node); child >= 0;
+         child = link(next_sibling, request, child)) {
+      const int token = token_of(request, child);
+      if (faults.check_used(token, vocabulary, "draft", request))
+        sum += target_probs.at<float>(request, node, token);
+      if (sum > uniform) return child;
+    }
+    return -1;
+  }
+};
+
+}  // namespace qc::sampling

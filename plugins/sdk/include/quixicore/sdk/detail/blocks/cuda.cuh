@@ -1,0 +1,121 @@
+// Runs block jobs on the GPU. See job.hpp.
+#pragma once
+
+#include <quixicore/sdk/cuda/launch.hpp>
+#include <quixicore/sdk/cuda/scan.cuh>
+#include <quixicore/sdk/detail/blocks/job.hpp>
+
+namespace qc::sdk::detail {
+
+template <int Threads>
+struct BlockTeam {
+  using Sum = float;
+  static constexpr int size = Threads;
+  int rank = static_cast<int>(threadIdx.x % Threads);
+
+  [[nodiscard]] QC_DEVICE bool leads() const { return rank == 0; }
+  QC_DEVICE static void sync() { Threads > 32 ? __syncthreads() : __syncwarp(); }
+  QC_DEVICE static uint32_t add_to(uint32_t& word, uint32_t value) { return atomicAdd(&word, value); }
+  QC_DEVICE static void raise_to(uint32_t& word, uint32_t value) { atomicMax(&word, value); }
+
+  [[nodiscard]] QC_DEVICE Run own_run(int count) const {
+    const int each = ceil_div(count, Threads);
+    return {smaller(rank * each, count), smaller(rank * each + each, count)};
+  }
+
+  template <class Body>
+  QC_DEVICE void for_each(int count, Body body) const {
+    QC_ROLLED
+    for (int i = rank; i < count; i += Threads) body(i);
+  }
+
+  template <class Body>
+  QC_DEVICE void for_each_warp(int count, Body body) const {
+    QC_ROLLED
+    for (int i = rank / 32; i < count; i += Threads / 32) body(BlockTeam<32>{}, i);
+  }
+
+  template <class T, class Combine>
+  QC_DEVICE T reduce(T value, Combine combine) const {
+    value = warp_reduce(value, combine);
+    if constexpr (Threads > 32) {
+      value = of_warps(value, 0)[lane_index() % (Threads / 32)];
+      QC_UNROLL
+      for (int distance = Threads / 64; distance > 0; distance /= 2)
+        value = combine(value, __shfl_xor_sync(~0U, value, distance));
+    }
+    return value;
+  }
+
+  template <class T>
+  QC_DEVICE T sum_before(T value, T& total) const {
+    const T in_warp = sum_up_to_lane(value);
+    const T* warps = of_warps(in_warp, 31);
+    const T across = sum_up_to_lane(lane_index() < Threads / 32 ? warps[lane_index()] : T{});
+    total = __shfl_sync(~0U, across, 31);
+    const T before_warp = __shfl_sync(~0U, across, rank / 32 - 1);
+    const T before_lane = __shfl_up_sync(~0U, in_warp, 1);
+    return (rank >= 32 ? before_warp : T{}) + (lane_index() > 0 ? before_lane : T{});
+  }
+
+  template <class Visit>
+  QC_DEVICE static void read(Vector row, int first, int step, int end, Visit visit) {
+    constexpr int batch = 8;
+    QC_ROLLED
+    for (; first < end; first += batch * step) {
+      float values[batch];
+      const auto load = [&](qc_dtype dtype) {
+        QC_UNROLL
+        for (int i = 0; i < batch; ++i)
+          values[i] = load_float(row.data, dtype, smaller(first + i * step, end - 1));
+      };
+      row.dtype == QC_F32 ? load(QC_F32) : row.dtype == QC_F16 ? load(QC_F16) : load(QC_BF16);
+      QC_UNROLL
+      for (int i = 0; i < batch; ++i) {
+        if (first + i * step < end) visit(values[i], first + i * step);
+      }
+    }
+  }
+
+ private:
+  // Each warp's value in that lane.
+  template <class T>
+  QC_DEVICE const T* of_warps(T value, int lane) const {
+    __shared__ T values[Threads / 32];
+    sync();
+    if (lane_index() == lane) values[rank / 32] = value;
+    sync();
+    return values;
+  }
+};
+
+template <class Job>
+__global__ void __launch_bounds__(Job::threads) run_blocks(const __grid_constant__ Job job) {
+  __shared__ typename Job::Shared shared;
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  job.run(BlockTeam<Job::threads>{}, blockIdx.x, shared);
+}
+
+struct CudaBlocks {
+  static constexpr int32_t type = QC_CUDA;
+
+  template <class Job>
+  class Runner {
+   public:
+    Runner(const Planning& planning, const Job& /*planned*/)
+        : function_(planning, reinterpret_cast<const void*>(run_blocks<Job>)) {}
+
+    void run(const Call& call, const std::vector<Slot>& slots) const {
+      Arguments in(call, slots);
+      const Job job(in);
+      const dim3 blocks(Arguments::checked_extent("the count of rows", job.count()));
+      function_.launch(call, {.blocks = blocks, .threads = Job::threads, .dependent = true}, job);
+    }
+
+   private:
+    GpuFunction function_;
+  };
+};
+
+}  // namespace qc::sdk::detail
