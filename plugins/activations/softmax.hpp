@@ -19,14 +19,6 @@ struct Matrix {
   [[nodiscard]] static bool is_common() { return true; }
 };
 
-QC_HD float exponential(float exponent) {
-#ifdef __CUDA_ARCH__
-  return __expf(exponent);
-#else
-  return expf(exponent);
-#endif
-}
-
 struct Softmax : Matrix {
   View x, y;
 

@@ -81,7 +81,7 @@ class Layer : public Kernel {
         {renamed(given("router_dtype"), "dtype"), given("E"), given("k"), given("scoring"),
          given("renormalize"), given("scale"), given("groups"), given("top_groups"), given("group_score")});
     finalize_ = SubPlan(planning, "moe_unpermute_weighted_reduce", {given("dtype"), given("k")});
-    // A block of rows holds what an expert gets on average, and a little more.
+    // A block holds twice what an expert gets on average, or all the tokens.
     for (const int block : {8, 16, 32, 64, 128}) {
       Sizes sizes = bounds_;
       if (block < 128)

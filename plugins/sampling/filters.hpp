@@ -54,7 +54,12 @@ struct Survivors {
 
   [[nodiscard]] QC_HD float distance(float value) const { return fabsf(value - centre); }
   [[nodiscard]] QC_HD bool has(float value, int index) const {
-    return key_of(value, index) >= least_key && distance(value) <= reach;
+    const float edge = value_of_key(least_key);  // NaN for the key 0
+    return !(value < edge) && (value != edge || index <= last_tied()) && distance(value) <= reach;
+  }
+
+  [[nodiscard]] QC_HD int last_tied() const {
+    return static_cast<int>(smaller<uint32_t>(~static_cast<uint32_t>(least_key), INT32_MAX));
   }
 };
 
@@ -65,7 +70,7 @@ QC_HD uint32_t cut_by_mass(const Items& items, const Survivors& left, float shar
   const float to_integers = 0x1p31F / sum_over(items, own);
   return items.cut(
       [&](float value, int) { return rank(value); },
-      [&](float value, int index) { return static_cast<uint32_t>(own(value, index) * to_integers + 0.5F); },
+      [&](float value, int index) { return static_cast<uint32_t>(rintf(own(value, index) * to_integers)); },
       [&](uint32_t all) { return larger(static_cast<uint32_t>(ceil(double{share} * all)), 1U); });
 }
 
@@ -86,7 +91,7 @@ struct Filters {
     const uint64_t best = best_key(items);
     if (best == 0) return;
     const float largest = value_of_key(best);
-    const auto mass = [&](float value) { return expf(value - largest); };
+    const auto mass = [&](float value) { return exponential(value - largest); };
     keep_top_p(items, left, top_p, mass);
     if (min_p > 0) left.least_key = larger(left.least_key, uint64_t{order_of(largest + logf(min_p))} << 32);
     if (typical_p >= 1) return;
@@ -104,9 +109,12 @@ struct Filters {
   template <class Items, class Gumbel>
   QC_HD int draw(const Items& items, Survivors left, Gumbel noise) const {
     apply(items, left);
-    return index_of_key(best_key(items, [&](float value, int index) {
-      return left.has(value, index) ? value + noise(index) : -INFINITY;
-    }));
+    uint64_t best = 0;
+    items.each([&](float value, int index) {
+      if (!left.has(value, index)) return;
+      best = larger(best, key_of(value + noise(index), index));
+    });
+    return index_of_key(team_largest(items.team, best));
   }
 };
 

@@ -86,6 +86,9 @@ __global__ void __launch_bounds__(32 * most_merging_warps)
   const float* const first_sums =
       schedule.part_sums + first_row * schedule.part_width + smaller(column, schedule.part_width - 4);
   auto* const to = reinterpret_cast<uint16_t*>(work.o.row(batch, 0, head).data) + column;
+  prefetch_parameter(work);
+  prefetch_line(first_sums);
+  prefetch_line(to);
   wait_for_previous_kernel();
 
   const Sharers sharers = schedule.sharers[batch];

@@ -104,6 +104,8 @@ __global__ void __launch_bounds__(32 * PagedShape<Width, Format, Halves>::worker
   const View cache = lane_index() < tile_keys ? problem.k.data : problem.v.data;
   if (problem.k.length < Width) Tile::clear(q.bytes + Shape::query_bytes, 2);
   const int worker = blockIdx.x * (blockDim.x / 32) + warp_index();
+  prefetch_parameter(problem);
+  prefetch_parameter(schedule);
   prefetch_first_tiles<Tile>(problem, schedule, worker, cache);
   wait_for_previous_kernel();
   Segments<tile_keys> segment(problem, schedule, worker);
@@ -123,7 +125,7 @@ __global__ void __launch_bounds__(32 * PagedShape<Width, Format, Halves>::worker
       keys = CachedKeys<tile_keys>(problem, segment.rows, first + 2 * tile_keys, range.end);
       next.check(problem, segment.rows);
       if (first + tile_keys < range.end) {
-        if (Shape::keeps_step && schedule.has_team_blocks && first > range.begin) __syncthreads();
+        if (Shape::keeps_step && schedule.has_team_blocks) __syncthreads();
         const RowPlace place = next.place();
         const char* own = place.exists() ? cache.row(place.outer, place.inner, place.head).data : nullptr;
         aligned ? coming.start_copying(own, problem.k.length) : coming.copy_bytes(own, problem.k.length);

@@ -1,4 +1,4 @@
-// Telling L2 what will be read soon, and what will not be read again.
+// Telling the caches what will be read soon, and what will not be read again.
 #pragma once
 
 #include <quixicore/sdk/cuda/shared.cuh>
@@ -7,6 +7,17 @@ namespace qc::sdk {
 
 // Asks for the 128 bytes around an address.
 QC_DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+// A kernel's first look at each line of its parameters is slow. This takes them all at once, so call it
+// before waiting for the previous kernel. The pause only keeps the loads from being dropped.
+template <class Parameter>
+QC_DEVICE void prefetch_parameter(const Parameter& parameter) {
+  uint32_t mixed = 0;
+  QC_UNROLL
+  for (size_t word = 0; word < sizeof parameter / 4; word += 8)
+    mixed ^= reinterpret_cast<const uint32_t*>(&parameter)[word];
+  if (mixed == 0x9E3779B9U) __nanosleep(1);
+}
 
 // As copy_async, for data that is read once. Of the 16 bytes it reads `bytes`, and clears the rest.
 QC_DEVICE void stream_async(uint32_t to, const void* from, int bytes) {

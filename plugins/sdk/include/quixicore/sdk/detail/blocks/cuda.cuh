@@ -61,19 +61,27 @@ struct BlockTeam {
   template <class Visit>
   QC_DEVICE static void read(Vector row, int first, int step, int end, Visit visit) {
     constexpr int batch = 8;
-    QC_ROLLED
-    for (; first < end; first += batch * step) {
-      float values[batch];
-      const auto load = [&](qc_dtype dtype) {
+    float values[batch];
+    const auto load = [&](auto offset_of) {
+      const auto load_as = [&](qc_dtype dtype) {
         QC_UNROLL
         for (int i = 0; i < batch; ++i)
-          values[i] = load_float(row.data, dtype, smaller(first + i * step, end - 1));
+          values[i] = load_float(row.data + int64_t{first} * float_bytes(dtype), dtype, offset_of(i));
       };
-      row.dtype == QC_F32 ? load(QC_F32) : row.dtype == QC_F16 ? load(QC_F16) : load(QC_BF16);
+      row.dtype == QC_F32 ? load_as(QC_F32) : row.dtype == QC_F16 ? load_as(QC_F16) : load_as(QC_BF16);
+    };
+    QC_ROLLED
+    for (; first + (batch - 1) * step < end; first += batch * step) {
+      load([&](int i) { return i * step; });
       QC_UNROLL
-      for (int i = 0; i < batch; ++i) {
-        if (first + i * step < end) visit(values[i], first + i * step);
-      }
+      for (int i = 0; i < batch; ++i) visit(values[i], first + i * step);
+    }
+    if (first < end) load([&](int i) { return smaller(i * step, end - 1 - first); });
+    QC_ROLLED
+    for (; first < end; first += step) {
+      visit(values[0], first);
+      QC_UNROLL
+      for (int i = 1; i < batch; ++i) values[i - 1] = values[i];
     }
   }
 

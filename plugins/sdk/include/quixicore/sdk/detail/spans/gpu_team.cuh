@@ -164,10 +164,10 @@ struct GpuTeam : Access, Teammates {
 #pragma unroll 8
       for (int other = 1; other < chunks; ++other) value = fmaxf(value, of_chunk[own ^ other]);
     } else {
+      // A lane that meets itself needs no branch.
       QC_UNROLL
-      for (int distance = 1; distance < 32; distance *= 2) {
-        if (distance < chunks) value = fmaxf(value, __shfl_xor_sync(~0U, value, distance));
-      }
+      for (int distance = 1; distance < 32; distance *= 2)
+        value = fmaxf(value, __shfl_xor_sync(~0U, value, distance & (chunks - 1)));
     }
     return value;
   }

@@ -63,6 +63,14 @@ QC_HD Both<First, Second> both(const First& first, const Second& second) {
   return {first, second};
 }
 
+QC_HD float exponential(float exponent) {
+#ifdef __CUDA_ARCH__
+  return __expf(exponent);
+#else
+  return expf(exponent);
+#endif
+}
+
 // For any alignment and any dtype.
 struct SingleValues {
   static constexpr int width = 1;

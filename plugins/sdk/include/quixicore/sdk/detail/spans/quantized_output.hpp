@@ -63,15 +63,22 @@ struct QuantizedOutput {
   template <class Team, class Row>
   QC_HD void store_groups(const Team& team, const Row& row, int64_t token, const char* source) const {
     const auto measured = row.map([&](int /*column*/, const auto& values) {
-      float magnitude = 0;
-      QC_UNROLL
-      for (int i = 0; i < Team::width; ++i)
-        magnitude = fmaxf(magnitude, is_finite(values[i]) ? fabsf(values[i]) : 0);
+      const auto largest = [&](auto size_of) {
+        float magnitude = 0;
+        QC_UNROLL
+        for (int i = 0; i < Team::width; ++i) magnitude = fmaxf(magnitude, size_of(fabsf(values[i])));
+        return magnitude;
+      };
+      float magnitude = largest([](float size) { return size; });
+      QC_ROLLED
+      while (magnitude == INFINITY)
+        magnitude = largest([](float size) { return size < INFINITY ? size : 0; });
       return both(values, team.largest_in_group(magnitude, group_size));
     });
+    float* const scales = &scale.at<float>(token);
     measured.each([&](int column, const auto& held) {
       const float by = symmetric_scale(rule, held.second);
-      if ((column & (group_size - 1)) == 0) scale.at<float>(token, column >> group_shift) = by;
+      if ((column & (group_size - 1)) == 0) scales[column >> group_shift] = by;
       const bool stored =
           team.encoder({rule.codes, false, false, 0}, by).store(codes.row(token).data, column, held.first);
       faults.check(stored, QC_FAULT_VALUE, source, token, held.first[0]);

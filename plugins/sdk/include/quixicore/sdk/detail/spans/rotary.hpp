@@ -81,7 +81,7 @@ struct Rotary {
     if (norm.wanted)
       gain =
           norm.gain(pairs.sum([](const auto& pair, int i) { return pair.first[i] * pair.first[i]; }), length);
-    const auto turned = pairs.map([this, &team, &norm, angles, gain](int column, const auto& pair) {
+    auto turned = pairs.map([this, &team, &norm, angles, gain](int column, const auto& pair) {
       const auto own = norm.apply(team, pair.first, column, gain);
       if (column < offset || column >= offset + width) return own;
       const auto other = norm.apply(team, pair.second, partner(column, Team::width), gain);
