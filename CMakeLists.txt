@@ -3,6 +3,7 @@ project(QuixiCore VERSION 0.1.0 LANGUAGES C CXX)
 
 option(QUIXICORE_TESTS "Build the tests" ON)
 option(QUIXICORE_WERROR "Treat warnings as errors" OFF)
+set(QUIXICORE_FORMATS "" CACHE STRING "The weight formats to build; all when empty")
 
 include(cmake/Settings.cmake)
 

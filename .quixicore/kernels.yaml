@@ -41,6 +41,7 @@ families:
       - plugins/formats/fp4_e2m1
       - plugins/formats/fp8_block
       - plugins/formats/fp8_e4m3
+      - plugins/formats/fp8_f32
       - plugins/formats/fp8_raw
       - plugins/formats/hqq
       - plugins/formats/iq1_m
@@ -76,6 +77,8 @@ families:
       - plugins/sampling
       - plugins/formats/tq1_0
       - plugins/formats/tq2_0
+      - plugins/formats/u4_f32
+      - plugins/formats/u4_g32
   moe:
     status: partial
     paths:
@@ -85,6 +88,7 @@ families:
       - plugins/formats/fp4_e2m1
       - plugins/formats/fp8_block
       - plugins/formats/fp8_e4m3
+      - plugins/formats/fp8_f32
       - plugins/formats/fp8_raw
       - plugins/formats/hqq
       - plugins/formats/iq1_m
@@ -119,6 +123,8 @@ families:
       - plugins/formats/q8_0
       - plugins/formats/tq1_0
       - plugins/formats/tq2_0
+      - plugins/formats/u4_f32
+      - plugins/formats/u4_g32
   sampling:
     status: partial
     paths:
@@ -249,7 +255,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   eagle_build_inputs:
     family: sampling
     status: partial
@@ -574,7 +580,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: qgemm with each block of rows multiplied by its own expert. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: qgemm with each block of rows multiplied by its own expert. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   moe_grouped_qswiglu:
     family: moe
     status: implemented
@@ -583,7 +589,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: qgemm_glu with each block of rows multiplied by its own expert. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: qgemm_glu with each block of rows multiplied by its own expert. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   moe_layer:
     family: moe
     status: implemented
@@ -677,7 +683,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Rearranges R rows of canonical bytes, losslessly, into their place in the prepared weights. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: Rearranges R rows of canonical bytes, losslessly, into their place in the prepared weights. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   probs_skew:
     family: sampling
     status: partial
@@ -686,6 +692,9 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: Raises the running sum of the probabilities, in the tokens' order, to the power exp(skew).
+  put_codes:
+    family: quantization
+    status: planned
   qgemm:
     family: quantization
     status: implemented
@@ -694,7 +703,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: y = activation(x[:, perm] * transpose(w) + bias) + residual. Prepared weights are the fast ones. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: y = activation(x[:, perm] * transpose(w) + bias) + residual. Prepared weights are the fast ones. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   qgemv:
     family: quantization
     status: implemented
@@ -712,7 +721,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   qgemm_int:
     family: quantization
     status: implemented
@@ -730,7 +739,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   qgemm_select:
     family: quantization
     status: implemented
@@ -739,7 +748,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: The top_k best scores of each row, best first, without storing the logits x * transpose(w) + bias. A score is logit / temperature, plus Gumbel noise if asked, which makes the best one a draw from the softmax. Ties go to the lower index, and a place with no finite score gets index -1. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: The top_k best scores of each row, best first, without storing the logits x * transpose(w) + bias. A score is logit / temperature, plus Gumbel noise if asked, which makes the best one a draw from the softmax. Ties go to the lower index, and a place with no finite score gets index -1. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   qk_norm_rope:
     family: norms
     status: implemented
@@ -757,7 +766,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Encodes a dense matrix as canonical bytes. NaN and infinity are faults. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: Encodes a dense matrix as canonical bytes. NaN and infinity are faults. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   quantized_attention:
     family: serving
     status: partial
@@ -774,7 +783,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   quantized_lm_head_sample:
     family: quantization
     status: implemented
@@ -945,7 +954,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Recovers R rows of canonical bytes from prepared weights. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: Recovers R rows of canonical bytes from prepared weights. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   vertical_slash_index:
     family: attention
     status: partial

@@ -16,7 +16,7 @@ formats:
     notes: mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8.
   fp8:
     status: partial
-    notes: e5m2, fp8_block, fp8_e4m3, fp8_raw.
+    notes: e5m2, fp8_block, fp8_e4m3, fp8_f32, fp8_raw.
   fp4:
     status: partial
     notes: fp4_e2m1, nvfp4.
@@ -42,7 +42,7 @@ formats:
     notes: Ternary weights with one scale for every 32.
   integer:
     status: partial
-    notes: hqq, kU4, kU4B8.
+    notes: hqq, kU4, kU4B8, u4_f32, u4_g32.
   checkpoint_schemes:
     status: planned
   turboquant:
@@ -123,6 +123,25 @@ formats:
       - quantized_embedding
       - unprepare
     notes: 8-bit E4M3 floats with a scale for every 32.
+  fp8_f32:
+    status: experimental
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 8-bit floats with an f32 scale for every 32.
   fp8_raw:
     status: implemented
     block_size: 128
@@ -750,3 +769,41 @@ formats:
       - quantized_embedding
       - unprepare
     notes: Ternary weights in 2 bits, with a scale for every 256.
+  u4_f32:
+    status: experimental
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 4-bit integers with an f32 scale and zero point for every 32.
+  u4_g32:
+    status: experimental
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 4-bit integers with a scale and a zero point for every 32.

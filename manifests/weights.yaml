@@ -27,6 +27,18 @@ operations:
     weights:
       w: {format: format, shape: [E, N, K], layout: canonical, access: out}
 
+  put_codes:
+    description: >-
+      Writes codes that an encoder of your own chose into their blocks, and leaves the scales as they are. Only for
+      formats in which each weight has a code.
+    dims: {N: free, K: free}
+    attributes:
+      format: {type: format}
+    tensors:
+      codes: {dtype: u8, shape: [N, K], strides: dense, fill: index, limit: 2}
+    weights:
+      w: {format: format, shape: [N, K], layout: canonical, planes: false, access: inout}
+
   dequantize:
     description: Decodes weights. The f32 values are exact; narrower ones are those rounded once.
     dims: {E: free, N: free, K: free}

@@ -13,8 +13,16 @@ _quixicore_add_manifest(${manifests}/weights.yaml weights)
 
 # A format is a manifest and a folder of the same name; nothing else lists it.
 file(GLOB format_manifests CONFIGURE_DEPENDS ${manifests}/formats/*.yaml)
+foreach(name IN LISTS QUIXICORE_FORMATS)
+  if(NOT EXISTS ${manifests}/formats/${name}.yaml)
+    message(FATAL_ERROR "QUIXICORE_FORMATS names ${name}, which is not in ${manifests}/formats")
+  endif()
+endforeach()
 foreach(manifest IN LISTS format_manifests)
   get_filename_component(name ${manifest} NAME_WE)
+  if(QUIXICORE_FORMATS AND NOT name IN_LIST QUIXICORE_FORMATS)
+    continue()
+  endif()
   file(GLOB sources CONFIGURE_DEPENDS formats/${name}/*.cpp)
   file(GLOB cuda_sources CONFIGURE_DEPENDS formats/${name}/*.cu)
   add_bundled_plugin(${name} MANIFEST ${manifest} FORMAT formats/${name}/${name}.hpp

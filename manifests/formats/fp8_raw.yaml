@@ -17,6 +17,7 @@ formats:
       tensor_scale: {dtype: f32, shape: [1], optional: true}
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

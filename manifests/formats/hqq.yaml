@@ -13,6 +13,7 @@ formats:
     layout: f16 scale d and zero point z, then 64 codes q of 4 bits. w = d * (q - z)
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

@@ -14,6 +14,7 @@ formats:
     layout: A byte e, then 32 E2M1 codes q. w = 2^(e - 127) * q
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

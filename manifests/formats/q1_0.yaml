@@ -14,6 +14,7 @@ formats:
     layout: f16 d, then 128 codes q of 1 bit. w = d * (2 * q - 1)
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

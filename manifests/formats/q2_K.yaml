@@ -14,6 +14,7 @@ formats:
     layout: 16 scales sc and minimums mn of 4 bits, 256 codes q of 2 bits, then f16 d and dmin. w = d * sc * q - dmin * mn
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

@@ -14,6 +14,7 @@ formats:
     layout: 256 codes q of 3 bits, 16 scales sc of 6 bits, then f16 d. w = d * (sc - 32) * (q - 4)
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

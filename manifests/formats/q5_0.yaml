@@ -14,6 +14,7 @@ formats:
     layout: f16 d, then the top bits and the low 4 bits of 32 codes q. w = d * (q - 16)
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

@@ -14,6 +14,7 @@ formats:
     layout: f16 d and m, then the top bits and the low 4 bits of 32 codes q. w = d * q + m
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

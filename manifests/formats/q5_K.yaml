@@ -14,6 +14,7 @@ formats:
     layout: f16 d and dmin, 8 scales sc and minimums mn of 6 bits, then 256 codes q of 5 bits. w = d * sc * q - dmin * mn
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

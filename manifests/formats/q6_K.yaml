@@ -14,6 +14,7 @@ formats:
     layout: 256 codes q as 4 low and 2 high bits, 16 signed scales sc of 8 bits, then f16 d. w = d * sc * (q - 32)
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

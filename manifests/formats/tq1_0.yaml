@@ -14,6 +14,7 @@ formats:
     layout: 256 base-3 digits q in 52 bytes, then f16 d. w = d * (q - 1)
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

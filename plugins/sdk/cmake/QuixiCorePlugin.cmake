@@ -135,7 +135,11 @@ function(quixicore_add_plugin name)
   target_link_libraries(${target} PRIVATE quixicore_sdk)
   # Hidden visibility alone would still export the standard library's template instances.
   target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin_exports.map
-    LINKER:--no-undefined LINKER:--gc-sections LINKER:--as-needed)
+    LINKER:--gc-sections LINKER:--as-needed)
+  # Clang leaves a sanitizer's symbols for the program to define.
+  if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${QUIXICORE_PLUGIN_OUTPUT_DIRECTORY}
     BUILD_RPATH "$ORIGIN/.." INSTALL_RPATH "$ORIGIN/..;${toolkit_libraries}")

@@ -16,6 +16,7 @@ formats:
       weights: [-2, -1.39239, -1.05015, -0.78983, -0.56888, -0.36955, -0.1821, 0, 0.15916, 0.32186]
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

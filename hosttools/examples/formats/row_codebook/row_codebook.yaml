@@ -14,6 +14,7 @@ formats:
       codebook: {dtype: f16, shape: [N, 16], row_axis: 0}
 kernels:
   - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
   - {operation: dequantize, devices: [cpu, cuda]}
   - {operation: quantized_embedding, devices: [cpu, cuda]}
   - {operation: prepare, devices: [cpu, cuda]}

@@ -23,6 +23,13 @@ FormatCode instantiate() {
     for (int64_t column = 0; column < job.canonical.info.cols; column += F::block_length)
       unprepare_block<F>(job, expert, row, column);
   };
+  if constexpr (!DecodesWholeBlocks<F> && !HasLattice<F>) {
+    code.code_bits = F::Codes::bits;
+    code.put_codes = [](const uint8_t* codes, uint8_t* block) {
+      memset(block + code_run<F>.begin, 0, code_run<F>.bytes);
+      for (int i = 0; i < F::block_length; ++i) F::Codes::put(block, i, codes[i]);
+    };
+  }
   if constexpr (HasEncoder<F>) {
     code.encode_row = [](const Encoding& job, int64_t expert, int64_t row) {
       for (int64_t column = 0; column < job.packed.info.cols; column += F::block_length) {

@@ -1,6 +1,7 @@
-// quantize, dequantize, quantized_embedding, prepare and unprepare on the CPU.
+// quantize, put_codes, dequantize, quantized_embedding, prepare and unprepare on the CPU.
 #include <quixicore/sdk/cpu.hpp>
 
+#include <algorithm>
 #include <atomic>
 
 #include "codec_arguments.hpp"
@@ -95,6 +96,36 @@ struct Quantize : EncodingArguments {
   }
 };
 
+class PutCodes : public Kernel {
+ public:
+  explicit PutCodes(const Planning& planning) : codes_(planning.slot("codes")), w_(planning.slot("w")) {}
+
+  void run(const Call& call) const override {
+    const FormatCode& format = format_code();
+    const PackedWeights w = packed_weights(*call.weights(w_));
+    const auto* codes = call.data<const uint8_t>(codes_);
+    const int64_t count = w.info.rows * w.info.cols;
+    const auto* wide =
+        std::find_if(codes, codes + count, [&](uint8_t code) { return code >> format.code_bits != 0; });
+    if (const int64_t at = wide - codes; at != count) {
+      fail_on_data(call, QC_FAULT_VALUE,
+                   "the code at row " + std::to_string(at / w.info.cols) + ", column " +
+                       std::to_string(at % w.info.cols) + " is " + std::to_string(*wide) +
+                       ", but must be below " + std::to_string(1 << format.code_bits));
+    }
+    auto* blocks = static_cast<uint8_t*>(call.weights(w_)->data);
+    parallel_for(w.info.rows, [&](int64_t row) {
+      for (int64_t column = 0; column < w.info.cols; column += format.geometry.block_length) {
+        format.put_codes(codes + row * w.info.cols + column,
+                         blocks + format.geometry.block_offset(row, column, w.info.cols));
+      }
+    });
+  }
+
+ private:
+  Slot codes_, w_;
+};
+
 struct Dequantize : DenseArguments {
   explicit Dequantize(const Planning& planning) : DenseArguments(planning) {}
 
@@ -153,6 +184,7 @@ struct Unprepare : RearrangingArguments {
 void add_cpu_codec(Plugin& plugin) {
   const FormatCode& format = format_code();
   if (format.encode_row != nullptr) plugin.add<Quantize>("quantize", QC_CPU, format.name);
+  if (format.put_codes != nullptr) plugin.add<PutCodes>("put_codes", QC_CPU, format.name);
   plugin.add<Dequantize>("dequantize", QC_CPU, format.name);
   plugin.add<LookUp>("quantized_embedding", QC_CPU, format.name);
   plugin.add<Prepare>("prepare", QC_CPU, format.name);

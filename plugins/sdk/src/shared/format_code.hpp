@@ -19,6 +19,10 @@ struct FormatCode {
   void (*prepare_tile)(const Rearranging& job, int64_t expert, int64_t row, int64_t column);
   void (*unprepare_row)(const Rearranging& job, int64_t expert, int64_t row);
 
+  // Null unless each weight has a code of its own.
+  void (*put_codes)(const uint8_t* codes, uint8_t* block);
+  int code_bits;
+
   // Null without an encoder.
   Encoded (*encode_row)(const Encoding& job, int64_t expert, int64_t row);
   float largest_unscaled;  // 0 unless the encoder sets the tensor scale

@@ -1,0 +1,30 @@
+schema_version: 1
+name: fp8_f32
+version: 0.1.0
+description: 8-bit floats with an f32 scale for every 32.
+family: quantization
+library: libqc_fp8_f32.so
+abi: 1
+formats:
+  fp8_f32:
+    block_length: 32
+    block_bytes: 36
+    group: fp8
+    status: experimental  # Its CUDA kernels have not run on a GPU.
+    layout: f32 scale d, then 32 E4M3 codes q. w = d * q
+    example:
+      block: 00000040 0038b8407e300000 0000000000000000 0000000000000000 0000000000000000
+      weights: [0, 2, -2, 4, 896, 1]
+kernels:
+  - {operation: quantize, devices: [cpu, cuda]}
+  - {operation: put_codes, devices: [cpu]}
+  - {operation: dequantize, devices: [cpu, cuda]}
+  - {operation: quantized_embedding, devices: [cpu, cuda]}
+  - {operation: prepare, devices: [cpu, cuda]}
+  - {operation: unprepare, devices: [cpu, cuda]}
+  - {operation: qgemm, devices: [cpu, cuda]}
+  - {operation: qgemm_glu, devices: [cpu, cuda]}
+  - {operation: qgemm_multi, devices: [cpu, cuda]}
+  - {operation: qgemm_select, devices: [cpu, cuda]}
+  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
+  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
