@@ -1,4 +1,4 @@
-foreach(part common checkpoint harness cli)
+foreach(part common checkpoint model harness generate cli python)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -39,7 +39,8 @@ Metadata read_key(GgufReader& reader) {
   entry.key = reader.string("a key", limits::kGgufKeyBytes);
   if (entry.key.empty()) reader.refuse(entry.offset, "a key is empty");
   reader.describe("key", entry.key);
-  entry.value = reader.value(reader.value_type());
+  entry.type = reader.value_type();
+  entry.value = reader.value(entry.type);
   reader.describe({}, {});
   return entry;
 }

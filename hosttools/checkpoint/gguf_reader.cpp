@@ -5,8 +5,6 @@
 namespace qc::checkpoint {
 namespace {
 
-enum ValueType : uint8_t { kU8, kI8, kU16, kI16, kU32, kI32, kF32, kBool, kString, kArray, kU64, kI64, kF64 };
-
 struct ValueLayout {
   std::string_view name;
   uint64_t least_bytes;
@@ -16,6 +14,8 @@ constexpr ValueLayout kValueLayouts[] = {{"u8", 1},  {"i8", 1},  {"u16", 2},  {"
                                          {"u64", 8}, {"i64", 8}, {"f64", 8}};
 
 }  // namespace
+
+uint64_t least_bytes(uint32_t type) { return kValueLayouts[type].least_bytes; }
 
 void GgufReader::refuse(uint64_t offset, const std::string& cause) const {
   source_.refuse(offset, name_.empty() ? cause : std::string(kind_) + " " + quote(name_) + ": " + cause);

@@ -11,6 +11,11 @@ namespace qc::checkpoint {
 
 static_assert(std::endian::native == std::endian::little);
 
+enum GgufType : uint8_t { kU8, kI8, kU16, kI16, kU32, kI32, kF32, kBool, kString, kArray, kU64, kI64, kF64 };
+
+// Of a value of that type, which for a number is its size.
+uint64_t least_bytes(uint32_t type);
+
 class GgufReader {
  public:
   GgufReader(const Source& source, uint64_t limit, bool big_endian)
@@ -34,6 +39,7 @@ class GgufReader {
     return std::bit_cast<T>(raw);
   }
 
+  Bytes take(uint64_t count, uint64_t item_bytes, const char* what);
   std::string_view string(const char* what, uint64_t longest = UINT64_MAX);
   uint32_t value_type();
   Value value(uint32_t type, uint64_t depth = 0);
@@ -42,7 +48,6 @@ class GgufReader {
   void require(uint64_t count, uint64_t item_bytes, const char* what) const;
 
  private:
-  Bytes take(uint64_t count, uint64_t item_bytes, const char* what);
   bool boolean();
   Array array(uint64_t depth);
 

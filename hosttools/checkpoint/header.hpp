@@ -33,6 +33,7 @@ struct Metadata {
   std::string_view key;
   Value value;
   uint64_t offset = 0;
+  uint32_t type = 0;  // GGUF's, which keeps an integer's width.
 };
 
 struct Header {

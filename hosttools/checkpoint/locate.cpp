@@ -85,7 +85,10 @@ std::vector<std::string> locate(const std::string& path) {
     const auto part = PartName::parse(file);
     return part ? part->sibling(1) : file;
   };
-  models.erase(std::ranges::unique(models, {}, model_of).begin(), models.end());
+  const auto same_model = [&](const std::string& a, const std::string& b) {
+    return model_of(a) == model_of(b);
+  };
+  models.erase(std::unique(models.begin(), models.end(), same_model), models.end());
   return only_one(path, std::move(models), "GGUF models");
 }
 

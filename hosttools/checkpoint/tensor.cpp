@@ -40,6 +40,11 @@ const TensorType* gguf_type(uint32_t id) {
   return found == std::end(kGgufTypes) ? nullptr : found;
 }
 
+const TensorType* gguf_type(std::string_view name) {
+  const auto* found = std::ranges::find(kGgufTypes, name, &TensorType::name);
+  return found == std::end(kGgufTypes) ? nullptr : found;
+}
+
 const TensorType* safetensors_type(std::string_view name) {
   const auto* found = std::ranges::find(kSafetensorsTypes, name, &TensorType::name);
   return found == std::end(kSafetensorsTypes) ? nullptr : found;

@@ -18,6 +18,7 @@ struct TensorType {
 
 // Null when unknown.
 const TensorType* gguf_type(uint32_t id);
+const TensorType* gguf_type(std::string_view name);
 const TensorType* safetensors_type(std::string_view name);
 
 struct Tensor {

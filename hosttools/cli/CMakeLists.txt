@@ -4,13 +4,15 @@ find_package(Threads REQUIRED)
 find_package(yaml-cpp REQUIRED)
 
 set(json_sources
-  backend_own.cpp catalog.cpp coverage.cpp device.cpp doctor.cpp explain.cpp info.cpp inspect.cpp json.cpp
-  list.cpp matrix.cpp measure.cpp new_format.cpp plane_files.cpp raw_files.cpp run.cpp run_report.cpp verify.cpp)
+  backend_own.cpp catalog.cpp conversion_report.cpp coverage.cpp device.cpp doctor.cpp explain.cpp generate.cpp
+  info.cpp inspect.cpp json.cpp
+  list.cpp matrix.cpp measure.cpp new_format.cpp plane_files.cpp quantize.cpp raw_files.cpp run.cpp
+  run_report.cpp verify.cpp)
 set(plain_sources backend_read.cpp bench.cpp child.cpp command.cpp main.cpp output_files.cpp progress.cpp text.cpp)
 
 add_executable(quixi ${json_sources} ${plain_sources})
 target_link_libraries(quixi PRIVATE
-  quixicore quixicore_checkpoint quixicore_harness Boost::program_options nlohmann_json::nlohmann_json
+  quixicore quixicore_generate quixicore_harness Boost::program_options nlohmann_json::nlohmann_json
   Threads::Threads $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 # This is glue, so compile time matters more than speed.
 target_compile_options(quixi PRIVATE -O1)

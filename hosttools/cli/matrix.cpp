@@ -31,12 +31,4 @@ std::span<const float> floats_of(const Tensor& tensor) {
   return {static_cast<const float*>(tensor.data), static_cast<size_t>(tensor.elements())};
 }
 
-host::OwnedTensor upload(const Registry& registry, const Tensor& tensor, Device device) {
-  Tensor like = tensor;
-  like.device = device;
-  host::OwnedTensor copy(registry, like);
-  copy.buffer().write(tensor.data, copy.buffer().bytes());
-  return copy;
-}
-
 }  // namespace qc::cli

@@ -20,7 +20,4 @@ std::string find_non_finite(std::span<const float> values, int64_t cols, int64_t
 // The values of an f32 tensor on the CPU.
 std::span<const float> floats_of(const Tensor& tensor);
 
-// A copy on the device of a dense tensor on the CPU, which need not be aligned.
-host::OwnedTensor upload(const Registry& registry, const Tensor& tensor, Device device);
-
 }  // namespace qc::cli

@@ -8,6 +8,7 @@
 #include "cli/text.hpp"
 #include "common/reference.hpp"
 #include "common/timing.hpp"
+#include "model/matrices.hpp"
 
 namespace qc::cli {
 namespace {
@@ -16,20 +17,10 @@ namespace {
 constexpr int64_t kMostCheckedTokens = 64;
 constexpr uint64_t kActivationSeed = 2;
 
-Json stored_format(const Catalog& catalog, const checkpoint::TensorType& type) {
+[[noreturn]] void refuse_type(const checkpoint::TensorType& type) {
   const std::string name(type.name);
-  if (type.gguf_id < 0 || type.block_length == 1) {
+  if (type.gguf_id < 0 || type.block_length == 1)
     throw Unusable(name + " is neither a packed format nor one of F32, F16 and BF16");
-  }
-  for (Json& format : catalog.all(QC_FORMAT)) {
-    if (member(format, "gguf_type") != type.gguf_id) continue;
-    if (format_number(format, "block_length") != type.block_length ||
-        format_number(format, "block_bytes") != type.block_bytes) {
-      throw Unusable("the format " + field(format, "name") + " claims GGUF type " + name +
-                     ", but its blocks differ");
-    }
-    return std::move(format);
-  }
   throw Unusable("no plugin provides GGUF type " + name + " (" + std::to_string(type.gguf_id) + ")");
 }
 
@@ -57,49 +48,28 @@ void require_memory(int64_t tokens, int64_t rows, int64_t cols) {
                 fixed(needed / 1e9, 1) + " GB, and this machine has " + fixed(present / 1e9, 1));
 }
 
-// Fills aligned memory on the CPU from the start of the tensor, in this machine's byte order.
-void copy_stored(const checkpoint::Tensor& tensor, const Buffer& to) {
-  to.write(tensor.data.data(), to.bytes());
-  if (tensor.big_endian && !swap_byte_order(*tensor.type, {static_cast<std::byte*>(to.data()), to.bytes()})) {
-    throw Unusable("the byte order of big-endian " + std::string(tensor.type->name) +
-                   " blocks is not defined");
-  }
-}
-
-std::vector<float> dense_row(const Tensor& dense, int64_t row) {
-  const size_t row_bytes = static_cast<size_t>(dense.shape[1]) * qc_dtype_bytes(dense.dtype);
-  return host::decode(
-      {static_cast<const uint8_t*>(dense.data) + static_cast<size_t>(row) * row_bytes, row_bytes},
-      dense.dtype);
-}
-
-host::OwnedWeights pack_dense(const Registry& registry, const RunSettings& settings,
-                              const host::OwnedTensor& dense) {
-  const int64_t cols = dense.view().shape[1];
-  for (int64_t row = 0; row < dense.view().shape[0]; ++row) {
-    const std::string bad = find_non_finite(dense_row(dense.view(), row), cols, row * cols);
+host::OwnedWeights pack_dense(const Registry& registry, const RunSettings& settings, const Tensor& dense) {
+  const int64_t cols = dense.shape[1];
+  for (int64_t row = 0; row < dense.shape[0]; ++row) {
+    const std::string bad = find_non_finite(model::row_values(dense, row), cols, row * cols);
     if (!bad.empty()) throw Failure(bad + "; only finite values can be packed");
   }
   const std::string format = field(settings.dense_format, "name");
   const Placement& placement = settings.placement;
   if (placement.device.type == QC_CPU || !has_gpu_kernel(settings.dense_format, "quantize", placement.arch)) {
-    return host::quantize(registry, format, dense.view());
+    return host::quantize(registry, format, dense);
   }
-  return host::quantize(registry, format, dense.to(registry, placement.device).view()).to(registry, cpu);
+  return host::quantize(registry, format, host::upload(registry, dense, placement.device).view())
+      .to(registry, cpu);
 }
 
-double relative_rms_error(const Tensor& dense, std::span<const float> decoded) {
-  double error = 0;
-  double power = 0;
-  size_t index = 0;
-  for (int64_t row = 0; row < dense.shape[0]; ++row) {
-    for (const double value : dense_row(dense, row)) {
-      const double difference = value - decoded[index++];
-      error += difference * difference;
-      power += value * value;
-    }
+host::OwnedWeights read_first_expert(const Registry& registry, const model::Entry& entry) {
+  try {
+    return model::first_expert(registry, entry.read().weights);
+  } catch (const Error& error) {
+    if (error.status() != QC_UNSUPPORTED_FORMAT) throw;
+    throw Unusable(error.what());
   }
-  return error == 0 ? 0 : std::sqrt(error / power);
 }
 
 // Scaled so that outputs are near 1 whatever the weights' size, as f16 could not hold them otherwise.
@@ -156,35 +126,28 @@ void multiply_and_time(const Registry& registry, const RunSettings& settings,
 
 }  // namespace
 
-qc_dtype dense_dtype(const checkpoint::TensorType& type) {
-  if (type.name == "F32") return QC_F32;
-  if (type.name == "F16") return QC_F16;
-  return type.name == "BF16" ? QC_BF16 : 0;
-}
-
-Measurement measure(const Catalog& catalog, const RunSettings& settings, const checkpoint::Tensor& tensor,
+Measurement measure(const Catalog& catalog, const RunSettings& settings, const model::Entry& entry,
                     Progress& progress) {
   const Registry& registry = catalog.registry();
-  const qc_dtype dtype = dense_dtype(*tensor.type);
+  if (!entry.packed() && !entry.is_float()) refuse_type(*entry.stored->type);
   Measurement result;
-  result.format = field(dtype != 0 ? settings.dense_format : stored_format(catalog, *tensor.type), "name");
-  result.rows = tensor.shape[tensor.shape.size() - 2];
-  result.cols = tensor.shape.back();
+  result.format = entry.packed() ? entry.format : field(settings.dense_format, "name");
+  result.rows = entry.weight_shape().rows;
+  result.cols = entry.weight_shape().cols;
   require_memory(settings.tokens, result.rows, result.cols);
 
-  host::OwnedTensor dense;
   host::OwnedWeights canonical;
-  if (dtype != 0) {
+  if (entry.packed()) {
+    canonical = read_first_expert(registry, entry);
+  } else {
     require_packable(catalog, settings.dense_format, result.rows, result.cols);
     progress.step("packing");
-    dense = host::OwnedTensor(registry, dtype, {result.rows, result.cols}, cpu);
-    copy_stored(tensor, dense.buffer());
+    model::DenseMatrices matrices(registry, entry);
+    const Tensor& dense = matrices.expert(0);
     canonical = pack_dense(registry, settings, dense);
-  } else {
-    canonical = host::OwnedWeights(registry, result.format, {result.rows, result.cols}, cpu);
-    if (!canonical.planes().empty())
-      throw Unusable(result.format + " needs planes, which GGUF does not store");
-    copy_stored(tensor, canonical.buffer());
+    model::SquaredError loss;
+    loss.add(registry, dense, canonical);
+    result.quantization_error = loss.relative_rms();
   }
   result.weight_bytes = host::total_bytes(canonical);
 
@@ -194,8 +157,6 @@ Measurement measure(const Catalog& catalog, const RunSettings& settings, const c
   if (const std::string bad = find_non_finite(values, result.cols); !bad.empty()) {
     throw Failure("in " + result.format + " the weights decode to " + bad);
   }
-  if (dtype != 0) result.quantization_error = relative_rms_error(dense.view(), values);
-  dense = {};
   multiply_and_time(registry, settings, canonical, values, progress, result);
   return result;
 }

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "checkpoint/tensor.hpp"
 #include "cli/device.hpp"
 #include "cli/progress.hpp"
+#include "model/entry.hpp"
 
 namespace qc::cli {
 
@@ -36,11 +36,8 @@ struct Measurement {
   [[nodiscard]] bool passed() const { return error <= tolerance; }
 };
 
-// 0 for a type that is packed, or is no float that an encoder takes.
-qc_dtype dense_dtype(const checkpoint::TensorType& type);
-
 // Of stacked experts, [E, N, K], the first is used.
-Measurement measure(const Catalog& catalog, const RunSettings& settings, const checkpoint::Tensor& tensor,
+Measurement measure(const Catalog& catalog, const RunSettings& settings, const model::Entry& entry,
                     Progress& progress);
 
 }  // namespace qc::cli

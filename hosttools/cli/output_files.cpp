@@ -48,6 +48,8 @@ std::string resolved(const std::string& name) {
   return error ? name : path.string();
 }
 
+std::string link_to(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
+
 bool same_file(const std::string& a, const std::string& b) {
   std::error_code absent;
   return fs::equivalent(a, b, absent) || resolved(a) == resolved(b);
@@ -87,16 +89,43 @@ void OutputFiles::create(File& file) {
   }
   if (exists && access(file.name.c_str(), W_OK) != 0) fail_writing(file.name);
 
-  auto& slot = unfinished_files.at(static_cast<size_t>(&file - files_.data()));
-  std::string pattern = fs::path(file.target).replace_filename(".quixi-XXXXXX");
-  file.descriptor = mkostemp(pattern.data(), O_CLOEXEC);
-  if (file.descriptor < 0) fail_writing(file.name);
-  file.temporary = pattern;
-  slot = file.temporary.c_str();
+  file.descriptor = open(fs::path(file.target).parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+  file.unnamed = file.descriptor >= 0 && access(link_to(file.descriptor).c_str(), F_OK) == 0;
+  if (!file.unnamed) name_temporary(file);
 
   const mode_t mask = umask(0);
   umask(mask);
   fchmod(file.descriptor, exists ? old.st_mode & 0777 : 0666 & ~mask);  // Some file systems have no modes.
+}
+
+void OutputFiles::name_temporary(File& file) {
+  std::string pattern = fs::path(file.target).replace_filename(".quixi-XXXXXX");
+  const int named = mkostemp(pattern.data(), O_CLOEXEC);
+  if (named < 0) fail_writing(file.name);
+  file.temporary = pattern;
+  unfinished_files.at(static_cast<size_t>(&file - files_.data())) = file.temporary.c_str();
+  const int unused = file.unnamed ? named : std::exchange(file.descriptor, named);
+  if (unused >= 0) close(unused);
+  if (!file.unnamed) return;
+  // A link cannot replace a file, so the one that found a free name gives way.
+  if (unlink(pattern.c_str()) != 0 ||
+      linkat(AT_FDCWD, link_to(file.descriptor).c_str(), AT_FDCWD, pattern.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    fail_writing(file.name);
+}
+
+void OutputFiles::reserve(size_t index, uint64_t bytes) {
+  const File& file = files_.at(index);
+  if (!file.unnamed && file.temporary.empty()) return;
+  const auto length = static_cast<off_t>(bytes);
+  if (fallocate(file.descriptor, 0, 0, length) == 0) return;
+  if (errno != EOPNOTSUPP || ftruncate(file.descriptor, length) != 0)
+    fail_writing(file.name + " (" + size_text(bytes) + ")");
+}
+
+void OutputFiles::write_at(size_t index, uint64_t offset, std::string_view bytes) {
+  const File& file = files_.at(index);
+  if (lseek(file.descriptor, static_cast<off_t>(offset), SEEK_SET) < 0) fail_writing(file.name);
+  append(index, bytes);
 }
 
 void OutputFiles::append(size_t index, std::string_view bytes) {
@@ -110,7 +139,8 @@ void OutputFiles::append(size_t index, std::string_view bytes) {
 
 void OutputFiles::commit() {
   for (File& file : files_) {
-    if (!file.temporary.empty() && fsync(file.descriptor) != 0) fail_writing(file.name);
+    if ((file.unnamed || !file.temporary.empty()) && fsync(file.descriptor) != 0) fail_writing(file.name);
+    if (file.unnamed) name_temporary(file);
     if (close(std::exchange(file.descriptor, -1)) != 0) fail_writing(file.name);
   }
   for (const File& file : files_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,9 @@ class OutputFiles {
   OutputFiles& operator=(const OutputFiles&) = delete;
 
   void append(size_t index, std::string_view bytes);
+  // For a file that is written out of order. Sets its length, and fails now if the disk has no room.
+  void reserve(size_t index, uint64_t bytes);
+  void write_at(size_t index, uint64_t offset, std::string_view bytes);
   void commit();
 
  private:
@@ -25,9 +29,11 @@ class OutputFiles {
     std::string target;     // With links resolved, so that a link is written through, not replaced.
     std::string temporary;  // Empty for a device or a pipe, which is written directly.
     int descriptor = -1;
+    bool unnamed = false;  // It takes the temporary name only when complete, so not even SIGKILL leaves it.
   };
 
   void create(File& file);
+  void name_temporary(File& file);
   void discard();
 
   std::vector<File> files_;

@@ -48,7 +48,7 @@ host::Plane read_plane(const Registry& registry, const Weights& weights, const P
     const uint64_t bytes = static_cast<uint64_t>(stored.elements()) * qc_dtype_bytes(stored.dtype);
     if (bytes == mapped.bytes().size()) {
       stored.data = const_cast<std::byte*>(mapped.bytes().data());
-      return {file.plane, upload(registry, stored, weights.device)};
+      return {file.plane, host::upload(registry, stored, weights.device)};
     }
     sizes.push_back(std::to_string(bytes) + " bytes as " + dtype);
   }

@@ -44,6 +44,14 @@ void Progress::begin_item(size_t index, size_t count, const std::string& name) {
   item_ = " [" + std::to_string(index + 1) + "/" + std::to_string(count) + "] " + name;
 }
 
+void Progress::set_done(double fraction) {
+  constexpr size_t kWidth = 20;
+  const auto filled = static_cast<size_t>(fraction * kWidth);
+  const std::lock_guard lock(mutex_);
+  bar_ = "[" + std::string(filled, '#') + std::string(kWidth - filled, '.') + "] " +
+         fixed(fraction * 100, 0) + "%  ";
+}
+
 void Progress::step(const std::string& doing) {
   if (!ticker_.joinable()) return;
   const std::lock_guard lock(mutex_);
@@ -54,8 +62,8 @@ void Progress::step(const std::string& doing) {
 void Progress::draw() {
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
   // A line that wraps could not be erased.
-  std::cerr << kEraseLine +
-                   printable(fixed(elapsed.count(), 0) + " s  " + step_ + item_, terminal_columns() - 5);
+  std::cerr << kEraseLine + printable(bar_ + fixed(elapsed.count(), 0) + " s  " + step_ + item_,
+                                      terminal_columns() - 5);
 }
 
 }  // namespace qc::cli

@@ -18,6 +18,8 @@ class Progress {
 
   // Names what the following steps work on.
   void begin_item(size_t index, size_t count, const std::string& name);
+  // Adds a bar, filled to that fraction.
+  void set_done(double fraction);
   void step(const std::string& doing);
 
  private:
@@ -27,6 +29,7 @@ class Progress {
   std::mutex mutex_;
   std::condition_variable wake_;
   bool finished_ = false;
+  std::string bar_;
   std::string item_;
   std::string step_;
   std::thread ticker_;

@@ -66,7 +66,7 @@ class Input {
  public:
   Input(const RawJob& job, const Tensor& mapped) : view_(mapped) {
     if (job.placement.device.type == QC_CPU) return;
-    copy_ = upload(job.registry, mapped, job.placement.device);
+    copy_ = host::upload(job.registry, mapped, job.placement.device);
     view_ = copy_.view();
   }
   [[nodiscard]] const Tensor& view() const { return view_; }
@@ -104,7 +104,7 @@ host::OwnedTensor read_importance(const RawJob& job, const std::string& path) {
     throw Failure(path + ": the importance of column " + std::to_string(bad - values.begin()) +
                   " (counting from 0) is " + scientific(*bad) + "; it must be finite and not negative");
   }
-  return upload(job.registry, importance, job.placement.device);
+  return host::upload(job.registry, importance, job.placement.device);
 }
 
 void write_buffer(OutputFiles& outputs, size_t index, const Buffer& buffer) {

@@ -1,9 +1,8 @@
 #include <iostream>
 
-#include "checkpoint/checkpoint.hpp"
 #include "cli/run_report.hpp"
 #include "cli/text.hpp"
-#include "common/numbers.hpp"
+#include "model/model.hpp"
 
 namespace qc::cli {
 namespace {
@@ -13,35 +12,35 @@ constexpr int64_t kSampleSize = 4096;
 constexpr uint64_t kSampleSeed = 1;
 constexpr float kSampleSigma = 0.02F;  // As in a language model.
 
-bool is_matrix(const checkpoint::Tensor& tensor) {
-  return (tensor.shape.size() == 2 || tensor.shape.size() == 3) && !tensor.data.empty();
+bool has_matrix_shape(const model::Entry& tensor) {
+  return (tensor.shape.size() == 2 || tensor.shape.size() == 3) && tensor.elements() > 0;
 }
 
-std::vector<RunItem> one_of_each_kind(const checkpoint::Checkpoint& model, const std::string& path) {
+std::vector<RunItem> one_of_each_kind(const model::Model& model, const std::string& path) {
   std::vector<RunItem> items;
   std::map<std::string, size_t> places;
-  for (const checkpoint::Tensor& tensor : model.tensors()) {
-    if (!is_matrix(tensor)) continue;
+  for (const model::Entry& tensor : model.entries()) {
+    if (!has_matrix_shape(tensor)) continue;
     const auto [place, added] =
-        places.emplace(std::string(tensor.type->name) + checkpoint::shape_text(tensor.shape), items.size());
+        places.emplace(tensor.origin + tensor.format + checkpoint::shape_text(tensor.shape), items.size());
     if (added) items.push_back({&tensor, 0, {}, {}});
     items[place->second].count += tensor.shape.size() == 3 ? tensor.shape[0] : 1;
   }
   if (items.empty())
-    throw Failure(path + " has " + counted(model.tensors().size(), "tensor") +
+    throw Failure(path + " has " + counted(model.entries().size(), "tensor") +
                   " and no matrix to multiply by");
   return items;
 }
 
-RunItem named_item(const checkpoint::Checkpoint& model, const std::string& path, const std::string& name) {
-  const checkpoint::Tensor* tensor = model.find_tensor(name);
+RunItem named_item(const model::Model& model, const std::string& path, const std::string& name) {
+  const model::Entry* tensor = model.find(name);
   if (tensor == nullptr) {
     std::vector<std::string> names;
-    for (const checkpoint::Tensor& other : model.tensors()) names.push_back(other.name);
+    for (const model::Entry& other : model.entries()) names.push_back(other.name);
     throw Failure(path + ": " + unknown_name("tensor", name, names) +
                   "\nnote: `quixi inspect` lists the tensors");
   }
-  if (!is_matrix(*tensor)) {
+  if (!has_matrix_shape(*tensor)) {
     throw Failure(path + ": tensor " + quote(name) + " has shape " + checkpoint::shape_text(tensor->shape) +
                   "; only a matrix [N, K] or stacked experts [E, N, K], not empty, can be multiplied by");
   }
@@ -49,19 +48,17 @@ RunItem named_item(const checkpoint::Checkpoint& model, const std::string& path,
 }
 
 void choose_dense_format(const Catalog& catalog, const Arguments& arguments, RunReport& report) {
-  const auto is_dense = [](const RunItem& item) { return dense_dtype(*item.tensor->type) != 0; };
+  const auto is_dense = [](const RunItem& item) { return item.tensor->is_float(); };
   const auto asked = arguments.text("format");
   if (!asked && std::none_of(report.items.begin(), report.items.end(), is_dense)) return;
   report.settings.dense_format = catalog.get(QC_FORMAT, asked.value_or(kDefaultFormat));
-  const Json& gguf_type = member(report.settings.dense_format, "gguf_type");
   const auto other = std::find_if(report.items.begin(), report.items.end(), [&](const RunItem& item) {
-    const checkpoint::TensorType& type = *item.tensor->type;
-    return type.gguf_id >= 0 && type.block_length > 1 && gguf_type != type.gguf_id;
+    return item.tensor->packed() && item.tensor->format != field(report.settings.dense_format, "name");
   });
   if (!asked || other == report.items.end()) return;
   if (arguments.has("tensor")) {
     throw Failure(report.source + ": tensor " + quote(other->tensor->name) + " is stored as " +
-                  std::string(other->tensor->type->name) + " and is used as it is; --format " + *asked +
+                  other->tensor->origin + " and is used as it is; --format " + *asked +
                   " is for dense tensors");
   }
   report.notes.emplace_back("--format is for dense matrices; packed ones are used as they are stored.");
@@ -124,15 +121,16 @@ int run_matrices(const Arguments& arguments) {
   if (arguments.operands().empty()) {
     const std::vector<float> values =
         host::normal_values(kSampleSize * kSampleSize, kSampleSeed, kSampleSigma);
-    const checkpoint::Tensor sample{"sample",
+    const checkpoint::Tensor stored{"sample",
                                     checkpoint::safetensors_type("F32"),
                                     {kSampleSize, kSampleSize},
                                     std::as_bytes(std::span(values))};
+    const model::Entry sample = model::plain_entry(stored);
     return run_and_report(catalog, arguments,
                           {"the built-in seeded sample", settings, {{&sample, 1, {}, {}}}, {}});
   }
   const std::string& path = arguments.operands()[0];
-  const checkpoint::Checkpoint model(path);
+  const model::Model model(catalog.registry(), path);
   return run_and_report(catalog, arguments,
                         {path,
                          settings,

@@ -41,7 +41,7 @@ std::string rate_text(uint64_t bytes, double milliseconds) {
 
 Json item_json(const RunItem& item) {
   Json entry{{"tensor", item.tensor->name},
-             {"type", std::string(item.tensor->type->name)},
+             {"type", item.tensor->origin},
              {"shape", item.tensor->shape},
              {"count", item.count}};
   if (!item.measured) {
@@ -70,7 +70,7 @@ Table measurement_table(const RunReport& report) {
     const auto& loss = measured.quantization_error;
     table.add({item.tensor->name + (item.tensor->shape.size() == 3 ? "[0]" : ""), std::to_string(item.count),
                std::to_string(measured.rows) + " x " + std::to_string(measured.cols),
-               (loss ? std::string(item.tensor->type->name) + " -> " : "") + measured.format,
+               (loss ? item.tensor->origin + " -> " : "") + measured.format,
                loss ? fixed(*loss * 100, 2) + "%" : "-",
                scientific(measured.error) + (measured.passed() ? "" : " FAILED"),
                time_text(measured.milliseconds), rate_text(measured.weight_bytes, measured.milliseconds),

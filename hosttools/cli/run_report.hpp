@@ -6,7 +6,7 @@ namespace qc::cli {
 
 // A tensor that stands for `count` of its type and shape.
 struct RunItem {
-  const checkpoint::Tensor* tensor = nullptr;
+  const model::Entry* tensor = nullptr;
   int64_t count = 1;
   std::optional<Measurement> measured;
   std::string why_skipped;

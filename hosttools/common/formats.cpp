@@ -11,6 +11,7 @@ FormatInfo format_info(const Registry& registry, const std::string& format) {
   info.block_rows = described.at("block_rows").get<int64_t>();
   info.block_length = described.at("block_length").get<int64_t>();
   info.block_bytes = described.at("block_bytes").get<int64_t>();
+  if (const auto& id = described.at("gguf_type"); !id.is_null()) info.gguf_type = id.get<int64_t>();
   for (const auto& plane : described.at("planes")) {
     info.planes.push_back({plane.at("name").get<std::string>(), plane.value("optional", false)});
   }

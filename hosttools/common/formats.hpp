@@ -19,6 +19,7 @@ struct FormatInfo {
   int64_t block_rows = 1;
   int64_t block_length = 0;
   int64_t block_bytes = 0;
+  int64_t gguf_type = -1;
   std::vector<PlaneInfo> planes;
   std::set<std::string> cpu_operations;
   std::vector<uint8_t> example_block;  // may be empty

@@ -33,6 +33,14 @@ OwnedTensor make_tensor(const Registry& registry, std::span<const float> values,
   return tensor;
 }
 
+OwnedTensor upload(const Registry& registry, const Tensor& tensor, Device device) {
+  Tensor like = tensor;
+  like.device = device;
+  OwnedTensor copy(registry, like);
+  copy.buffer().write(tensor.data, copy.buffer().bytes());
+  return copy;
+}
+
 Bytes read_bytes(const Buffer& buffer) {
   Bytes bytes(buffer.bytes());
   buffer.read(bytes.data(), bytes.size());

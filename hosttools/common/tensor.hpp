@@ -35,6 +35,9 @@ class OwnedTensor {
 OwnedTensor make_tensor(const Registry& registry, std::span<const float> values, qc_dtype dtype,
                         std::initializer_list<int64_t> shape, Device device);
 
+// A copy on the device of a dense tensor on the CPU, which need not be aligned.
+OwnedTensor upload(const Registry& registry, const Tensor& tensor, Device device);
+
 Bytes read_bytes(const Buffer& buffer);
 // Throws unless the bytes fill the buffer exactly.
 void write_bytes(const Buffer& buffer, std::span<const uint8_t> bytes);

@@ -1,0 +1,20 @@
+// What quantize and import did to each tensor: sizes and errors.
+#pragma once
+
+#include "cli/device.hpp"
+#include "model/conversion.hpp"
+
+namespace qc::cli {
+
+struct ConversionReport {
+  std::string output;
+  const model::Model& model;
+  const model::Conversion& conversion;
+  std::vector<model::SquaredError> errors{};  // of each step
+  std::vector<std::string> notes{};
+};
+
+Json conversion_json(const ConversionReport& report);
+void print_conversion(const ConversionReport& report);
+
+}  // namespace qc::cli

@@ -1,0 +1,42 @@
+// A sequence of planned operations. Running it only enqueues, so a graph can capture it.
+#pragma once
+
+#include "generate/memory.hpp"
+
+namespace qc::generate {
+
+// An argument that is left out when there is no tensor.
+inline Arg optional_arg(const char* name, const Tensor* tensor) {
+  return tensor != nullptr ? Arg(name, *tensor) : Arg(qc_arg{name, QC_ARG_NONE, {}});
+}
+
+class Program {
+ public:
+  explicit Program(const Memory& memory) : memory_(memory) {}
+
+  // Plans now, with the tensors' present shapes as bounds. The arguments are borrowed for good.
+  void add(const char* operation, std::vector<Arg> args) {
+    const Plan plan = memory_.registry().plan(operation, memory_.device(), args);
+    workspace_bytes_ = std::max(workspace_bytes_, plan.workspace_bytes());
+    steps_.push_back({plan, std::move(args)});
+  }
+
+  // Runs along one stream can share a workspace.
+  [[nodiscard]] uint64_t workspace_bytes() const { return workspace_bytes_; }
+
+  void run(const Launch& launch) const {
+    for (const auto& [plan, args] : steps_) plan.run(args, launch);
+  }
+
+ private:
+  struct Step {
+    Plan plan;
+    std::vector<Arg> args;
+  };
+
+  const Memory& memory_;
+  std::vector<Step> steps_;
+  uint64_t workspace_bytes_ = 0;
+};
+
+}  // namespace qc::generate

@@ -1,0 +1,76 @@
+#include "model/importance.hpp"
+
+#include <cmath>
+
+#include "checkpoint/gguf_reader.hpp"
+#include "model/layer.hpp"
+
+namespace qc::model {
+
+Importance::Importance(const std::string& path) : file_(path) {
+  // The old kind has no magic number. It starts with a count and a name's length, which is never 0.
+  const std::string_view start = checkpoint::as_text(file_.bytes()).substr(0, 8);
+  if (start.size() < 8 || start.starts_with("GGUF") || start.ends_with(std::string_view("\0\0\0\0", 4))) {
+    tensors_.emplace(path);
+  } else {
+    index_old_kind();
+  }
+}
+
+void Importance::index_old_kind() {
+  checkpoint::GgufReader reader(file_.source(), UINT64_MAX, false);
+  reader.describe("as an importance matrix of the kind", "imatrix.dat");
+  const auto entries = reader.number<uint32_t>("the entry count");
+  for (uint32_t index = 0; index < entries; ++index) {
+    const auto name = reader.take(reader.number<uint32_t>("a name's length"), 1, "a name");
+    reader.number<uint32_t>("the call count");  // It scales all columns alike.
+    old_kind_[std::string(checkpoint::as_text(name))] =
+        reader.take(reader.number<uint32_t>("the value count"), sizeof(float), "the values");
+  }
+}
+
+// Sums serve as well as means, since each expert is encoded alone.
+std::vector<float> Importance::stored_values(const std::string& name) const {
+  checkpoint::Tensor tensor{name, checkpoint::safetensors_type("F32"), {}, {}};
+  if (tensors_) {
+    const bool gguf = tensors_->container() == checkpoint::Container::gguf;
+    const checkpoint::Tensor* found = tensors_->find_tensor(gguf ? name + ".in_sum2" : name);
+    if (found == nullptr) return {};
+    if (!plain_entry(*found).is_float())
+      throw checkpoint::Error(file_.path(), checkpoint::quote(found->name) + " must be F32, F16 or BF16");
+    tensor = *found;
+  } else if (const auto found = old_kind_.find(name); found != old_kind_.end()) {
+    tensor.data = found->second;
+  }
+  host::Bytes bytes(tensor.data.size());
+  copy_stored(tensor, bytes.data(), bytes.size());
+  return host::decode(bytes, dtype_of(*tensor.type));
+}
+
+std::vector<float> Importance::of(const Entry& entry) const {
+  std::vector<float> values = stored_values(entry.name);
+  if (values.empty()) return values;
+  const auto refuse = [&](const std::string& cause) {
+    throw checkpoint::Error(file_.path(), "the importance of " + checkpoint::quote(entry.name) + " " + cause);
+  };
+  const host::WeightShape shape = entry.weight_shape();
+  const auto count = std::ssize(values);
+  if (count != shape.cols && count != shape.experts * shape.cols)
+    refuse("has " + std::to_string(count) + " values, but the tensor has " + std::to_string(shape.cols) +
+           " columns");
+  for (int64_t first = 0; first < count; first += shape.cols) {
+    const std::span expert(&values[first], static_cast<size_t>(shape.cols));
+    const auto bad =
+        std::ranges::find_if(expert, [](float value) { return !std::isfinite(value) || value < 0; });
+    if (bad != expert.end())
+      refuse("is negative or not finite at column " + std::to_string(bad - expert.begin()));
+    // An expert that no token reached has only zeros.
+    const float largest = std::ranges::max(expert);
+    for (float& value : expert) value = largest > 0 ? value / largest : 1;
+  }
+  values.resize(shape.experts * shape.cols);
+  for (int64_t i = count; i < std::ssize(values); ++i) values[i] = values[i - count];
+  return values;
+}
+
+}  // namespace qc::model

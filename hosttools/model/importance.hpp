@@ -1,0 +1,29 @@
+// An importance matrix: for each weight tensor, how much the error of each column matters.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "checkpoint/checkpoint.hpp"
+#include "model/entry.hpp"
+
+namespace qc::model {
+
+class Importance {
+ public:
+  // Either kind of llama.cpp's files, or safetensors with a tensor of the same name for each weight.
+  explicit Importance(const std::string& path);
+
+  // K values for each expert, checked against the entry. Empty when the file has none for it.
+  [[nodiscard]] std::vector<float> of(const Entry& entry) const;
+
+ private:
+  [[nodiscard]] std::vector<float> stored_values(const std::string& name) const;
+  void index_old_kind();
+
+  checkpoint::MappedFile file_;
+  std::optional<checkpoint::Checkpoint> tensors_;
+  std::map<std::string, checkpoint::Bytes> old_kind_;
+};
+
+}  // namespace qc::model

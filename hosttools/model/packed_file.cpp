@@ -1,0 +1,238 @@
+#include "model/packed_file.hpp"
+
+#include "model/layer.hpp"
+#include "model/writers.hpp"
+
+namespace qc::model {
+namespace {
+
+constexpr std::string_view kOurKeys = "quixicore.";
+constexpr const char* kVersionKey = "quixicore.version";
+constexpr const char* kConfigKey = "quixicore.config";
+constexpr std::string_view kWeightsKey = "quixicore.weights.";
+constexpr std::string_view kVersion = "1";
+constexpr const char* kPermSuffix = ".perm";
+constexpr const char* kPlaneInfix = ".plane.";
+
+std::string place_of_key(const checkpoint::Checkpoint& file, std::string_view key) {
+  return file.files()[0].path() + ": key " + checkpoint::quote(key);
+}
+
+class Description {
+ public:
+  Description(const checkpoint::Checkpoint& file, const checkpoint::Metadata& key)
+      : place_(place_of_key(file, key.key)),
+        fields_(parse_object(std::get<std::string_view>(key.value), place_)) {
+    const TypeNames known{"format", "shape", "planes", "perm", "transposed"};
+    for (const auto& field : fields_.items()) {
+      if (std::ranges::find(known, field.key()) == known.end())
+        refuse("the field " + checkpoint::quote(field.key()) +
+               " is unknown; a later release may have written it");
+    }
+  }
+
+  [[nodiscard]] std::string format() const {
+    const Json& name = member_of(fields_, "format");
+    if (!name.is_string() || text_of(fields_, "format").empty()) refuse("\"format\" must be a name");
+    return name;
+  }
+
+  [[nodiscard]] Shape shape() const {
+    const Json& extents = member_of(fields_, "shape");
+    const auto is_extent = [](const Json& extent) {
+      return extent.is_number_unsigned() && extent.get<uint64_t>() - 1 < INT32_MAX;
+    };
+    if (!extents.is_array() || extents.size() < 2 || extents.size() > 3 ||
+        !std::all_of(extents.begin(), extents.end(), is_extent))
+      refuse("\"shape\" must be a list of 2 or 3 positive extents");
+    Shape shape = extents;
+    if (!checkpoint::stored_bytes(*checkpoint::safetensors_type("F32"), shape))
+      refuse("\"shape\" is too large");
+    return shape;
+  }
+
+  [[nodiscard]] std::vector<std::string> planes() const {
+    const Json& names = member_of(fields_, "planes");
+    if (names.is_null()) return {};
+    if (!names.is_array() || !std::all_of(names.begin(), names.end(), std::mem_fn(&Json::is_string)))
+      refuse("\"planes\" must be a list of names");
+    return names;
+  }
+
+  [[nodiscard]] bool flag(const char* name) const {
+    const Json& value = member_of(fields_, name);
+    if (!value.is_null() && !value.is_boolean()) refuse(checkpoint::quote(name) + " must be true or false");
+    return value == true;
+  }
+
+  [[noreturn]] void refuse(const std::string& cause) const { throw checkpoint::Error(place_, cause); }
+
+ private:
+  std::string place_;
+  Json fields_;
+};
+
+std::vector<int32_t> read_permutation(const checkpoint::Tensor& tensor) {
+  std::vector<int32_t> perm(element_count(tensor));
+  copy_stored(tensor, perm.data(), tensor.data.size());
+  std::vector<bool> seen(perm.size());
+  for (const int32_t column : perm) {
+    if (column < 0 || column >= std::ssize(seen) || seen[column])
+      throw Error(QC_INVALID_ARGUMENT,
+                  checkpoint::quote(tensor.name) + " is not a permutation of the columns");
+    seen[column] = true;
+  }
+  return perm;
+}
+
+// The core checks them in every run too, but experts are cut apart before any.
+void check_planes(const Registry& registry, const Weights& weights, const std::vector<PlaneShape>& planes) {
+  for (const PlaneShape& plane : planes) {
+    const Tensor like = registry.plane_shape(weights, plane.name.c_str());
+    const Shape wanted(like.shape, like.shape + like.rank);
+    if (plane.shape == wanted) continue;
+    throw Error(QC_INVALID_SHAPE, "its plane " + plane.name + " is " + checkpoint::shape_text(plane.shape) +
+                                      ", but must be " + checkpoint::shape_text(wanted));
+  }
+  for (const host::PlaneInfo& plane : host::format_info(registry, weights.format).planes) {
+    if (!plane.optional && std::ranges::find(planes, plane.name, &PlaneShape::name) == planes.end())
+      throw Error(QC_INVALID_ARGUMENT, "its plane " + plane.name + " is missing");
+  }
+}
+
+Entry described_entry(const Registry& registry, const checkpoint::Checkpoint& file,
+                      const checkpoint::Tensor& bytes, const Description& description, TensorSet& used) {
+  Entry entry{.name = bytes.name,
+              .shape = description.shape(),
+              .origin = description.format(),
+              .transposed = description.flag("transposed"),
+              .format = description.format(),
+              .permuted = description.flag("perm")};
+  const host::WeightShape shape = entry.weight_shape();
+  const Layer layer(file, bytes, "", used);
+  if (bytes.type->name != "U8")
+    layer.refuse("packed weights must be U8, not " + std::string(bytes.type->name));
+  const auto* perm = entry.permuted ? &layer.take(kPermSuffix, {"I32"}, {shape.cols}) : nullptr;
+  std::vector<const checkpoint::Tensor*> planes;
+  for (const std::string& name : description.planes()) {
+    planes.push_back(&layer.take(kPlaneInfix + name, {}));
+    entry.planes.push_back({name, dtype_of(*planes.back()->type), planes.back()->shape});
+    if (entry.planes.back().dtype == 0)
+      layer.refuse("the plane " + checkpoint::quote(name) + " has a dtype that none may have");
+  }
+  entry.read = [=, &bytes, format = entry.format, shapes = entry.planes] {
+    const uint64_t needed =
+        registry.weights(format.c_str(), shape.rows, shape.cols, cpu, Layout::canonical, shape.experts).bytes;
+    if (needed != bytes.data.size()) {
+      throw Error(QC_INVALID_SHAPE, "it has " + std::to_string(bytes.data.size()) +
+                                        " bytes, but its shape takes " + std::to_string(needed) + " in " +
+                                        format);
+    }
+    Packed packed{host::OwnedWeights(registry, format, shape, cpu)};
+    copy_stored(bytes, packed.weights.buffer().data(), needed);
+    std::vector<host::Plane> copies;
+    for (size_t i = 0; i < planes.size(); ++i) {
+      const Buffer& memory = copies.emplace_back(new_plane(registry, shapes[i])).tensor.buffer();
+      copy_stored(*planes[i], memory.data(), memory.bytes());
+    }
+    check_planes(registry, packed.weights.view(), shapes);
+    packed.weights.set_planes(copies);
+    if (perm != nullptr) packed.perm = read_permutation(*perm);
+    return packed;
+  };
+  return entry;
+}
+
+// GGUF's arrays have no place in safetensors.
+std::optional<std::string> as_metadata_text(const checkpoint::Value& value) {
+  return std::visit(
+      [](const auto& held) -> std::optional<std::string> {
+        using Held = std::decay_t<decltype(held)>;
+        if constexpr (std::is_same_v<Held, checkpoint::Array>) {
+          return {};
+        } else if constexpr (std::is_same_v<Held, std::string_view>) {
+          return std::string(held);
+        } else {
+          return Json(held).dump();
+        }
+      },
+      value);
+}
+
+}  // namespace
+
+bool is_packed_file(const checkpoint::Checkpoint& file) {
+  const checkpoint::Value* version = file.find_value(kVersionKey);
+  if (version == nullptr) return false;
+  if (const auto text = std::get<std::string_view>(*version); text != kVersion) {
+    throw checkpoint::Error(file.files()[0].path(),
+                            std::string(kVersionKey) + " is " + checkpoint::quote(text) +
+                                ", and this release reads only version 1; a later one wrote it");
+  }
+  return true;
+}
+
+Config embedded_config(const checkpoint::Checkpoint& file) {
+  const checkpoint::Value* text = file.find_value(kConfigKey);
+  if (text == nullptr) return {};
+  return {parse_object(std::get<std::string_view>(*text), place_of_key(file, kConfigKey))};
+}
+
+std::vector<Entry> packed_file_entries(const Registry& registry, const checkpoint::Checkpoint& file) {
+  std::map<const checkpoint::Tensor*, Entry> packed;
+  TensorSet used;
+  for (const checkpoint::Metadata& key : file.metadata()) {
+    if (!key.key.starts_with(kWeightsKey)) continue;
+    const Description description(file, key);
+    const checkpoint::Tensor* bytes = file.find_tensor(key.key.substr(kWeightsKey.size()));
+    if (bytes == nullptr) description.refuse("there is no such tensor");
+    packed[bytes] = described_entry(registry, file, *bytes, description, used);
+  }
+  std::vector<Entry> entries;
+  for (const checkpoint::Tensor& tensor : file.tensors()) {
+    if (const auto found = packed.find(&tensor); found != packed.end()) {
+      entries.push_back(std::move(found->second));
+    } else if (!used.contains(&tensor)) {
+      entries.push_back(plain_entry(tensor));
+    }
+  }
+  return entries;
+}
+
+std::vector<checkpoint::Tensor> packed_file_tensors(const Registry& registry, const Entry& entry) {
+  if (entry.shape.size() < 2 || entry.shape.size() > 3 || entry.elements() == 0)
+    throw Error(QC_INVALID_SHAPE, "packed weights in safetensors have 2 or 3 axes, and are not empty");
+  const host::WeightShape shape = entry.weight_shape();
+  const host::FormatInfo format = host::format_info(registry, entry.format);
+  Shape bytes{shape.rows / format.block_rows, shape.cols / format.block_length * format.block_bytes};
+  if (entry.shape.size() == 3) bytes.insert(bytes.begin(), shape.experts);
+  std::vector<checkpoint::Tensor> tensors{{entry.name, safetensors_type_of(QC_U8), bytes, {}}};
+  for (const PlaneShape& plane : entry.planes)
+    tensors.push_back(
+        {entry.name + kPlaneInfix + plane.name, safetensors_type_of(plane.dtype), plane.shape, {}});
+  if (entry.permuted)
+    tensors.push_back({entry.name + kPermSuffix, safetensors_type_of(QC_I32), {shape.cols}, {}});
+  return tensors;
+}
+
+std::map<std::string, std::string> packed_file_metadata(const checkpoint::Checkpoint& source,
+                                                        const std::string& config,
+                                                        const std::vector<Entry>& entries) {
+  std::map<std::string, std::string> metadata{{kVersionKey, std::string(kVersion)}};
+  for (const checkpoint::Metadata& key : source.metadata()) {
+    if (key.key.starts_with(kOurKeys) || describes_gguf_file(key.key)) continue;
+    if (const auto text = as_metadata_text(key.value)) metadata.emplace(key.key, *text);
+  }
+  if (!config.empty()) metadata[kConfigKey] = config;
+  for (const Entry& entry : entries) {
+    if (!entry.packed()) continue;
+    Json fields{{"format", entry.format}, {"shape", entry.shape}};
+    for (const PlaneShape& plane : entry.planes) fields["planes"].push_back(plane.name);
+    if (entry.permuted) fields["perm"] = true;
+    if (entry.transposed) fields["transposed"] = true;
+    metadata[std::string(kWeightsKey) + entry.name] = fields.dump();
+  }
+  return metadata;
+}
+
+}  // namespace qc::model

@@ -1,0 +1,25 @@
+// Quantized schemes that other programs store in safetensors.
+#pragma once
+
+#include "model/config.hpp"
+#include "model/layer.hpp"
+
+namespace qc::model {
+
+// Every tensor, with those of each quantized layer made into one. A variant that cannot be held exactly is
+// refused by name.
+std::vector<Entry> imported_entries(const Registry& registry, const checkpoint::Checkpoint& file,
+                                    const Config& config);
+
+Entry import_gptq(const Registry& registry, const Layer& layer, const Json& settings);
+Entry import_awq(const Registry& registry, const Layer& layer);
+Entry import_pack_quantized(const Registry& registry, const Layer& layer, const Json& settings);
+Entry import_hqq(const Registry& registry, const Layer& layer);
+Entry import_fp8(const Registry& registry, const Layer& layer, const Json& settings);
+Entry import_nvfp4(const Registry& registry, const Layer& layer);
+Entry import_mxfp4(const Registry& registry, const Layer& layer);
+
+// "gptq", "gptq_v2" or another packing's name.
+std::string gptq_packing(const Json& settings);
+
+}  // namespace qc::model
