@@ -78,7 +78,7 @@ job_count() {
 configure() {
   local name options=(-S "$root" -B "$build_dir" --log-level=WARNING)
   [[ -e $build_dir/CMakeCache.txt ]] || options+=(-G Ninja)
-  for name in QUIXICORE_CUDA QUIXICORE_CUDA_ARCHITECTURES QUIXICORE_WERROR; do
+  for name in QUIXICORE_CUDA QUIXICORE_CUDA_ARCHITECTURES QUIXICORE_WERROR QUIXICORE_TORCH_PYTHON; do
     [[ -z ${!name:-} ]] || options+=("-D$name=${!name}")
   done
   cmake "${options[@]}" "$@" >&2

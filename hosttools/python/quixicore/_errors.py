@@ -1,0 +1,2 @@
+class Error(RuntimeError):
+    """The library refused a call or a file. The message names the cause."""
