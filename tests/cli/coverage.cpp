@@ -56,7 +56,8 @@ TEST_CASE("the committed .quixicore files are what the manifests generate") {
   const Shell shell;
   shell.claim_cuda_kernels();
   shell.text("quixi coverage --write fresh");
-  for (const auto& [name, content] : kCommittedMetadata) {
+  for (const auto& [file, content] : kCommittedMetadata) {
+    const std::string name = file;
     CHECK_MESSAGE(shell.read("fresh/" + name) == content, name,
                   " is stale: run `quixi coverage --write .quixicore` from a CUDA build");
   }

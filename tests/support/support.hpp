@@ -36,9 +36,10 @@ class ScratchFolder {
 
 }  // namespace qc::test
 
-#define CHECK_CONTAINS(text, part)                                                       \
-  do {                                                                                   \
-    const std::string checked_text(text);                                                \
-    CHECK_MESSAGE(checked_text.find(part) != std::string::npos, "\"", std::string(part), \
-                  "\" is not in: ", checked_text);                                       \
+#define CHECK_CONTAINS(text, part)                                                        \
+  do {                                                                                    \
+    const std::string checked_text(text);                                                 \
+    const std::string wanted_part(part);                                                  \
+    CHECK_MESSAGE(checked_text.find(wanted_part) != std::string::npos, "\"", wanted_part, \
+                  "\" is not in: ", checked_text);                                        \
   } while (false)

@@ -1,0 +1,95 @@
+"""Gradients, against PyTorch's in fp64."""
+
+from functools import partial
+
+import quixicore as qc
+import quixicore.torch as qt
+import torch
+import torch.nn.functional as F
+from support import DEVICE, Case, normal
+
+
+def causal_attention(q, k, v):
+    heads_first = (each.transpose(1, 2) for each in (q, k, v))
+    return F.scaled_dot_product_attention(*heads_first, is_causal=True, enable_gqa=True).transpose(1, 2)
+
+
+def differentiable_cases():
+    """Each has our function, PyTorch's, and the inputs."""
+    x, vector, half = partial(normal, 2, 5, 64), partial(normal, 64), partial(normal, dtype=torch.float16)
+    ids = torch.tensor([[3, 0, 3], [8, 1, 2]], device=DEVICE)
+    w = qc.quantize(normal(24, 64), "q4_0", prepare=False)
+    w = qc.Weights("q4_0", w.shape, w.data, perm=torch.randperm(64).int().to(DEVICE)).prepare()
+    dense = w.dequantize().double()
+    return {
+        "linear": (
+            lambda x, bias: qt.linear(x, w, bias),
+            lambda x, bias: x @ dense.T + bias,
+            [x(), normal(24)],
+        ),
+        "rms_norm": (qt.rms_norm, lambda x, weight: F.rms_norm(x, (64,), weight, 1e-6), [x(), vector()]),
+        "layer_norm": (
+            qt.layer_norm,
+            lambda x, *more: F.layer_norm(x, (64,), *more),
+            [x(), vector(), vector()],
+        ),
+        "softmax": (qt.softmax, partial(F.softmax, dim=-1), [x()]),
+        "gelu": (partial(qt.gelu, approximate="erf"), F.gelu, [x()]),
+        "glu": (qt.glu, lambda gate, up: F.silu(gate) * up, [x(), x()]),
+        "embedding": (partial(qt.embedding, ids), partial(F.embedding, ids), [normal(9, 64)]),
+        "attention": (
+            partial(qt.attention, causal=True),
+            causal_attention,
+            [half(2, 37, 4, 64), half(2, 37, 2, 64), half(2, 37, 2, 64)],
+        ),
+    }
+
+
+class GradientCase(Case):
+    def check(self, ours, theirs, inputs):
+        narrow, wide = (
+            [each.clone().requires_grad_() for each in inputs],
+            [each.double().requires_grad_() for each in inputs],
+        )
+        y, expected = ours(*narrow), theirs(*wide)
+        self.assert_close(y, expected)
+        dy = torch.randn_like(y)
+        for pair in zip(
+            torch.autograd.grad(y, narrow, dy), torch.autograd.grad(expected, wide, dy.double()), strict=True
+        ):
+            self.assert_close(*pair)
+
+
+class Gradients(GradientCase):
+    def test_each_function(self):
+        for name, case in differentiable_cases().items():
+            with self.subTest(name):
+                self.check(*case)
+
+    def test_a_broadcast_gradient(self):
+        x = normal(3, 32).requires_grad_()
+        qt.gelu(x).sum().backward()
+        self.assert_close(x.grad, torch.autograd.grad(F.gelu(x, approximate="tanh").sum(), x)[0])
+
+    def test_lora_trains_through_packed_layers(self):
+        first, second = (
+            qt.QuantLinear.from_weights(qc.quantize(normal(64, 64) / 8, "q4_0")) for _ in range(2)
+        )
+        x, shift = normal(256, 64), normal(64, 2) @ normal(2, 64) / 8
+        target = second(first(x) + x @ shift)
+        down, up = (normal(64, 4) / 8).requires_grad_(), torch.zeros(4, 64, device=DEVICE, requires_grad=True)
+        optimizer, losses = torch.optim.Adam([down, up], lr=0.02), []
+        for _ in range(150):
+            optimizer.zero_grad()
+            losses.append(F.mse_loss(second(first(x) + x @ down @ up), target))
+            losses[-1].backward()
+            optimizer.step()
+        self.assertLess(losses[-1], 0.02 * losses[0])
+
+    def test_experts_say_that_they_have_no_gradient(self):
+        experts = qt.QuantExperts(
+            qc.quantize(normal(2, 64, 32), "q8_0"), qc.quantize(normal(2, 32, 32), "q8_0")
+        )
+        out = experts(normal(3, 32).requires_grad_(), torch.zeros(3, 1, device=DEVICE), normal(3, 1))
+        with self.refused("no backward kernel"):
+            out.sum().backward()

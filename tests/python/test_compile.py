@@ -1,0 +1,50 @@
+"""Everything traces whole under torch.compile."""
+
+import models
+import quixicore.torch as qt
+import torch
+from support import DEVICE, normal
+from test_autograd import GradientCase, differentiable_cases
+
+
+class Compiled(GradientCase):
+    def setUp(self):
+        super().setUp()
+        torch._dynamo.reset()
+
+    def test_each_function_and_its_gradient(self):
+        for name, (ours, theirs, inputs) in differentiable_cases().items():
+            with self.subTest(name):
+                self.check(torch.compile(ours, fullgraph=True, backend="aot_eager"), theirs, inputs)
+
+    def test_inductor_serves_any_batch_with_one_graph(self):
+        model = torch.nn.Sequential(torch.nn.Linear(64, 96), torch.nn.ReLU(), torch.nn.Linear(96, 32)).to(
+            DEVICE
+        )
+        compiled = torch.compile(qt.quantize_model(model, "nvfp4"), fullgraph=True, dynamic=True)
+        with torch.no_grad():
+            compiled(normal(2, 64))
+            with torch.compiler.set_stance("fail_on_recompile"):
+                for rows in (3, 17, 200):
+                    x = normal(rows, 64)
+                    self.assert_same(compiled(x), model(x))
+
+    def test_an_operation_that_writes_in_place(self):
+        def scatter(k, cache, slots):
+            qt.call("kv_cache_scatter", k=k, v=2 * k, slot_mapping=slots, k_cache=cache[0], v_cache=cache[1])
+            return cache.sum(0)
+
+        k, cache = normal(2, 1, 8), torch.zeros(2, 1, 4, 1, 8, device=DEVICE)
+        total = torch.compile(scatter, fullgraph=True, backend="aot_eager")(
+            k, cache, torch.tensor([3, 1], device=DEVICE)
+        )
+        self.assert_same(cache[0, 0, [3, 1]], k)
+        self.assert_same(total[0, [3, 1]], k + 2 * k)
+
+    def test_a_whole_model_with_experts(self):
+        model, ids = (
+            qt.quantize_model(models.seeded("mixtral").to(DEVICE), "q4_0"),
+            torch.arange(9, device=DEVICE)[None],
+        )
+        compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+        self.assert_close(compiled(ids, use_cache=False).logits, model(ids).logits)

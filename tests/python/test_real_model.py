@@ -1,0 +1,118 @@
+"""SmolLM2-135M-Instruct, beside llama.cpp. QUIXICORE_LLAMA_CPP names the folder of its programs."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+import huggingface_hub
+import models
+import quixicore.torch as qt
+import torch
+import transformers
+from support import DEVICE, QUIXI, ROOT, divergence
+from test_generate import GenerateCase
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTION = "The capital of France is"
+
+
+def llama_cpp(program, *words):
+    path = shutil.which(program, path=os.environ.get("QUIXICORE_LLAMA_CPP"))
+    return subprocess.run([path, *map(str, words)], capture_output=True, text=True, check=True).stdout
+
+
+class SmolLm(GenerateCase):
+    @classmethod
+    def setUpClass(cls):
+        if not shutil.which("llama-quantize", path=os.environ.get("QUIXICORE_LLAMA_CPP")):
+            raise unittest.SkipTest("llama.cpp is not installed")
+        try:
+            cls.source = Path(
+                huggingface_hub.snapshot_download(NAME, allow_patterns=["*.json", "model.safetensors"])
+            )
+        except OSError as error:
+            raise unittest.SkipTest(f"{NAME} cannot be downloaded: {error}") from None
+        shared = tempfile.TemporaryDirectory()
+        cls.addClassCleanup(shared.cleanup)
+        cls.dense, cls.theirs = Path(shared.name) / "f16.gguf", Path(shared.name) / "Q4_K_M.gguf"
+        model = cls.load()
+        models.write_gguf(
+            model, cls.dense, lambda writer: models.add_smollm_tokenizer(writer, cls.source, model.config)
+        )
+        llama_cpp("llama-quantize", cls.dense, cls.theirs, "Q4_K_M")
+        cls.tokenizer = transformers.AutoTokenizer.from_pretrained(cls.source)
+        cls.prompt = cls.tokenizer.encode((ROOT / "LICENSE").read_text())[:160]
+
+    @classmethod
+    def load(cls):
+        return transformers.AutoModelForCausalLM.from_pretrained(
+            cls.source, dtype=torch.float32
+        ).requires_grad_(False)
+
+    def test_their_file_runs_here(self):
+        reference = models.adopt_weights(self.load(), models.decoded_tensors(self.theirs))
+        print(
+            f"quixi generate diverges by {self.check(self.theirs, reference, self.prompt):.1e}",
+            file=sys.stderr,
+        )
+        packed, ids = (
+            qt.load_model(self.theirs, device=DEVICE, dtype=torch.float32),
+            torch.tensor([self.prompt]),
+        )
+        self.assertLess(
+            divergence(reference(ids).logits, packed(ids.to(DEVICE)).logits),
+            1e-6 if DEVICE == "cpu" else 1e-3,
+        )
+
+    def test_our_file_runs_there(self):
+        (self.folder / "text").write_text((ROOT / "README.md").read_text())
+        llama_cpp(
+            "llama-imatrix",
+            "-m",
+            self.dense,
+            "-f",
+            self.folder / "text",
+            "-c",
+            128,
+            "--chunks",
+            2,
+            "-o",
+            self.folder / "imatrix.gguf",
+        )
+        report = self.quixi(
+            "quantize", self.dense, "ours.gguf", "--format", "q4_K", "--importance", "imatrix.gguf"
+        )
+        self.assertEqual(sum(tensor["importance"] for tensor in report["tensors"]), 30 * 7)
+        self.assertIn(
+            f"{QUESTION} Paris", llama_cpp("llama-simple", "-m", self.folder / "ours.gguf", "-n", 4, QUESTION)
+        )
+
+    def test_our_encoders_are_as_good_on_the_same_tensors(self):
+        exact = {
+            name: each for name, each in models.decoded_tensors(self.dense).items() if "ffn_down" in name
+        }
+        for format in ("q4_K", "q6_K"):
+            options = ("--pure", "--token-embedding-type", "q8_0")  # It has no fallback for that one.
+            llama_cpp("llama-quantize", *options, self.dense, self.folder / "theirs.gguf", format)
+            self.quixi("quantize", self.dense, "ours.gguf", "--format", format)
+            ours, theirs = (
+                models.decoded_tensors(self.folder / name) for name in ("ours.gguf", "theirs.gguf")
+            )
+            for name, values in exact.items():
+                self.assertLess((ours[name] - values).norm(), 1.03 * (theirs[name] - values).norm(), name)
+
+    def test_the_text_example(self):
+        example = [
+            sys.executable,
+            ROOT / "hosttools/examples/generate_text.py",
+            self.theirs,
+            self.source / "tokenizer.json",
+        ]
+        text = subprocess.check_output(
+            [*example, QUESTION, "-n", "3"], env=os.environ | {"PATH": str(Path(QUIXI).parent)}, text=True
+        )
+        self.assertIn(f"{QUESTION} Paris", text)
