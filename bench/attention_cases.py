@@ -8,7 +8,7 @@ from typing import Any
 import flashinfer_peer
 import torch
 import torch.nn.functional as F
-from binding import Call
+from binding import Call, Weights
 from graph_timing import Launch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformer_case import Case, Work, cold_copies, copy_of, normal
@@ -104,6 +104,53 @@ def backward(batch: int, length: int, size: int, causal: bool, variant: str) -> 
     return Work([call], results, {"flash": flash}, flops=5 * prefill_flops(batch, length, size, causal) // 2)
 
 
+def packed_forward(batch: int, length: int, kv_format: str) -> Work:
+    """The references get the decoded keys and values for free."""
+    q, *dense = prefill_inputs(batch, length, 128)
+    packed = [torch.empty(*each.shape[:3], ROW_BYTES[kv_format], dtype=torch.uint8) for each in dense]
+    for values, rows in zip(dense, packed, strict=True):
+        named: dict[str, Any] = {
+            "dense": values.flatten(0, 2),
+            "w": Weights.of(rows.flatten(0, 2), kv_format, 128),
+        }
+        Call("quantize", **named).run()
+        Call("dequantize", **named).run()
+    o = torch.empty_like(q)
+
+    def results() -> tuple[torch.Tensor, torch.Tensor]:
+        ours, *inputs = last_group(o, q, *dense)
+        return ours, attend(inputs[0], inputs[1], inputs[2], True)
+
+    call = Call("quantized_attention", q=q, k=packed[0], v=packed[1], o=o, causal=True, kv_format=kv_format)
+    return Work(
+        [call], results, by_back_ends([(q, *dense)], True), flops=prefill_flops(batch, length, 128, True)
+    )
+
+
+def sparse_index(length: int, verticals: int, slashes: int) -> Work:
+    """PyTorch has no such operation, so the check is against the CPU kernel."""
+    blocks, order = length // 64, torch.rand(1, QUERY_HEADS, length).argsort().int()
+    named = {name: torch.tensor([length]).int() for name in ("q_lens", "kv_lens")}
+    named |= {
+        "vertical": order[..., :verticals].sort().values,
+        "slash": order[..., -slashes:].sort(descending=True).values,
+    }
+    ends = {"block_count": (), "block_offset": (slashes,), "column_count": (), "column_index": (verticals,)}
+    named |= {
+        name: torch.zeros(1, QUERY_HEADS, blocks, *end, dtype=torch.int32) for name, end in ends.items()
+    }
+
+    def results() -> tuple[torch.Tensor, torch.Tensor]:
+        on_cpu = {name: tensor.to("cpu", copy=True) for name, tensor in named.items()}
+        Call("vertical_slash_index", **on_cpu).run()
+        ours, theirs = (
+            torch.cat((each["block_offset"], each["column_index"]), -1) for each in (named, on_cpu)
+        )
+        return ours, theirs.to(ours.device)
+
+    return Work([Call("vertical_slash_index", **named)], results, tolerance=1e-30)
+
+
 def page_table(lengths: tuple[int, ...], rows: int) -> dict[str, torch.Tensor]:
     pages = torch.randperm(sum(lengths) // rows).int().split([length // rows for length in lengths])
     table = torch.nn.utils.rnn.pad_sequence(list(pages), batch_first=True, padding_value=-1)
@@ -197,6 +244,14 @@ def cases() -> Iterator[Case]:
     yield Case(kernel, {"B": 64, "L": 1024}, partial(paged, (1024,) * 64, "auto"))
     yield Case(kernel, {"B": 64, "L": max(UNEVEN)}, partial(paged, UNEVEN, "auto"), "others=512")
     yield Case(kernel, {"B": 4, "L": 4096}, partial(paged, (4096,) * 4, "auto", 4096), "prefill=true")
+    for name in ROW_BYTES:
+        yield Case(
+            "quantized_attention",
+            {"B": 4, "L": 4096},
+            partial(packed_forward, 4, 4096, name),
+            f"kv_format={name}",
+        )
+    yield Case("vertical_slash_index", {"B": 1, "L": 32768}, partial(sparse_index, 32768, 1000, 1000))
     for heads, name, variant in (*product((16, 128), ("auto", "fp8"), ("auto",)), (16, "auto", "tile_sm80")):
         yield Case(
             "mla_decode",

@@ -71,10 +71,9 @@ class Weights(c.Structure):
 
     @classmethod
     def of(cls, packed: torch.Tensor, name: str, cols: int) -> "Weights":
-        """Describes canonical bytes: a row for each row of weights, and maybe a matrix for each expert."""
+        """Describes canonical bytes: a row for each row of weights."""
         place = (Device.of(packed.device), packed.data_ptr(), packed.numel())
-        experts = len(packed) if packed.dim() == 3 else 1
-        return cls(c.sizeof(cls), 0, name.encode(), *place, experts, packed.shape[-2], cols)
+        return cls(c.sizeof(cls), 0, name.encode(), *place, 1, len(packed), cols)
 
 
 class Value(c.Union):

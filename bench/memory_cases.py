@@ -289,7 +289,10 @@ def make(recipe: Recipe, tokens: int) -> Work:
     first = recipe.arguments(tokens, recipe.length)
     size = sum(each.nbytes for each in first.values() if isinstance(each, torch.Tensor))
     size += first["q"].nbytes if "q" in first else 0  # It is turned in place.
+    size += first["qkv"].nbytes // 3 if "qkv" in first else 0  # Two thirds of it are read and written.
     copies = [first, *(recipe.arguments(tokens, recipe.length) for _ in range(cold_copies(size) - 1))]
+
+    quantizes = recipe.kernel.endswith("_quant")
 
     def results() -> tuple[torch.Tensor, torch.Tensor]:
         wide = {
@@ -300,7 +303,7 @@ def make(recipe: Recipe, tokens: int) -> Work:
 
     def in_torch(index: int) -> torch.Tensor:
         own = copies[index % len(copies)]
-        return quantized(recipe.in_torch(own), own["scale"]) if "codes" in own else recipe.in_torch(own)
+        return quantized(recipe.in_torch(own), own["scale"]) if quantizes else recipe.in_torch(own)
 
     references: dict[str, Launch] = {"torch": in_torch}
     if recipe.kernel == "rms_norm":
@@ -318,7 +321,11 @@ def make(recipe: Recipe, tokens: int) -> Work:
 
 
 def cases() -> Iterator[Case]:
-    for recipe in RECIPES:
+    return cases_of(RECIPES)
+
+
+def cases_of(recipes: list[Recipe]) -> Iterator[Case]:
+    for recipe in recipes:
         for tokens in recipe.tokens:
             yield Case(
                 recipe.kernel,

@@ -9,6 +9,7 @@ import json
 from pathlib import Path
 
 import attention_cases
+import lookup_cases
 import memory_cases
 import serving_cases
 import torch
@@ -22,10 +23,15 @@ from transformer_case import Case, Work
 TOLERANCE = 1e-2
 
 
-def measure(work: Work) -> Record:
+def worst_error(work: Work) -> float:
+    """Of any row, after one run."""
     work.calls[0].run()
     actual, expected = (part.float().flatten(0, -2) for part in work.results())
-    error = ((actual - expected).norm(dim=-1) / expected.norm(dim=-1).clamp_min(1e-30)).max().item()
+    return float(((actual - expected).norm(dim=-1) / expected.norm(dim=-1).clamp_min(1e-30)).max())
+
+
+def measure(work: Work) -> Record:
+    error = worst_error(work)
     if not error <= (work.tolerance or TOLERANCE):
         return {
             "status": "fail",
@@ -66,7 +72,7 @@ def summary(row: Record) -> str:
 
 
 def main() -> None:
-    cases = [*memory_cases.cases(), *attention_cases.cases(), *serving_cases.cases()]
+    cases = [*memory_cases.cases(), *lookup_cases.cases(), *attention_cases.cases(), *serving_cases.cases()]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--op", action="append", choices=sorted({case.kernel for case in cases}), help="default: all"
