@@ -41,6 +41,10 @@ class Compiled(GradientCase):
         self.assert_same(cache[0, 0, [3, 1]], k)
         self.assert_same(total[0, [3, 1]], k + 2 * k)
 
+    def test_an_output_must_be_passed_in(self):
+        with self.refused("softmax needs a tensor for its output y", TypeError):
+            qt.call("softmax", x=normal(2, 8))
+
     def test_a_whole_model_with_experts(self):
         model, ids = (
             qt.quantize_model(models.seeded("mixtral").to(DEVICE), "q4_0"),

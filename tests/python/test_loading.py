@@ -58,6 +58,22 @@ class Loading(Case):
                 model = self.check(self.folder / "out.safetensors", qt.quantize_model(dense, "q5_1"), 0.97)
                 self.assertIs(model.lm_head.weight, model.get_input_embeddings().weight)
 
+    def test_a_packed_model_that_saved_itself(self):
+        for kind in ("llama", "gpt2", "mixtral", "gpt_oss"):
+            with self.subTest(kind):
+                dense = models.seeded(
+                    kind,
+                    max_position_embeddings=131072 if kind == "gpt_oss" else 64,
+                    tie_word_embeddings=True,
+                )
+                qt.quantize_model(dense, "nvfp4").save_pretrained(self.folder / kind)
+                self.check(self.folder / kind, dense, 0.97)
+
+    def test_dense_experts_stay_dense(self):
+        dense = models.seeded("qwen3_moe")
+        dense.save_pretrained(self.folder / "dense")
+        self.check(self.folder / "dense", dense, -1)
+
     def imported(self, kind, pack):
         """Gives a folder in which `pack` made each projection, and the model with those weights."""
         models.seeded(kind, intermediate_size=256).save_pretrained(self.folder / "dense")

@@ -63,9 +63,9 @@ class Linear(Case):
 
     def test_a_wrong_state_dict_is_refused(self):
         state = small_layer("q4_0").state_dict()
-        with self.refused("has q4_0, but the module has iq4_nl", RuntimeError):
+        with self.refused(r"has q4_0, \[40, 128\], not iq4_nl", RuntimeError):
             qt.QuantLinear(128, 40, format="iq4_nl").load_state_dict(state)
-        with self.refused(r"the bytes are \[40, 72\], but must be \[80, 36\]", RuntimeError):
+        with self.refused(r"not q4_0, \[80, 64\]", RuntimeError):
             qt.QuantLinear(64, 80, format="q4_0").load_state_dict(state)
         with self.refused("Missing key.*weight.data", RuntimeError):
             qt.QuantLinear(128, 40, format="q4_0").load_state_dict(nn.Linear(128, 40).state_dict())
@@ -127,6 +127,7 @@ class Models(Case):
         model = qt.quantize_model(models.seeded("llama", tie_word_embeddings=True), "q4_0")
         self.assertEqual(model.lm_head.weight.format, "q8_0")
         for each in (model.half().to(DEVICE), copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+            each.tie_weights()
             self.assertIs(each.lm_head.weight, each.model.embed_tokens.weight)
             self.assertEqual(each(torch.tensor([[5, 6]], device=DEVICE)).logits.dtype, torch.float16)
 

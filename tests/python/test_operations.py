@@ -90,6 +90,8 @@ class Calls(Case):
             qc.ops.softmax(x=x.double())
         with self.refused("no operation takes"):
             qc.ops.softmax(x=x.cfloat())
+        with self.refused("x has no memory to use"):
+            qc.ops.softmax(x=x.to("meta"))
         with self.refused("no argument is an array"):
             qc.ops.softmax()
         with self.refused("", OverflowError):

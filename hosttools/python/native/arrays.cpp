@@ -81,7 +81,8 @@ ArrayView::ArrayView(nb::handle array, const char* name, bool written) : type_(A
   if (type_->exchange_ == nullptr || type_->exchange_->view == nullptr) {
     from = open_capsule(array, name, written);
   } else if (type_->exchange_->view(array.ptr(), &from) != 0) {
-    throw nb::python_error();
+    const std::string cause = nb::str(nb::python_error().value()).c_str();
+    refuse_array(QC_INVALID_ARGUMENT, name, "has no memory to use: " + cause.substr(0, cause.find('\n')));
   }
   if (from.rank > QC_MAX_RANK)
     refuse_array(QC_INVALID_SHAPE, name, "has " + std::to_string(from.rank) + " axes, but at most 8 work");

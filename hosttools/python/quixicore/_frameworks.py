@@ -63,6 +63,9 @@ class Framework:
     def is_capturing(self) -> bool:
         return False
 
+    def contiguous(self, array: Array) -> Array:
+        return self.module.ascontiguousarray(array)
+
     def contiguous_copy(self, array: Array) -> Array:
         return array.copy(order="C")
 
@@ -130,6 +133,9 @@ class PyTorch(Framework):
 
     def is_capturing(self) -> bool:
         return bool(self.module.cuda.is_current_stream_capturing())
+
+    def contiguous(self, array: Array) -> Array:
+        return array.detach().contiguous()
 
     def contiguous_copy(self, array: Array) -> Array:
         return array.detach().clone(memory_format=self.module.contiguous_format)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy
 
 from ._errors import Error
-from ._frameworks import Array, copy_beside, dtype_of, empty_beside, gpu_of
+from ._frameworks import Array, copy_beside, dtype_of, empty_beside, framework_of, gpu_of
 from ._operations import ops
 from ._registry import FORMAT, description
 from ._weights import Weights, header_of, new_planes
@@ -20,6 +20,7 @@ def quantize(
     search: looks for the least error, even where the format has standard bytes.
     prepare: gives the layout of the fast kernels. Otherwise `data` is the canonical bytes.
     """
+    dense = framework_of(dense).contiguous(dense)
     on_gpu = gpu_of(dense) is not None
     shape = tuple(dense.shape)
     header, stored = header_of(format, shape, prepared=False)

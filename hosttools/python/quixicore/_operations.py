@@ -58,6 +58,13 @@ class Operation:
         self.__doc__ = _documentation(declared)
         self._call = _native.Operation(_registry.registry(), self.name, _parameters(declared)).call
         self._options = _DEFAULT_OPTIONS
+        tensors = declared["tensors"]
+        self._written = tuple(
+            each["name"] for each in (*tensors, *declared["weights"]) if each["access"] != "in"
+        )
+        self._required_outputs = tuple(
+            each["name"] for each in tensors if each["access"] == "out" and not each["optional"]
+        )
 
     def __call__(self, /, **arguments: Any) -> Any:
         return self._call(arguments, self._options)

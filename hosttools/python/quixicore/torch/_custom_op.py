@@ -11,11 +11,11 @@ import torch
 
 from .. import _native
 from .._operations import ops
-from .._registry import OPERATION, description
 from .._weights import Weights
 
+_EAGER = _native.RunOptions()
 # Inductor's CUDA graphs allow no allocation that outlives a call.
-_OPTIONS = _native.RunOptions(transient_workspace=True)
+_COMPILED = _native.RunOptions(transient_workspace=True)
 _decode = cache(json.loads)
 
 
@@ -47,21 +47,17 @@ def _run(
             named[name] = Weights._of(
                 header, (), data, {plane: next(sources[source]) for plane in planes}, None
             )
-    ops[operation]._call(named, _OPTIONS)
+    ops[operation]._call(named, _COMPILED)
 
 
 @torch.compiler.assume_constant_result
 def _written_names(operation: str) -> tuple[str, ...]:
-    declared = description(OPERATION, operation)
-    return tuple(
-        each["name"] for each in (*declared["tensors"], *declared["weights"]) if each["access"] != "in"
-    )
+    return ops[operation]._written
 
 
 @torch.compiler.assume_constant_result
 def _required_outputs(operation: str) -> tuple[str, ...]:
-    tensors = description(OPERATION, operation)["tensors"]
-    return tuple(each["name"] for each in tensors if each["access"] == "out" and not each["optional"])
+    return ops[operation]._required_outputs
 
 
 @torch.compiler.assume_constant_result
@@ -71,12 +67,12 @@ def _encode(*recipe: Any) -> str:
 
 def call(operation: str, /, **arguments: Any) -> None:
     """Runs any registered operation, also under torch.compile. Outputs are passed in, and get no gradient."""
-    if not torch.compiler.is_compiling():
-        ops[operation](**arguments)
-        return
     for name in _required_outputs(operation):
         if not isinstance(arguments.get(name), torch.Tensor):
             raise TypeError(f"{operation} needs a tensor for its output {name}")
+    if not torch.compiler.is_compiling():
+        ops[operation]._call(arguments, _EAGER)
+        return
     lists: dict[str, list[Any]] = {"read": [], "written": [], "int": [], "float": []}
     steps: list[tuple[str, str, Any]] = []
     for name, value in arguments.items():

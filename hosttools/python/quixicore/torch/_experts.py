@@ -6,12 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._cutting import EXPERTS, ROWS, as_stack, join
+from .._cutting import EXPERTS, ROWS, as_stack, join, take_rows
 from .._errors import Error
 from .._weights import Weights
 from ._functional import glu
 from ._modules import QuantExperts, QuantLinear
 
+_PARTS = ("gate_proj", "up_proj", "down_proj")
 _MODES = {"SiLU": "swiglu", "SiLUActivation": "swiglu", "GELUTanh": "geglu", "GELUActivation": "geglu_erf"}
 
 
@@ -61,7 +62,7 @@ class SeparateExperts(nn.Module):
         return out.to(x.dtype)
 
 
-def from_separate(module: nn.Module, experts: Sequence[Sequence[Weights]]) -> nn.Module:
+def _from_separate(module: nn.Module, experts: Sequence[Sequence[Weights]]) -> nn.Module:
     """From each expert's gate, up and down. Only those of one format, scale and order can be stacked."""
     try:
         gate_up = join([as_stack(join([gate, up], ROWS)) for gate, up, _ in experts], EXPERTS)
@@ -69,3 +70,47 @@ def from_separate(module: nn.Module, experts: Sequence[Sequence[Weights]]) -> nn
     except Error:
         return SeparateExperts(experts, expert_settings(module))
     return QuantExperts(gate_up, down, **expert_settings(module))
+
+
+def _from_stacks(module: nn.Module, parts: list[Weights], biases: dict[str, Tensor]) -> QuantExperts:
+    *ups, down = parts
+    up = ups[0] if len(ups) == 1 else join(ups, ROWS)
+    order = gate_first(module, up.shape[1])
+    bias_up = biases["gate_up_proj_bias"][:, order] if biases else None
+    up = up if order == sorted(order) else take_rows(up, order)
+    return QuantExperts(up, down, bias_up, biases.get("down_proj_bias"), **expert_settings(module))
+
+
+def _fill_dense(module: nn.Module, groups: list[list[Any]], biases: dict[str, Tensor]) -> nn.Module:
+    def dense(value: Any) -> Any:
+        if not isinstance(value, Weights):
+            return value if value.dim() == 3 else value[None]
+        decoded = dense(value.dequantize(module.down_proj.dtype))
+        return decoded.mT if takes_transposed(module) else decoded
+
+    ups = torch.cat([torch.cat([dense(value) for value in group[:-1]], 1) for group in groups])
+    downs = torch.cat([dense(group[-1]) for group in groups])
+    for part, value in ({"gate_up_proj": ups, "down_proj": downs} | biases).items():
+        setattr(module, part, nn.Parameter(value.to(getattr(module, part).dtype)))
+    return module
+
+
+def loaded_experts(name: str, module: nn.Module, parts: dict[str, Any]) -> nn.Module:
+    """From a checkpoint's tensors under the module's name. The experts stay packed if all of them are."""
+
+    def take(part: str) -> Any:
+        if part not in parts:
+            raise Error(f"the checkpoint has no {name}.{part}")
+        return parts[part]
+
+    if "gate_up" in parts:  # The state dict of QuantExperts.
+        biases_kept = parts.get("bias_up"), parts.get("bias_down")
+        return QuantExperts(take("gate_up"), take("down"), *biases_kept, **expert_settings(module))
+    separate = f"0.{_PARTS[0]}" in parts
+    prefixes = [f"{index}." for index in range(module.down_proj.shape[0])] if separate else [""]
+    names = ("gate_up_proj", "down_proj") if "gate_up_proj" in parts else _PARTS
+    groups = [[take(prefix + part) for part in names] for prefix in prefixes]
+    biases = {part: take(part) for part in ("gate_up_proj_bias", "down_proj_bias") if hasattr(module, part)}
+    if not all(isinstance(value, Weights) for group in groups for value in group):
+        return _fill_dense(module, groups, biases)
+    return _from_separate(module, groups) if separate else _from_stacks(module, groups[0], biases)

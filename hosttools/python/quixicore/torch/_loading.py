@@ -4,23 +4,22 @@ import os
 import re
 from collections.abc import Iterator
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from .._checkpoint import Checkpoint
-from .._cutting import ROWS, join, take_rows
+from .._cutting import take_rows
 from .._errors import Error
 from .._weights import Weights
-from ._experts import expert_settings, from_separate, gate_first, is_stacked_experts, takes_transposed
+from ._experts import is_stacked_experts, loaded_experts
 from ._gguf import ROPE_DIVISORS, GgufModel
-from ._modules import QuantExperts
-from ._packed import PackedWeight
+from ._packed import PackedWeight, weights_in_state
 from ._quantizing import is_conv1d, is_replaceable, replace, replacement
 
 Loaded: TypeAlias = Weights | Tensor
-_PARTS = ("gate_proj", "up_proj", "down_proj")
 _MIXTRAL_PARTS = {"w1": "gate_proj", "w3": "up_proj", "w2": "down_proj"}
 _EXPERTS = re.compile(r"(.*\.experts)\.(.+?)(?:\.weight)?")
 
@@ -42,20 +41,33 @@ def _without_weights(config: Any, model_class: Any, dtype: torch.dtype) -> Any:
         hook.remove()
 
 
-def _named_tensors(
-    checkpoint: Checkpoint, gguf: GgufModel | None, is_mixtral: bool
-) -> Iterator[tuple[str, Loaded]]:
+def _gguf_tensors(checkpoint: Checkpoint, gguf: GgufModel) -> Iterator[tuple[str, Loaded]]:
+    for name in (name for name in checkpoint if name != ROPE_DIVISORS):
+        value, order = checkpoint[name], gguf.row_order(name)
+        if order is not None:
+            value = take_rows(value, order) if isinstance(value, Weights) else value[order]
+        yield gguf.name_in_transformers(name), value
+
+
+def _own_tensors(checkpoint: Checkpoint) -> Iterator[tuple[str, Loaded]]:
+    """A packed model's save_pretrained writes its state dict, in which several tensors make one weight."""
+    parts: dict[str, list[str]] = {}
     for name in checkpoint:
-        if gguf is None:
-            renamed = re.sub(
-                r"(\.experts\.\d+\.)(w[123])\.", lambda m: f"{m[1]}{_MIXTRAL_PARTS[m[2]]}.", name
-            )
-            yield renamed.replace(".block_sparse_moe.", ".mlp.") if is_mixtral else renamed, checkpoint[name]
-        elif name != ROPE_DIVISORS:
-            value, order = checkpoint[name], gguf.row_order(name)
-            if order is not None:
-                value = take_rows(value, order) if isinstance(value, Weights) else value[order]
-            yield gguf.name_in_transformers(name), value
+        owner, _, part = name.rpartition(".")
+        if f"{owner}.format" in checkpoint and f"{owner}.data" in checkpoint:
+            parts.setdefault(owner, []).append(part)
+        else:
+            yield name, checkpoint[name]
+    for owner, names in parts.items():
+        yield owner, weights_in_state({part: checkpoint[f"{owner}.{part}"] for part in names})
+
+
+def _name_in_mixtral(name: str) -> str:
+    """Its files keep the names of earlier releases."""
+    name = re.sub(
+        r"(\.experts\.\d+\.)(w[123])\.", lambda found: f"{found[1]}{_MIXTRAL_PARTS[found[2]]}.", name
+    )
+    return name.replace(".block_sparse_moe.", ".mlp.")
 
 
 class _Loader:
@@ -103,7 +115,7 @@ class _Loader:
 
     def finish(self) -> None:
         for name, parts in self.experts.items():
-            self._place_experts(name, parts)
+            replace(self.model, name, loaded_experts(name, self.model.get_submodule(name), parts))
         replacements = []
         for name, meta in self.parameters.items():
             owner, _, attribute = name.rpartition(".")
@@ -120,52 +132,6 @@ class _Loader:
                 setattr(module, attribute, nn.Parameter(value.dequantize(meta.dtype)))
         for owner, module, weight in replacements:
             replace(self.model, owner, replacement(module, weight))
-
-    def _place_experts(self, name: str, parts: dict[str, Loaded]) -> None:
-        module = self.model.get_submodule(name)
-
-        def take(part: str) -> Any:
-            if part not in parts:
-                raise Error(f"the checkpoint has no {name}.{part}")
-            return parts[part]
-
-        def dense(value: Loaded) -> Tensor:
-            if not isinstance(value, Weights):
-                return value
-            decoded: Tensor = value.dequantize(module.down_proj.dtype)
-            return decoded.mT.contiguous() if takes_transposed(module) else decoded
-
-        separate = f"0.{_PARTS[0]}" in parts
-        prefixes = [f"{index}." for index in range(module.down_proj.shape[0])] if separate else [""]
-        names = ("gate_up_proj", "down_proj") if "gate_up_proj" in parts else _PARTS
-        groups = [[take(prefix + part) for part in names] for prefix in prefixes]
-        biases = {
-            part: take(part) for part in ("gate_up_proj_bias", "down_proj_bias") if hasattr(module, part)
-        }
-        if all(isinstance(value, Weights) for group in groups for value in group):
-            replace(
-                self.model,
-                name,
-                from_separate(module, groups) if separate else _stacked(module, groups[0], biases),
-            )
-            return
-        ups = [torch.cat([dense(value) for value in group[:-1]], -2) for group in groups]
-        downs = [dense(group[-1]) for group in groups]
-        stacks = {
-            "gate_up_proj": torch.stack(ups) if separate else ups[0],
-            "down_proj": torch.stack(downs) if separate else downs[0],
-        }
-        for part, value in (stacks | biases).items():
-            setattr(module, part, nn.Parameter(value.to(getattr(module, part).dtype)))
-
-
-def _stacked(module: nn.Module, parts: list[Weights], biases: dict[str, Tensor]) -> QuantExperts:
-    *ups, down = parts
-    up = ups[0] if len(ups) == 1 else join(ups, ROWS)
-    order = gate_first(module, up.shape[1])
-    bias_up = biases["gate_up_proj_bias"][:, order] if biases else None
-    up = up if order == sorted(order) else take_rows(up, order)
-    return QuantExperts(up, down, bias_up, biases.get("down_proj_bias"), **expert_settings(module))
 
 
 def load_model(
@@ -193,9 +159,11 @@ def load_model(
     dtype = dtype or (torch.float32 if device.type == "cpu" else torch.bfloat16)
     model = _without_weights(config, model_class or transformers.AutoModelForCausalLM, dtype)
     loader = _Loader(model, device)
-    for name, value in _named_tensors(checkpoint, gguf, config.model_type == "mixtral"):
-        loader.add(name, value)
+    for name, value in _own_tensors(checkpoint) if gguf is None else _gguf_tensors(checkpoint, gguf):
+        loader.add(_name_in_mixtral(name) if config.model_type == "mixtral" else name, value)
     loader.finish()
     if gguf is not None and ROPE_DIVISORS in checkpoint:
         model.model.rotary_emb.inv_freq /= checkpoint[ROPE_DIVISORS]
+    if (Path(path) / "generation_config.json").is_file():
+        model.generation_config = transformers.GenerationConfig.from_pretrained(path)
     return model.to(device).eval()

@@ -80,8 +80,9 @@ class QuantEmbedding(nn.Module):
         super().__init__()
         self.weight = _held(weights, 2)
         self.num_embeddings, self.embedding_dim = self.weight.shape
-        # Empty, but it follows half() and to().
-        self.register_buffer("_like", torch.empty(0, dtype=dtype, device="cpu"), persistent=False)
+        # Empty, but it follows half() and to(). No state dict would take it off the meta device.
+        device = "cpu" if self.weight.data.is_meta else self.weight.device
+        self.register_buffer("_like", torch.empty(0, dtype=dtype, device=device), persistent=False)
 
     def forward(self, input: Tensor) -> Tensor:
         out = input.new_empty((input.numel(), self.embedding_dim), dtype=self._like.dtype)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .._errors import Error
 from .._frameworks import named_framework
 from .._functions import quantize
-from .._registry import has_kernel
+from .._registry import FORMAT, description, has_kernel
 from .._weights import Weights, header_of, new_planes
 
 _PLANE = "plane_"
@@ -31,7 +31,21 @@ def empty_weights(format: str, shape: Sequence[int], device: torch.device | str 
 def packed_like(dense: Tensor, format: str, **options: Any) -> Weights:
     if dense.is_meta:
         return empty_weights(format, dense.shape, "meta")
-    return quantize(dense.detach().contiguous(), format, **options)
+    return quantize(dense, format, **options)
+
+
+def weights_in_state(own: dict[str, Tensor]) -> Weights:
+    """From the entries of one PackedWeight in a state dict, without their prefix."""
+    format, data = bytes(own["format"].tolist()).decode(errors="replace"), own["data"]
+    block = description(FORMAT, format)
+    if data.dim() < 2:
+        raise Error(f"packed bytes have a row for each row of weights, but these are {list(data.shape)}")
+    sizes = (
+        data.shape[-2] * block["block_rows"],
+        data.shape[-1] // block["block_bytes"] * block["block_length"],
+    )
+    planes = {name.removeprefix(_PLANE): plane for name, plane in own.items() if name.startswith(_PLANE)}
+    return Weights(format, (*data.shape[:-2], *sizes), data, planes, own.get("perm"))
 
 
 def _in_layout(weights: Weights, prepared: bool) -> Weights:
@@ -127,17 +141,20 @@ class PackedWeight(nn.Module):
         error_msgs: list[str],
     ) -> None:
         own = {key.removeprefix(prefix): value for key, value in state_dict.items() if key.startswith(prefix)}
-        planes = {name.removeprefix(_PLANE): own.pop(name) for name in list(own) if name.startswith(_PLANE)}
-        unexpected_keys += [prefix + name for name in own if name not in ("format", "data", "perm")]
+        unexpected_keys += [
+            prefix + name
+            for name in own
+            if name not in ("format", "data", "perm") and not name.startswith(_PLANE)
+        ]
         if missing := [prefix + name for name in ("format", "data") if name not in own]:
             missing_keys += missing
             return
         try:
-            if (format := bytes(own["format"].tolist()).decode(errors="replace")) != self.format:
-                raise Error(f"the state dict has {format}, but the module has {self.format}")
-            if tuple(own["data"].shape) != (wanted := header_of(format, self.shape, prepared=False)[1]):
-                raise Error(f"the bytes are {list(own['data'].shape)}, but must be {list(wanted)}")
-            loaded = Weights(format, self.shape, own["data"], planes, own.get("perm"))
+            loaded = weights_in_state(own)
+            if (loaded.format, loaded.shape) != (self.format, self.shape):
+                raise Error(
+                    f"the state dict has {loaded.format}, {list(loaded.shape)}, not {self.extra_repr()}"
+                )
             assign = local_metadata.get("assign_to_params_buffers", False) or self.data.is_meta
             self._take(
                 loaded.map(lambda tensor: tensor.to(None if assign else self.device, copy=True)).prepare(),

@@ -41,6 +41,14 @@ def replacement(module: nn.Module, weight: PackedWeight) -> nn.Module:
 def replace(model: nn.Module, name: str, module: nn.Module) -> None:
     parent, _, child = name.rpartition(".")
     setattr(model.get_submodule(parent), child, module)
+    # transformers can tie only parameters. A packed pair stays tied by sharing its weight.
+    for record in ("_tied_weights_keys", "all_tied_weights_keys"):
+        if isinstance(ties := getattr(model, record, None), dict):
+            setattr(
+                model,
+                record,
+                {target: source for target, source in ties.items() if target != f"{name}.weight"},
+            )
 
 
 class _Packer:
