@@ -81,9 +81,7 @@ OwnedWeights quantize(const Registry& registry, const std::string& format, const
   const WeightShape shape{dense.shape[dense.rank - 2], dense.shape[dense.rank - 1],
                           dense.rank == 3 ? dense.shape[0] : 1};
   OwnedWeights weights(registry, format, shape, dense.device);
-  std::vector<Arg> args{{"dense", dense}, {"w", weights.view()}};
-  if (importance != nullptr) args.emplace_back("importance", *importance);
-  registry.call("quantize", args);
+  registry.call("quantize", {{"dense", dense}, {"w", weights.view()}, {"importance", importance}});
   return weights;
 }
 

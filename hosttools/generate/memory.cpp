@@ -10,14 +10,11 @@ void Memory::reserve(void*& data, uint64_t bytes) {
 }
 
 Tensor& Memory::describe(qc_dtype dtype, const std::vector<int64_t>& shape) {
-  Tensor& tensor = tensors_.emplace_back(Tensor(nullptr, dtype, {}, device_));
-  tensor.rank = static_cast<int32_t>(shape.size());
-  std::ranges::copy(shape, tensor.shape);
   double elements = 1;
   for (const int64_t extent : shape) elements *= static_cast<double>(extent);
   if (elements > 0x1p44)
     throw Error(QC_INVALID_SHAPE, "the model's sizes call for a tensor that no memory can hold");
-  return tensor;
+  return tensors_.emplace_back(nullptr, dtype, shape, device_);
 }
 
 Tensor& Memory::tensor(qc_dtype dtype, const std::vector<int64_t>& shape) {

@@ -5,11 +5,6 @@
 
 namespace qc::generate {
 
-// An argument that is left out when there is no tensor.
-inline Arg optional_arg(const char* name, const Tensor* tensor) {
-  return tensor != nullptr ? Arg(name, *tensor) : Arg(qc_arg{name, QC_ARG_NONE, {}});
-}
-
 class Program {
  public:
   explicit Program(const Memory& memory) : memory_(memory) {}

@@ -55,23 +55,22 @@ void Transformer::add_norm(Program& program, const std::string& name, const Tens
   program.add("rms_norm", {{"x", hidden_},
                            {"weight", parameters_.vector(name + ".weight", sizes_.width)},
                            {"eps", sizes_.eps},
-                           optional_arg("residual", delta),
-                           optional_arg("residual_out", delta != nullptr ? &hidden_ : nullptr),
+                           {"residual", delta},
+                           {"residual_out", delta != nullptr ? &hidden_ : nullptr},
                            {"y", out}});
 }
 
 void Transformer::add_product(Program& program, Matrix matrix, const Tensor* bias, const Tensor& x,
                               const Tensor& y) {
   if (matrix.packed != nullptr)
-    return program.add("qgemm", {{"w", *matrix.packed}, {"x", x}, optional_arg("bias", bias), {"y", y}});
+    return program.add("qgemm", {{"w", *matrix.packed}, {"x", x}, {"bias", bias}, {"y", y}});
   // A dense matrix is the one expert of one block of rows.
-  program.add("grouped_gemm",
-              {{"w", memory_.view(*matrix.dense, {1, y.shape[1], x.shape[1]})},
-               {"xs", x},
-               {"block", capacity_.tokens},
-               {"block_expert", first_expert_},
-               optional_arg("bias", bias != nullptr ? &memory_.view(*bias, {1, y.shape[1]}) : nullptr),
-               {"y", y}});
+  program.add("grouped_gemm", {{"w", memory_.view(*matrix.dense, {1, y.shape[1], x.shape[1]})},
+                               {"xs", x},
+                               {"block", capacity_.tokens},
+                               {"block_expert", first_expert_},
+                               {"bias", bias != nullptr ? &memory_.view(*bias, {1, y.shape[1]}) : nullptr},
+                               {"y", y}});
 }
 
 void Transformer::add_linear(Program& program, const std::string& name, const Tensor& x, const Tensor& y) {
@@ -97,9 +96,9 @@ void Transformer::add_attention(Program& program, int64_t layer, const Sequences
                                 {"w0", *weights[0]},
                                 {"w1", *weights[1]},
                                 {"w2", *weights[2]},
-                                optional_arg("bias0", bias("attn_q", q)),
-                                optional_arg("bias1", bias("attn_k", k)),
-                                optional_arg("bias2", bias("attn_v", v)),
+                                {"bias0", bias("attn_q", q)},
+                                {"bias1", bias("attn_k", k)},
+                                {"bias2", bias("attn_v", v)},
                                 {"y0", q},
                                 {"y1", k},
                                 {"y2", v}});
@@ -120,8 +119,8 @@ void Transformer::add_attention(Program& program, int64_t layer, const Sequences
   program.add("rope_kv_insert", {{"q", by_heads(q)},
                                  {"k", by_heads(k)},
                                  {"v", by_heads(v)},
-                                 optional_arg("q_norm_weight", head_norm("attn_q_norm.weight")),
-                                 optional_arg("k_norm_weight", head_norm("attn_k_norm.weight")),
+                                 {"q_norm_weight", head_norm("attn_q_norm.weight")},
+                                 {"k_norm_weight", head_norm("attn_k_norm.weight")},
                                  {"eps", sizes_.eps},
                                  {"positions", positions_},
                                  {"cos_sin", rope_table_},
@@ -134,7 +133,7 @@ void Transformer::add_attention(Program& program, int64_t layer, const Sequences
                                            {"v_cache", *v_cache},
                                            {"block_table", sequences.block_table},
                                            {"seq_lens", sequences.lengths},
-                                           optional_arg("cu_q", sequences.first_tokens),
+                                           {"cu_q", sequences.first_tokens},
                                            {"o", by_heads(o)}});
   add_linear(program, block + "attn_output", o, delta_);
 }

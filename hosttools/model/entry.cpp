@@ -60,10 +60,7 @@ void copy_stored(const checkpoint::Tensor& tensor, void* to, uint64_t bytes, uin
 }
 
 host::Plane new_plane(const Registry& registry, const PlaneShape& plane) {
-  Tensor like(nullptr, plane.dtype, {});
-  like.rank = static_cast<int32_t>(plane.shape.size());
-  std::ranges::copy(plane.shape, like.shape);
-  return {plane.name, host::OwnedTensor(registry, like)};
+  return {plane.name, host::OwnedTensor(registry, Tensor(nullptr, plane.dtype, plane.shape))};
 }
 
 host::OwnedWeights first_expert(const Registry& registry, const host::OwnedWeights& stacked) {

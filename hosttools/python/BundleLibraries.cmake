@@ -1,4 +1,5 @@
-# Runs at the end of a wheel's install. Copies in the libraries that another machine may lack, with their licences.
+# Runs at the end of a wheel's install. Copies in the libraries that another machine may lack, and any
+# licence that is installed with them.
 set(folder $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX})
 file(GLOB plugins ${folder}/lib/quixicore/*.so)
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${folder}/bin/quixi MODULES ${plugins}

@@ -30,7 +30,9 @@ struct Tensor : qc_tensor {
   Tensor() : qc_tensor{} { struct_size = QC_TENSOR_SIZE; }
 
   Tensor(const void* memory, qc_dtype type, std::initializer_list<int64_t> extents, Device where = cpu)
-      : Tensor() {
+      : Tensor(memory, type, std::span(extents.begin(), extents.size()), where) {}
+
+  Tensor(const void* memory, qc_dtype type, std::span<const int64_t> extents, Device where = cpu) : Tensor() {
     if (extents.size() > QC_MAX_RANK) {
       throw Error(QC_INVALID_SHAPE, "a tensor has at most 8 axes, not " + std::to_string(extents.size()));
     }
@@ -64,6 +66,10 @@ struct Arg : qc_arg {
   Arg(const char* key, const char* text) : qc_arg(qc_arg_string(key, text)) {}
   Arg(const char* key, const std::string& text) : qc_arg(qc_arg_string(key, text.c_str())) {}
   Arg(const char* key, const qc_tensor& tensor) : qc_arg(qc_arg_tensor(key, &tensor)) {}
+  // Left out when null.
+  Arg(const char* key, const qc_tensor* tensor) : qc_arg(qc_arg_tensor(key, tensor)) {
+    if (tensor == nullptr) kind = QC_ARG_NONE;
+  }
   Arg(const char* key, const qc_weights& weights) : qc_arg(qc_arg_weights(key, &weights)) {}
 };
 static_assert(sizeof(Arg) == sizeof(qc_arg));
