@@ -96,8 +96,8 @@ class SmolLm(GenerateCase):
             name: each for name, each in models.decoded_tensors(self.dense).items() if "ffn_down" in name
         }
         for format in ("q4_K", "q6_K"):
-            options = ("--pure", "--token-embedding-type", "q8_0")  # It has no fallback for that one.
-            llama_cpp("llama-quantize", *options, self.dense, self.folder / "theirs.gguf", format)
+            rule = ("--tensor-type", f"ffn_down={format}")  # No other tensor's K is whole blocks.
+            llama_cpp("llama-quantize", *rule, self.dense, self.folder / "theirs.gguf", "Q8_0")
             self.quixi("quantize", self.dense, "ours.gguf", "--format", format)
             ours, theirs = (
                 models.decoded_tensors(self.folder / name) for name in ("ours.gguf", "theirs.gguf")
