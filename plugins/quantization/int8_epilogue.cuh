@@ -1,16 +1,12 @@
-// From a warp's integer sums to y. The values cross shared memory, so that stores are whole lines of y.
+// From a warp's integer sums to y.
 #pragma once
 
-#include <quixicore/sdk/cuda/threads.cuh>
+#include <quixicore/sdk/detail/dense/strip_writer.cuh>
 
-#include "int8_tiles.hpp"
+#include "int8_product.hpp"
 
 namespace qc::quantization {
-
-struct Corner {
-  int token;
-  int row;
-};
+using dense::Corner;
 
 // By `threads` threads together, for a tile of `tokens` by `rows`. What lies outside y is left as it is.
 QC_DEVICE void load_factors(const Int8Product& product, Corner tile, int tokens, int rows, int thread,
@@ -31,77 +27,6 @@ QC_DEVICE void load_factors(const Int8Product& product, Corner tile, int tokens,
   }
   if (!valid && product.status != nullptr) atomicOr(product.status, QC_FAULT_VALUE);
 }
-
-// Writes 16 tokens by `Rows` rows. As the tensor cores leave them, a lane's value e belongs to the token
-// lane / 4 + e / 2 % 2 * 8 and the row e / 4 * 8 + lane % 4 * 2 + e % 2.
-template <int Rows>
-struct StripWriter {
-  using Values = float[Rows / 2];
-
-  const Int8Product& product;
-  Corner corner;
-  uint8_t* staging;
-
-  QC_DEVICE void write(const Values& values) const {
-    const bool whole_vectors =
-        (reinterpret_cast<uintptr_t>(product.y) | 2 * (product.y_stride | product.rows)) % 16 == 0;
-    if (product.dtype == QC_F32 || !whole_vectors) return write_singly(values);
-    product.dtype == QC_F16 ? stage_pairs<F16>(values) : stage_pairs<BF16>(values);
-    write_vectors();
-  }
-
- private:
-  // The padding of these two puts the tokens of a store in different banks.
-  static constexpr int pairs_stride = Rows / 2 + 4;
-  static constexpr int floats_stride = Rows + 8;
-  static_assert(16 * pairs_stride * 4 <= staging_bytes_per_warp &&
-                8 * floats_stride * 4 <= staging_bytes_per_warp);
-
-  template <class T>
-  QC_DEVICE void stage_pairs(const Values& values) const {
-    uint32_t* own = reinterpret_cast<uint32_t*>(staging) + lane_index() / 4 * pairs_stride + lane_index() % 4;
-    QC_UNROLL
-    for (int e = 0; e < Rows / 2; e += 2)
-      own[e / 2 % 2 * 8 * pairs_stride + e / 4 * 4] = T::pack(values[e], values[e + 1]);
-  }
-
-  QC_DEVICE void write_vectors() const {
-    constexpr int vectors = Rows / 8;
-    const int token = lane_index() / vectors;
-    const int vector = lane_index() % vectors;
-    const uint4* from = reinterpret_cast<const uint4*>(staging) + token * (pairs_stride / 4) + vector;
-    uint16_t* to = static_cast<uint16_t*>(product.y) + (corner.token + token) * product.y_stride +
-                   corner.row + 8 * vector;
-    const int tokens_left =
-        corner.row + 8 * vector < product.rows ? product.tokens - corner.token - token : 0;
-    __syncwarp();
-    QC_UNROLL
-    for (int down = 0; down < 16; down += 32 / vectors) {
-      const uint4 eight = from[down * (pairs_stride / 4)];
-      if (down < tokens_left) *reinterpret_cast<uint4*>(to + down * product.y_stride) = eight;
-    }
-    __syncwarp();
-  }
-
-  QC_DEVICE void write_singly(const Values& values) const {
-    float* staged = reinterpret_cast<float*>(staging);
-    float2* own = reinterpret_cast<float2*>(staged + lane_index() / 4 * floats_stride) + lane_index() % 4;
-    QC_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      QC_UNROLL
-      for (int e = 2 * half; e < Rows / 2; e += 4) own[e / 4 * 4] = {values[e], values[e + 1]};
-      __syncwarp();
-      QC_ROLLED
-      for (uint32_t i = lane_index(); i < 8 * Rows; i += 32) {
-        const int token = corner.token + 8 * half + i / Rows;
-        const int row = corner.row + i % Rows;
-        if (token < product.tokens && row < product.rows)
-          product.store(token, row, staged[i / Rows * floats_stride + i % Rows]);
-      }
-      __syncwarp();
-    }
-  }
-};
 
 // By a warp, for its 16 tokens by 2 * Count rows, which start at `part` within the tile.
 template <int Count>
@@ -130,8 +55,9 @@ QC_DEVICE void store_sums(const Int8Product& product, const TileFactors& factors
       values[e] = scaled_sum(values[e], tokens[e / 2 % 2].scale, {two_rows.x, two_rows.y});
       values[e + 1] = scaled_sum(values[e + 1], tokens[e / 2 % 2].scale, {two_rows.z, two_rows.w});
     }
-    StripWriter<strip_rows>{product, {tile.token + part.token, tile.row + part.row + first}, staging}.write(
-        values);
+    dense::StripWriter<Int8Product, strip_rows>{
+        product, {tile.token + part.token, tile.row + part.row + first}, staging}
+        .write(values);
   }
 }
 

@@ -1,6 +1,7 @@
 // One call of qgemm_int with int8 weights, and the arithmetic that makes both devices give the same bits.
 #pragma once
 
+#include <quixicore/sdk/detail/dense/tiles.hpp>
 #include <quixicore/sdk/detail/int_product.hpp>
 
 namespace qc::quantization {
@@ -11,7 +12,16 @@ struct RowFactors {
   float bias;
 };
 
+struct alignas(16) TileFactors {
+  RowFactors rows[dense::most_tile_rows];
+  int32_t row_sums[dense::most_tile_rows];
+  Scaling tokens[dense::most_tile_tokens];
+};
+
 struct Int8Product : IntProduct {
+  static constexpr dense::Operands operands = dense::Operands::int8;
+  using Factors = TileFactors;
+
   Int8Rows w;
   const void* w_scale;
   qc_dtype w_scale_dtype;

@@ -1,21 +1,25 @@
-// The tiles of the int8 matmul kernels, their shared memory, and the choice among them.
+// The tiles of the dense matmul kernels, their shared memory, and the choice among them.
 #pragma once
 
-#include "int8_product.hpp"
+#include <quixicore/sdk/detail/dense/product.hpp>
 
-namespace qc::quantization {
+namespace qc::sdk::dense {
 
-inline constexpr int stage_cols = 128;  // one swizzled line of shared memory
+inline constexpr int stage_cols = 128;   // bytes: one swizzled line of shared memory
+inline constexpr int square_lines = 64;  // A transposed operand is staged in squares of this side.
 inline constexpr int staging_bytes_per_warp = 2304;
+inline constexpr int most_tile_tokens = 128;
+inline constexpr int most_tile_rows = 256;
+inline constexpr int factor_bytes = 4096;
 
-// What the epilogue needs of one tile's tokens and rows.
-struct alignas(16) TileFactors {
-  static constexpr int most_tokens = 128;
-  static constexpr int most_rows = 256;
+struct Extents {
+  int32_t tokens;
+  int32_t rows;
+};
 
-  RowFactors rows[most_rows];
-  int32_t row_sums[most_rows];
-  Scaling tokens[most_tokens];
+struct Corner {
+  int token;
+  int row;
 };
 
 struct AmpereTile {
@@ -28,19 +32,28 @@ struct AmpereTile {
   }
   [[nodiscard]] QC_HD constexpr int stage_bytes() const { return (tokens + rows) * stage_cols; }
   [[nodiscard]] QC_HD constexpr int shared_bytes() const { return stages * stage_bytes(); }
-  [[nodiscard]] int64_t count(const IntProduct& product) const {
+  [[nodiscard]] int64_t count(Extents product) const {
     return int64_t{ceil_div(product.tokens, tokens)} * ceil_div(product.rows, rows);
   }
 };
 
-inline constexpr AmpereTile ampere_tiles[] = {{32, 32, 16, 32, 6}, {128, 128, 32, 64, 3}};
+QC_HD constexpr AmpereTile ampere_tile(Operands operands, bool is_large) {
+  if (is_large) return {128, 128, 32, 64, 3};
+  return operands == Operands::halves ? AmpereTile{64, 64, 32, 32, 4} : AmpereTile{32, 32, 16, 32, 6};
+}
 
-// An index into ampere_tiles. Small tiles serve where large ones would be mostly empty, or too few.
-inline int choose_ampere_tile(const IntProduct& product, int multiprocessors) {
-  return product.tokens > 64 && 3 * ampere_tiles[1].count(product) >= multiprocessors ? 1 : 0;
+// Small tiles serve where large ones would be mostly empty, or too few.
+inline bool takes_large_ampere_tile(Extents product, int multiprocessors) {
+  return product.tokens > 64 && 3 * ampere_tile(Operands::int8, true).count(product) >= multiprocessors;
 }
 
 inline constexpr int hopper_tile_rows[] = {256, 128, 64, 32};
+
+// fp8 needs a second set of sums, and a transposed operand whole squares.
+constexpr bool has_hopper_tile(Operands operands, int rows) {
+  return !(operands == Operands::e4m3 && rows > 128) &&
+         !(operands == Operands::halves && rows < square_lines);
+}
 
 // A cluster is one block, or a pair of neighbouring tiles that share the loading of their common operand.
 struct HopperTiling {
@@ -50,7 +63,7 @@ struct HopperTiling {
   static constexpr int barrier_bytes = 16;  // of a stage
   static constexpr int staging_bytes = 8 * staging_bytes_per_warp;
   static constexpr int bytes_after_ring =
-      staging_bytes + factor_stages * (sizeof(TileFactors) + barrier_bytes) + most_stages * barrier_bytes;
+      staging_bytes + factor_stages * (factor_bytes + barrier_bytes) + most_stages * barrier_bytes;
 
   int tokens;        // 64 or 128, or a smaller multiple of 16 that covers M
   int rows;          // one of hopper_tile_rows
@@ -65,16 +78,14 @@ struct HopperTiling {
   [[nodiscard]] QC_HD int row_box() const { return rows / token_blocks; }
 
   // Clusters' tiles along M and along N.
-  [[nodiscard]] QC_HD int down(const IntProduct& product) const {
+  [[nodiscard]] QC_HD int down(Extents product) const {
     return ceil_div(product.tokens, tokens * token_blocks);
   }
-  [[nodiscard]] QC_HD int across(const IntProduct& product) const {
-    return ceil_div(product.rows, rows * row_blocks);
-  }
-  [[nodiscard]] int64_t all_blocks(const IntProduct& product) const {
+  [[nodiscard]] QC_HD int across(Extents product) const { return ceil_div(product.rows, rows * row_blocks); }
+  [[nodiscard]] int64_t all_blocks(Extents product) const {
     return int64_t{down(product)} * across(product) * cluster_blocks();
   }
-  [[nodiscard]] int resident_blocks(const IntProduct& product, int multiprocessors) const {
+  [[nodiscard]] int resident_blocks(Extents product, int multiprocessors) const {
     const int clusters = larger(multiprocessors / cluster_blocks(), 1);
     return static_cast<int>(smaller<int64_t>(all_blocks(product), clusters * cluster_blocks()));
   }
@@ -84,9 +95,7 @@ struct HopperTiling {
   [[nodiscard]] QC_HD int stage_bytes() const { return (tokens + rows) * stage_cols; }
   [[nodiscard]] QC_HD int staging_offset() const { return stages * stage_bytes(); }
   [[nodiscard]] QC_HD int factors_offset() const { return staging_offset() + staging_bytes; }
-  [[nodiscard]] QC_HD int barriers_offset() const {
-    return factors_offset() + factor_stages * static_cast<int>(sizeof(TileFactors));
-  }
+  [[nodiscard]] QC_HD int barriers_offset() const { return factors_offset() + factor_stages * factor_bytes; }
   [[nodiscard]] int shared_bytes() const { return staging_offset() + bytes_after_ring; }
 
   // Sets what follows from the tile and the pair.
@@ -101,9 +110,9 @@ struct HopperTiling {
   }
 };
 
-// Cycles for each 128 columns: the waves of tiles, times the slowest of the tensor cores, shared memory and
+// Cycles for each stage: the waves of tiles, times the slowest of the tensor cores, shared memory and
 // L2.
-inline int64_t estimated_cycles(const HopperTiling& tiling, const IntProduct& product, int multiprocessors) {
+inline int64_t estimated_cycles(const HopperTiling& tiling, Extents product, int multiprocessors) {
   constexpr int l2_bytes_per_cycle = 32;
   const int multiplying = tiling.consumer_warps() / 4 * larger(2 * tiling.rows, 64 + tiling.rows);
   const int loading = (tiling.token_box() + tiling.row_box()) * stage_cols / l2_bytes_per_cycle;
@@ -111,7 +120,8 @@ inline int64_t estimated_cycles(const HopperTiling& tiling, const IntProduct& pr
 }
 
 // Of equally fast ones it takes the largest tile, and no pair.
-inline HopperTiling choose_hopper_tiling(const IntProduct& product, int multiprocessors, int shared_limit) {
+inline HopperTiling choose_hopper_tiling(Operands operands, Extents product, bool x_is_transposed,
+                                         int multiprocessors, int shared_limit) {
   HopperTiling best{};
   int64_t least_cycles = INT64_MAX;
   const auto consider = [&](HopperTiling tiling) {
@@ -120,8 +130,10 @@ inline HopperTiling choose_hopper_tiling(const IntProduct& product, int multipro
     least_cycles = cycles;
     best = tiling;
   };
-  for (int tokens = product.tokens > 64 ? 128 : round_up(product.tokens, 16);; tokens = 64) {
+  for (int tokens = product.tokens > 64 ? 128 : round_up(product.tokens, x_is_transposed ? square_lines : 16);
+       ; tokens = 64) {
     for (const int rows : hopper_tile_rows) {
+      if (!has_hopper_tile(operands, rows)) continue;
       consider({tokens, rows, 1, 1, 0, 0});
       if (product.tokens > tokens) consider({tokens, rows, 2, 1, 0, 0});
       if (tokens >= 64 && product.rows > rows) consider({tokens, rows, 1, 2, 0, 0});
@@ -130,7 +142,4 @@ inline HopperTiling choose_hopper_tiling(const IntProduct& product, int multipro
   }
 }
 
-const void* ampere_int8_kernel(int tile);  // (Int8Product)
-const void* hopper_int8_kernel(int rows);  // (Int8Product, HopperTiling, TensorMap x, TensorMap w)
-
-}  // namespace qc::quantization
+}  // namespace qc::sdk::dense

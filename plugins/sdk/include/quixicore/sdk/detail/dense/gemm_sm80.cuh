@@ -1,22 +1,19 @@
-// y = x * transpose(w) in int8 on Ampere and later, for any extents and any alignment. One tile a block.
+// A dense product on Ampere and later, for any extents and any alignment. One tile a block.
 //
-//   x, w: global -cp.async-> stages of 128 columns -ldmatrix-> mma.sync -> i32 sums -> epilogue -> y
+//   x, w: global -cp.async-> stages of 128 bytes -ldmatrix-> mma.sync -> sums -> epilogue -> y
 //
 // A stage is the tile's tokens and then its rows, a line of 128 bytes each. The 16-byte pieces of line i are
 // permuted by i % 8, so that ldmatrix meets no bank conflict. The epilogue reuses the stages' memory.
-#include <quixicore/sdk/cuda/int8_mma.cuh>
-#include <quixicore/sdk/cuda/shared.cuh>
+#pragma once
 
-#include "int8_epilogue.cuh"
+#include <quixicore/sdk/detail/dense/steps_sm80.cuh>
 
-namespace qc::quantization {
-namespace {
+namespace qc::sdk::dense {
 
-QC_DEVICE int piece_offset(int line, int piece) { return line * stage_cols + (piece ^ (line & 7)) * 16; }
-
-// Lines from `first` of a matrix that has `count`. Whatever lies outside it becomes zeros.
-template <int Lines, int Threads>
-QC_DEVICE void load_lines(uint8_t* to, Int8Rows matrix, int first, int count, int stage_column, int cols) {
+// Lines from `first` of a matrix that has `count`. Columns count bytes. Whatever lies outside it becomes
+// zeros.
+template <int Lines, int Threads, class Matrix>
+QC_DEVICE void load_lines(uint8_t* to, Matrix matrix, int first, int count, int stage_column, int cols) {
   constexpr int lines_at_once = Threads / 8;
   const int piece = threadIdx.x % 8;
   const int own_line = threadIdx.x / 8;
@@ -45,39 +42,34 @@ QC_DEVICE void load_lines(uint8_t* to, Int8Rows matrix, int first, int count, in
   }
 }
 
-// `x` and `w` are the warp's first lines in a stage.
-template <int Strips, int Count>
-QC_DEVICE void multiply_stage(uint32_t x, uint32_t w, int32_t (&sums)[Strips][Count]) {
-  const int lane = lane_index();
-  QC_UNROLL
-  for (int piece = 0; piece < 8; piece += 2) {
-    uint32_t a[Strips][4];
-    QC_UNROLL
-    for (int i = 0; i < Strips; ++i)
-      load_matrices(a[i], x + piece_offset(lane % 16, piece + lane / 16) + 16 * i * stage_cols);
-    QC_UNROLL
-    for (int row = 0; row < 2 * Count; row += 16) {
-      uint32_t b[4];
-      load_matrices(b, w + piece_offset(lane / 16 * 8 + lane % 8, piece + lane / 8 % 2) + row * stage_cols);
-      QC_UNROLL
-      for (int i = 0; i < Strips; ++i) {
-        mma_int8(sums[i] + row / 2, a[i], b[0], b[1]);
-        mma_int8(sums[i] + row / 2 + 4, a[i], b[2], b[3]);
+template <int Lines, int Threads, class Product, class Matrix>
+QC_DEVICE void load_operand(uint8_t* to, const Product& product, Matrix matrix, int first, int count,
+                            int step) {
+  if constexpr (has_halves<Product>) {
+    if (matrix.transposed) {
+      QC_ROLLED
+      for (int line = 0; line < Lines; line += square_lines) {
+        load_lines<square_lines, Threads>(to + line * stage_cols, matrix, step * square_lines, product.cols,
+                                          2 * (first + line), 2 * count);
       }
+      return;
     }
   }
+  load_lines<Lines, Threads>(to, matrix, first, count, step * stage_cols,
+                             product.cols * operand_bytes<Product>);
 }
 
-template <int Index>
-__global__ void __launch_bounds__(ampere_tiles[Index].threads())
-    int8_gemm_sm80(const __grid_constant__ Int8Product product) {
+template <class Product, bool IsLarge>
+__global__ void __launch_bounds__(ampere_tile(Product::operands, IsLarge).threads(), 2)
+    gemm_sm80(const __grid_constant__ Product product) {
+  using Factors = typename Product::Factors;
   uint8_t* const shared = dynamic_shared();
-  constexpr AmpereTile shape = ampere_tiles[Index];
+  constexpr AmpereTile shape = ampere_tile(Product::operands, IsLarge);
   constexpr int threads = shape.threads();
   constexpr int stage_bytes = shape.stage_bytes();
   constexpr int weights_offset = shape.tokens * stage_cols;
   static_assert(threads % 64 == 0, "a thread's lines must share one permutation");
-  static_assert(sizeof(TileFactors) + threads / 32 * staging_bytes_per_warp <= shape.shared_bytes());
+  static_assert(sizeof(Factors) + threads / 32 * staging_bytes_per_warp <= shape.shared_bytes());
 
   // Tokens vary fastest, so that blocks which share weights run together.
   const uint32_t down = ceil_div(product.tokens, shape.tokens);
@@ -86,11 +78,12 @@ __global__ void __launch_bounds__(ampere_tiles[Index].threads())
   const int warp = warp_index();
   constexpr int warps_down = shape.tokens / shape.warp_tokens;
   const Corner part{warp % warps_down * shape.warp_tokens, warp / warps_down * shape.warp_rows};
-  const int steps = ceil_div(product.cols, stage_cols);
+  const int term_steps = ceil_div(product.cols * operand_bytes<Product>, stage_cols);
+  const int steps = term_steps * terms_of(product);
   let_next_kernel_start();
   wait_for_previous_kernel();
 
-  int32_t sums[shape.warp_tokens / 16][shape.warp_rows / 2] = {};
+  SumOf<Product> sums[shape.warp_tokens / 16][shape.warp_rows / 2] = {};
   // The turns before step 0 only fill the stages.
   QC_ROLLED
   for (int step = 1 - shape.stages; step < steps; ++step) {
@@ -98,32 +91,36 @@ __global__ void __launch_bounds__(ampere_tiles[Index].threads())
     __syncthreads();
     if (const int ahead = step + shape.stages - 1; ahead < steps) {
       uint8_t* stage = shared + ahead % shape.stages * stage_bytes;
-      load_lines<shape.tokens, threads>(stage, product.x, tile.token, product.tokens, ahead * stage_cols,
-                                        product.cols);
-      load_lines<shape.rows, threads>(stage + weights_offset, product.w, tile.row, product.rows,
-                                      ahead * stage_cols, product.cols);
+      const int term = has_halves<Product> && ahead >= term_steps ? 1 : 0;
+      load_operand<shape.tokens, threads>(stage, product, of_term(product.x, term), tile.token,
+                                          product.tokens, ahead - term * term_steps);
+      load_operand<shape.rows, threads>(stage + weights_offset, product, of_term(product.w, term), tile.row,
+                                        product.rows, ahead - term * term_steps);
     }
     commit_copies();
     if (step < 0) continue;
     const uint32_t stage = shared_address(shared) + step % shape.stages * stage_bytes;
-    multiply_stage(stage + part.token * stage_cols, stage + weights_offset + part.row * stage_cols, sums);
+    multiply_stage(product, stage, stage + weights_offset, part, sums);
+    // a - b is -(-a + b).
+    if constexpr (has_halves<Product>) {
+      if (product.subtracts && (step + 1 == term_steps || step + 1 == steps)) negate(sums);
+    }
   }
   wait_for_all_copies();
   __syncthreads();
 
-  auto& factors = *reinterpret_cast<TileFactors*>(shared);
+  auto& factors = *reinterpret_cast<Factors*>(shared);
   load_factors(product, tile, shape.tokens, shape.rows, threadIdx.x, threads, factors);
   __syncthreads();
-  uint8_t* staging = shared + sizeof(TileFactors) + warp * staging_bytes_per_warp;
+  uint8_t* staging = shared + sizeof(Factors) + warp * staging_bytes_per_warp;
   QC_UNROLL
   for (int i = 0; i < shape.warp_tokens / 16; ++i)
     store_sums(product, factors, tile, {part.token + 16 * i, part.row}, sums[i], staging);
 }
 
-}  // namespace
-
-const void* ampere_int8_kernel(int tile) {
-  return reinterpret_cast<const void*>(tile == 0 ? int8_gemm_sm80<0> : int8_gemm_sm80<1>);
+template <class Product>
+const void* ampere_kernel(bool is_large) {
+  return reinterpret_cast<const void*>(is_large ? gemm_sm80<Product, true> : gemm_sm80<Product, false>);
 }
 
-}  // namespace qc::quantization
+}  // namespace qc::sdk::dense
