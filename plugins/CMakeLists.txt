@@ -29,7 +29,8 @@ foreach(manifest IN LISTS format_manifests)
     SOURCES ${sources} CUDA_SOURCES ${cuda_sources})
 endforeach()
 
-foreach(family activations attention moe norms quantization sampling serving)
+foreach(family activations attention linear_attention matmul moe norms optimizers quantization sampling serving ssm
+        utils)
   add_subdirectory(${family})
 endforeach()
 

@@ -9,7 +9,7 @@ constexpr std::array kBlockFields{".block_length", ".block_bytes", ".block_rows"
 constexpr std::array kTimes{"plan", "run"};
 constexpr std::array kFills{"normal",  "positive", "bytes",     "permutation", "index",
                             "offsets", "distinct", "ascending", "descending",  "finite",
-                            "earlier", "later",    "small"};
+                            "earlier", "later",    "small",     "decay"};
 constexpr std::array kComparisons{"elements", "rows", "bits", "codes"};
 
 qc_arg parse_number(const Node& node, Type type) {

@@ -82,6 +82,9 @@ host::Bytes tensor_contents(const Parameter& parameter, const Tensor& shape, con
     return bytes;
   }
   std::vector<float> values = host::normal_values(shape.elements(), seed);
+  if (fill == Fill::decay) {
+    for (float& value : values) value = std::exp(-std::fabs(value) / 16);
+  }
   if (fill == Fill::small) positive_size = 0x1p-8F;
   if (fill == Fill::positive || fill == Fill::small) {
     for (float& value : values) value = (std::fabs(value) + 0.125F) * positive_size;

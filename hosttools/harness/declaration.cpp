@@ -35,7 +35,7 @@ Parameter read_tensor(const Json& json) {
   tensor.strides = word<Strides>(json, "strides", {"rows", "dense", "any"});
   tensor.fill = word<Fill>(json, "fill",
                            {"normal", "positive", "bytes", "permutation", "index", "offsets", "distinct",
-                            "ascending", "descending", "finite", "earlier", "later", "small"});
+                            "ascending", "descending", "finite", "earlier", "later", "small", "decay"});
   tensor.limit = text(json, "limit");
   tensor.compare = word<Compare>(json, "compare", {"elements", "rows", "bits", "codes"});
   return tensor;

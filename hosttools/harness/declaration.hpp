@@ -25,7 +25,8 @@ enum class Fill {
   finite,
   earlier,
   later,
-  small
+  small,
+  decay
 };
 enum class Compare { elements, rows, bits, codes };
 

@@ -20,5 +20,7 @@ const std::vector<SizeTable>& quantization_tables();
 const std::vector<SizeTable>& transformer_tables();
 const std::vector<SizeTable>& sampling_tables();
 const std::vector<SizeTable>& expert_tables();
+const std::vector<SizeTable>& dense_tables();
+const std::vector<SizeTable>& sequence_tables();
 
 }  // namespace qc::harness

@@ -33,8 +33,8 @@ bool fits(const SizeTable& table, const Declaration& declaration) {
 // The first of those that give most.
 SizeTable find_table(const Declaration& declaration) {
   const SizeTable* best = nullptr;
-  for (const auto* tables :
-       {&expert_tables(), &quantization_tables(), &transformer_tables(), &sampling_tables()}) {
+  for (const auto* tables : {&dense_tables(), &sequence_tables(), &expert_tables(), &quantization_tables(),
+                             &transformer_tables(), &sampling_tables()}) {
     for (const SizeTable& table : *tables) {
       if (fits(table, declaration) && (best == nullptr || table.names.size() > best->names.size()))
         best = &table;

@@ -1,31 +1,12 @@
 // rms_norm, layer_norm and norm_quant. A span is a token.
 #pragma once
 
+#include <quixicore/sdk/detail/dropout.hpp>
 #include <quixicore/sdk/detail/spans/quantized_output.hpp>
-#include <quixicore/sdk/random.hpp>
 
 #include "moments.hpp"
 
 namespace qc::norms {
-
-struct Dropout {
-  float probability = 0;
-  uint32_t seed = 0;
-  View seed_on_device;
-
-  static Dropout read(Arguments& in) {
-    const Dropout given{in.real("dropout_p"), static_cast<uint32_t>(in.integer("seed")), in.view("seed")};
-    if (given.probability >= 1) throw Error(QC_INVALID_ARGUMENT, "dropout_p is 1, but must be less");
-    return given;
-  }
-
-  // What multiplies the element of that flat index.
-  [[nodiscard]] QC_HD float factor(uint64_t index) const {
-    const uint32_t key = seed_on_device.present() ? seed_on_device.at<uint32_t>() : seed;
-    const float draw = random_uniform(key, static_cast<uint32_t>(index), static_cast<uint32_t>(index >> 32));
-    return draw >= probability ? 1 / (1 - probability) : 0;
-  }
-};
 
 struct NormInput {
   qc_dtype dtype;
@@ -57,8 +38,7 @@ struct NormInput {
     return terms.map([this, &team, token](int column, const auto& term) {
       if (Drops && dropout.probability > 0) {
         return team.rounded(dtype, team.values([&](int i) {
-          const float factor = dropout.factor(token * length + column + i);
-          return (factor != 0 ? term.first[i] * factor : 0) + term.second[i];
+          return dropout.apply(term.first[i], dropout.key(), token * length + column + i) + term.second[i];
         }));
       }
       if (!residual.present()) return term.first;
@@ -97,7 +77,7 @@ struct Normalise : NormInput {
   explicit Normalise(Arguments& in) : NormInput(in), y(in.rows("y")) {
     if constexpr (Kind == Norm::layer) {
       bias = in.rows("bias");
-      dropout = Dropout::read(in);
+      dropout = Dropout::read(in, "dropout_p");
     }
   }
 

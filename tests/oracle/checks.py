@@ -1,4 +1,4 @@
-"""What the tests share. All their tensors, the expected ones too, are on QUIXICORE_DEVICE."""
+"""What the tests share. All their tensors, the expected ones too, are on DEVICE."""
 
 import itertools
 import math
@@ -8,7 +8,8 @@ import unittest
 import torch
 from binding import Call, Refused
 
-DEVICE = os.environ.get("QUIXICORE_DEVICE", "cpu")
+KERNELS = os.environ.get("QUIXICORE_DEVICE", "cpu")
+DEVICE = "cpu" if KERNELS == "simulated" else KERNELS
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (*HALVES, torch.float32)
 E4M3 = torch.float8_e4m3fn
@@ -51,6 +52,18 @@ def misaligned(tensor):
     """The same values, one element into a wider buffer."""
     view = poisoned(*tensor.shape[:-1], tensor.shape[-1] + 3, dtype=tensor.dtype)[..., 1:-2]
     return view.copy_(tensor)
+
+
+def far_apart(tensor):
+    """The same values, with the last index of the first axis over 2^31 elements from the first."""
+    step = (2**31 // (len(tensor) - 1) // 64 + 1) * 64
+    memory = torch.empty(step * (len(tensor) - 1) + tensor[0].numel(), dtype=tensor.dtype)
+    return memory.as_strided(tensor.shape, (step, *tensor[0].contiguous().stride())).copy_(tensor)
+
+
+def gpu_variants(*names):
+    """The CPU has one code path."""
+    return ("auto",) if KERNELS == "cpu" else ("auto", *names)
 
 
 def bits(tensor):
@@ -115,7 +128,7 @@ class Case(unittest.TestCase):
         except Refused as error:
             self.assertIn(cause, str(error))
         else:
-            self.assertNotEqual(DEVICE, "cpu", "the CPU kernel returned no error")
+            self.assertNotEqual(KERNELS, "cpu", "the CPU kernel returned no error")
         self.assertEqual(call.status.item(), fault)
 
     def assert_refused(self, cause, operation, **named):

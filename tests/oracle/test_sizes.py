@@ -3,16 +3,9 @@
 import torch
 import torch.nn.functional as F
 from attending import AttentionCase, attend
-from checks import E4M3, angle_table, ints, like, normal, poisoned, rope
+from checks import E4M3, angle_table, far_apart, ints, like, normal, poisoned, rope
 
 BF16 = torch.bfloat16
-
-
-def far_apart(tensor):
-    """The same values, with the last index of the first axis over 2^31 elements from the first."""
-    step = (2**31 // (len(tensor) - 1) // 64 + 1) * 64
-    memory = torch.empty(step * (len(tensor) - 1) + tensor[0].numel(), dtype=tensor.dtype)
-    return memory.as_strided(tensor.shape, (step, *tensor[0].contiguous().stride())).copy_(tensor)
 
 
 class FarApart(AttentionCase):

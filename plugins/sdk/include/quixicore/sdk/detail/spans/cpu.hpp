@@ -57,6 +57,11 @@ struct OneThread : SingleValues {
   static bool leads() { return true; }
   static void sync() {}
 
+  template <class Combine>
+  static float reduce(float value, float /*identity*/, Combine /*combine*/) {
+    return value;
+  }
+
   template <bool IsShort = false, class Load>
   static StoredRow<Load> hold(int length, Load load) {
     std::vector<std::invoke_result_t<Load, int>> held;

@@ -26,6 +26,7 @@
 //   reader(vector, length) Gives the chunk at a column of a held row, and may load it early.
 //   prefetch(matrix, row, rows, length)  Asks for a row that will be read later, if there is such a row.
 //   for_each(count, body)  Shares out body(i). sum_of and any_of reduce over it.
+//   reduce(value, identity, combine)  Over one value from each thread.
 //   split(count, length, body)  Shares out body(smaller team, i), for parts of that length.
 //   copy(to, from, bytes)  Or clears, when `from` is null.
 //

@@ -1,0 +1,131 @@
+// The gated delta rule in chunks. Within one, the written values U solve
+//
+//   U_i + beta_i * sum over j < i of (decay from j to i) * (k_i . k_j) * U_j = beta_i * (v_i - decay_i * S *
+//   k_i)
+//
+// The solver of that system and the scores do not depend on S, so a first kernel finds them for all the
+// chunks at once.
+#pragma once
+
+#include <quixicore/sdk/detail/recurrent/cuda.cuh>
+
+#include "problems.hpp"
+
+namespace qc::linear {
+
+struct ChunkedDelta : GatedDelta {
+  char* triangles;
+
+  explicit ChunkedDelta(Arguments& in) : GatedDelta(in) {
+    const int row_bytes = dtype == QC_F16 ? Triangle<F16>::row_bytes : Triangle<BF16>::row_bytes;
+    const bool has_chunks =
+        dtype != QC_F32 && key_length <= longest_chunked_key && in.word("variant") != "serial";
+    triangles = in.workspace<char>(has_chunks ? int64_t{length} * heads * 2 * row_bytes : 0);
+  }
+};
+
+// Sequence b's chunks have the numbers from this on, and no other's do.
+QC_DEVICE int first_chunk(const RaggedBatch& batch, int b) {
+  return batch.cu_seqlens.at<int32_t>(b) / chunk_tokens + b;
+}
+
+QC_DEVICE int sequence_of_chunk(const Recurrence& problem, int chunk) {
+  int low = 0;
+  for (int high = problem.sequences - 1; low < high;) {
+    const int middle = (low + high + 1) / 2;
+    first_chunk(problem.ragged, middle) <= chunk ? low = middle : high = middle - 1;
+  }
+  return low;
+}
+
+template <int Width>
+struct SolverMemory {
+  ChunkDecays decays[chunk_threads / 32];
+  float betas[chunk_tokens];
+  float couplings[chunk_tokens][chunk_tokens + 8];
+  uint8_t q[chunk_tokens * SharedTile<Width>::stride];
+  uint8_t k[chunk_tokens * SharedTile<Width>::stride];
+};
+
+// A thread finds one column by forward substitution.
+template <class T, class Memory>
+QC_DEVICE void solve_column(const Memory& shared, int column, uint8_t* rows, int64_t stride, int count) {
+  float solved[chunk_tokens];
+  QC_UNROLL
+  for (int i = 0; i < chunk_tokens; ++i) {
+    float sums[2] = {i == column ? 1.0F : 0.0F, 0};
+    QC_UNROLL
+    for (int j = 0; j < i; ++j) sums[j % 2] = fmaf(-shared.couplings[i][j], solved[j], sums[j % 2]);
+    solved[i] = shared.betas[i] * (sums[0] + sums[1]);
+    const float next = __shfl_xor_sync(~0U, solved[i], 1);
+    if (column % 2 == 0 && i < count) Triangle<T>::put_pair(rows + i * stride, column, solved[i], next);
+  }
+}
+
+template <class T, int Width>
+__global__ void __launch_bounds__(chunk_threads)
+    find_triangles(const __grid_constant__ Recurrence problem, int shortest, char* triangles) {
+  const int head = blockIdx.x % problem.heads;
+  const int chunk = blockIdx.x / problem.heads;
+  const Sequence sequence = problem.sequence(sequence_of_chunk(problem, chunk));
+  const int number = chunk - first_chunk(problem.ragged, sequence.index);
+  if (sequence.length < shortest || number < 0 || number >= ceil_div(sequence.length, chunk_tokens)) return;
+  const int first = number * chunk_tokens;
+  const int count = sequence.length - first;
+
+  auto& shared = *reinterpret_cast<SolverMemory<Width>*>(dynamic_shared());
+  const SharedTile<Width> q{shared.q}, k{shared.k};
+  load_chunk(q, problem.keys(problem.q, sequence, first, head).data, problem.q.strides[1], count,
+             problem.key_length);
+  load_chunk(k, problem.keys(problem.k, sequence, first, head).data, problem.k.strides[1], count,
+             problem.key_length);
+  const int thread = threadIdx.x;
+  if (thread < chunk_tokens)
+    shared.betas[thread] =
+        thread < count ? problem.values(problem.beta, sequence, first + thread, head).get(0) : 0;
+  const int warp = warp_index();
+  bool is_valid = true;
+  shared.decays[warp].fill(problem, load_decays(problem, sequence, head, first, is_valid));
+  wait_for_all_copies();
+  __syncthreads();
+
+  constexpr int row_bytes = Triangle<T>::row_bytes;
+  const int64_t stride = int64_t{2} * row_bytes * problem.heads;
+  auto* const rows =
+      reinterpret_cast<uint8_t*>(triangles) + (sequence.first + first) * stride + 2 * row_bytes * head;
+  const auto plain = [](float dot) { return dot; };
+  score_chunk<T>(k, k, shared.decays[warp], warp, plain, [&](int i, int j, float even, float odd) {
+    *reinterpret_cast<float2*>(&shared.couplings[i][j]) = {even, odd};
+  });
+  score_chunk<T>(q, k, shared.decays[warp], warp, plain, [&](int i, int j, float even, float odd) {
+    if (i < count) Triangle<T>::put_pair(rows + i * stride + row_bytes, j, even, odd);
+  });
+  __syncthreads();
+  if (warp < chunk_tokens / 32) solve_column<T>(shared, thread, rows, stride, count);
+}
+
+class DeltaChunks {
+ public:
+  DeltaChunks(const Planning& planning, const Recurrence& planned) {
+    with_plain_memory(planned, [&]<class T, int Width>(PlainMemory<T, Width>) {
+      triangles_ = GpuFunction(planning, reinterpret_cast<const void*>(find_triangles<T, Width>), true);
+      shared_bytes_ = sizeof(SolverMemory<Width>);
+      chunks_ = ChunkedFunction::of<PlainMemory<T, Width>, true>(planning);
+    });
+  }
+
+  void launch(const Call& call, const ChunkedDelta& job, int shortest) const {
+    if (job.sequences == 0) return;
+    const Recurrence& problem = job;
+    const dim3 blocks = blocks_for((int64_t{job.length} / chunk_tokens + job.sequences) * job.heads);
+    triangles_.launch(call, {blocks, chunk_threads, shared_bytes_}, problem, shortest, job.triangles);
+    chunks_.launch(call, problem, shortest, job.triangles);
+  }
+
+ private:
+  GpuFunction triangles_;
+  int shared_bytes_ = 0;
+  ChunkedFunction chunks_;
+};
+
+}  // namespace qc::linear

@@ -1,0 +1,15 @@
+#include <quixicore/sdk/detail/recurrent/cpu.hpp>
+#include <quixicore/sdk/detail/spans/cpu.hpp>
+
+#include "hedgehog.hpp"
+
+QC_PLUGIN(plugin) {
+  using namespace qc::linear;
+  add_jobs<CpuRecurrences, Decayed>(plugin, "linear_attention");
+  add_jobs<CpuRecurrences, Based>(plugin, "based_attention");
+  add_jobs<CpuRecurrences, GatedDelta>(plugin, "gdn_recurrence");
+  hedgehog::add_operation<CpuRecurrences, CpuSpans>(plugin);
+#ifdef QC_WITH_CUDA
+  add_cuda_operations(plugin);
+#endif
+}

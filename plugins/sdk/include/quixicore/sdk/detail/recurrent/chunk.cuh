@@ -1,0 +1,90 @@
+// What four warps need of one chunk of 64 tokens: its rows, its decays and the scores among its tokens.
+#pragma once
+
+#include <quixicore/sdk/cuda/scan.cuh>
+#include <quixicore/sdk/detail/recurrent/computed.cuh>
+#include <quixicore/sdk/detail/recurrent/problem.hpp>
+
+namespace qc::sdk::recurrent {
+
+inline constexpr int chunk_threads = 128;
+
+// Starts copying a chunk's rows of RowBytes. Those from `count`, and the pieces from `bytes`, become zeros.
+template <int RowBytes>
+QC_DEVICE void load_chunk_rows(uint8_t* to, int to_stride, const char* from, int64_t stride, int count,
+                               int bytes) {
+  constexpr int pieces = RowBytes / 16;
+  constexpr int rows_at_once = chunk_threads / pieces;
+  const int own_row = threadIdx.x / pieces;
+  const int offset = threadIdx.x % pieces * 16;
+  const uint32_t own_place = shared_address(to) + own_row * to_stride + offset;
+  from += own_row * stride + offset;
+  const int rows_left = offset < bytes ? count - own_row : 0;
+  QC_UNROLL
+  for (int row = 0; row < chunk_tokens; row += rows_at_once)
+    copy_async(own_place + row * to_stride, from + row * stride, row < rows_left);
+}
+
+template <int Width>
+QC_DEVICE void load_chunk(SharedTile<Width> to, const char* from, int64_t stride, int count,
+                          int columns = Width) {
+  load_chunk_rows<2 * Width>(to.bytes, to.stride, from, stride, count, 2 * columns);
+}
+
+// A lane's two tokens. It is a step of its own, so that the loads can start a chunk early.
+QC_DEVICE float2 load_decays(const Recurrence& problem, const Sequence& sequence, int head, int first,
+                             bool& is_valid) {
+  const auto stored = [&](int token) {
+    if (token < sequence.length) return problem.stored_decay(sequence, token, head, is_valid);
+    return problem.decay_kind == Decay::factors ? 1.0F : 0.0F;
+  };
+  return {stored(first + 2 * lane_index()), stored(first + 2 * lane_index() + 1)};
+}
+
+// Each warp has its own. Only differences of the sums are exponentiated.
+struct alignas(16) ChunkDecays {
+  float log2_sums[chunk_tokens];
+  float since_start[chunk_tokens];
+  float until_end[chunk_tokens];
+
+  QC_DEVICE void fill(const Recurrence& problem, float2 stored) {
+    // A smaller decay wipes the state just as well, and would cost the later differences their bits.
+    const auto exponent = [&](float each) { return larger(problem.log_decay(each) * 1.4426950409F, -96.0F); };
+    const float second = exponent(stored.y);
+    const float own = exponent(stored.x) + second;
+    const float through = sum_up_to_lane(own);
+    const float total = __shfl_sync(~0U, through, 31);
+    const float sums[2] = {through - second, through};
+    QC_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      log2_sums[2 * lane_index() + i] = sums[i];
+      since_start[2 * lane_index() + i] = quick_exp2(sums[i]);
+      until_end[2 * lane_index() + i] = quick_exp2(total - sums[i]);
+    }
+    __syncwarp();
+  }
+
+  [[nodiscard]] QC_DEVICE float between(int earlier, int later) const {
+    return quick_exp2(log2_sums[later] - log2_sums[earlier]);
+  }
+};
+
+// For a warp's 16 tokens i and each even token j, calls put(i, j, score of j, score of j + 1). A score is
+// weigh(a_i . b_j) times the decay from j to i, or 0 for j > i.
+template <class T, int Width, class Weigh, class Put>
+QC_DEVICE void score_chunk(SharedTile<Width> a, SharedTile<Width> b, const ChunkDecays& decays, int warp,
+                           Weigh weigh, Put put) {
+  float dots[1][32] = {};
+  add_row_products<T, Width>(dots, a.from(16 * warp), b);
+  QC_UNROLL
+  for (int e = 0; e < 32; e += 2) {
+    const int i = 16 * warp + sum_row(sum_half(e));
+    const int j = sum_column(e);
+    const auto score = [&](int side) {
+      return j + side <= i ? weigh(dots[0][e + side]) * decays.between(j + side, i) : 0;
+    };
+    put(i, j, score(0), score(1));
+  }
+}
+
+}  // namespace qc::sdk::recurrent

@@ -1,0 +1,131 @@
+// Chooses between the serial and the chunked kernel, and launches them.
+#pragma once
+
+#include <quixicore/sdk/cuda/launch.hpp>
+#include <quixicore/sdk/detail/recurrent/chunked.cuh>
+#include <quixicore/sdk/detail/recurrent/serial.cuh>
+#include <quixicore/sdk/detail/spans/job.hpp>
+
+#include <optional>
+
+namespace qc::sdk::recurrent {
+
+inline constexpr int longest_chunked_key = 128;
+
+inline dim3 blocks_for(int64_t count) { return Arguments::checked_extent("the count of blocks", count); }
+
+class Choice {
+ public:
+  Choice(const Planning& planning, qc_dtype dtype, int key_length) {
+    const std::string wanted = planning.text("variant");
+    const bool fits = dtype != QC_F32 && key_length <= longest_chunked_key;
+    if (wanted == "chunked" && !fits)
+      throw Error(QC_NOT_IMPLEMENTED,
+                  "the variant chunked needs f16 or bf16, and keys of at most 128 values");
+    shortest_chunked_ = !fits || wanted == "serial" ? INT32_MAX : wanted == "chunked" ? 0 : 9;
+  }
+
+  [[nodiscard]] bool has_chunks() const { return shortest_chunked_ < INT32_MAX; }
+
+  // Where a ragged batch has no more tokens than sequences, a second launch would cost more than it saves.
+  [[nodiscard]] int shortest_chunked(const Recurrence& problem, bool is_aligned) const {
+    const bool decodes = problem.ragged.cu_seqlens.present() && problem.length <= problem.sequences;
+    return !is_aligned || (decodes && shortest_chunked_ > 0) ? INT32_MAX : shortest_chunked_;
+  }
+
+ private:
+  int shortest_chunked_;
+};
+
+class ChunkedFunction {
+ public:
+  ChunkedFunction() = default;
+
+  template <class Memory, bool IsDelta = false>
+  static ChunkedFunction of(const Planning& planning) {
+    using Layout = ChunkedLayout<Memory, IsDelta>;
+    ChunkedFunction made;
+    made.function_ =
+        GpuFunction(planning, reinterpret_cast<const void*>(run_in_chunks<Memory, IsDelta>), true);
+    made.stages_ =
+        Layout::fixed_bytes + 2 * Layout::stage_bytes <= planning.raw().gpu->shared_bytes_per_block ? 2 : 1;
+    made.shared_bytes_ = Layout::fixed_bytes + made.stages_ * Layout::stage_bytes;
+    return made;
+  }
+
+  void launch(const Call& call, const Recurrence& problem, int shortest, char* triangles = nullptr) const {
+    const dim3 blocks =
+        blocks_for(int64_t{problem.sequences} * problem.heads * ceil_div(problem.value_length, chunk_values));
+    function_.launch(call, {blocks, chunk_threads, shared_bytes_, 1, true}, problem,
+                     ChunkedRun{shortest, stages_, triangles});
+  }
+
+ private:
+  GpuFunction function_;
+  int stages_ = 0;
+  int shared_bytes_ = 0;
+};
+
+// Gives make(a PlainMemory that serves the problem).
+template <class Make>
+auto with_plain_memory(const Recurrence& planned, Make make) {
+  if (planned.key_length <= 64)
+    return planned.dtype == QC_F16 ? make(PlainMemory<F16, 64>{}) : make(PlainMemory<BF16, 64>{});
+  return planned.dtype == QC_F16 ? make(PlainMemory<F16, 128>{}) : make(PlainMemory<BF16, 128>{});
+}
+
+// Runs the long sequences of a job with no delta rule and no features.
+class PlainChunks {
+ public:
+  PlainChunks(const Planning& planning, const Recurrence& planned)
+      : function_(with_plain_memory(
+            planned, [&](auto memory) { return ChunkedFunction::of<decltype(memory)>(planning); })) {}
+
+  void launch(const Call& call, const Recurrence& problem, int shortest) const {
+    function_.launch(call, problem, shortest);
+  }
+
+ private:
+  ChunkedFunction function_;
+};
+
+template <class Job, class Chunks = PlainChunks>
+class CudaRunner {
+ public:
+  CudaRunner(const Planning& planning, const Job& planned)
+      : choice_(planning, planned.dtype, planned.key_length),
+        per_lane_(planned.features() <= 128 ? 4 : 9),
+        serial_(planning, reinterpret_cast<const void*>(per_lane_ == 4 ? run_serially<4> : run_serially<9>)) {
+    if (choice_.has_chunks()) chunks_.emplace(planning, planned);
+  }
+
+  void run(const Call& call, const std::vector<Slot>& slots) const {
+    Arguments in(call, slots);
+    const Job job(in);
+    const Recurrence& problem = job;
+    const int shortest = choice_.shortest_chunked(problem, in.has_whole_chunks());
+    if (problem.length >= shortest) chunks_->launch(call, job, shortest);
+    if (problem.length >= shortest && (shortest == 0 || !problem.ragged.cu_seqlens.present())) return;
+    const int64_t warps =
+        int64_t{problem.sequences} * problem.heads * ceil_div(problem.value_length, serial_rows(per_lane_));
+    serial_.launch(call,
+                   {blocks_for(ceil_div<int64_t>(warps, serial_threads / 32)), serial_threads, 0, 1, true},
+                   problem, shortest - 1);
+  }
+
+ private:
+  Choice choice_;
+  int per_lane_;
+  GpuFunction serial_;
+  std::optional<Chunks> chunks_;
+};
+
+template <class Chunks = PlainChunks>
+struct CudaRecurrences {
+  static constexpr int32_t type = QC_CUDA;
+
+  template <class Job>
+  using Runner = CudaRunner<Job, Chunks>;
+};
+
+}  // namespace qc::sdk::recurrent
