@@ -1,7 +1,7 @@
 // argmax, sample_categorical, and the same filters on probabilities. A span is a row.
 #pragma once
 
-#include "filters.hpp"
+#include "rejection.hpp"
 
 namespace qc::sampling {
 
@@ -47,8 +47,9 @@ struct SampleCategorical : Argmax {
       if (best > 0 && best <= most_listed) {
         drawn = filters.draw(shortlist(all, best), {}, noise.of_row(row));
       } else {
-        drawn = filters.draw(all, {best > 0 && best < vocabulary ? least_key_of_best(all, best) : 0},
-                             noise.of_row(row));
+        const Survivors left{best > 0 && best < vocabulary ? least_key_of_best(all, best) : 0};
+        drawn = filters.typical_p < 1 ? filters.draw(all, left, noise.of_row(row))
+                                      : draw_by_rejection(all, filters, left, noise.of_row(row));
       }
     }
     if (team.leads()) token.at<int32_t>(row) = drawn;

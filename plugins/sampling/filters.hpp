@@ -31,6 +31,18 @@ struct RowJob {
   }
 };
 
+// A function of the token.
+struct RowNoise {
+  uint32_t seed, counter;
+
+  QC_HD float operator()(int token) const {
+    return random_gumbel(seed, counter, static_cast<uint32_t>(token));
+  }
+  [[nodiscard]] QC_HD float uniform(int token) const {
+    return random_uniform(seed, counter, static_cast<uint32_t>(token));
+  }
+};
+
 // The noise of token draws.
 struct Noise {
   PerRow<uint32_t> seed;
@@ -38,12 +50,9 @@ struct Noise {
 
   explicit Noise(Arguments& in) : seed(in, "seed"), offset(in.view("offset")) {}
 
-  // A function of the token.
-  [[nodiscard]] QC_HD auto of_row(int64_t row) const {
+  [[nodiscard]] QC_HD RowNoise of_row(int64_t row) const {
     const auto place = static_cast<uint32_t>(seed.each.present() ? 0 : row);
-    return [key = seed[row], counter = offset.present() ? offset.at<uint32_t>(row) : place](int token) {
-      return random_gumbel(key, counter, static_cast<uint32_t>(token));
-    };
+    return {seed[row], offset.present() ? offset.at<uint32_t>(row) : place};
   }
 };
 

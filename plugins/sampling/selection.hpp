@@ -33,6 +33,8 @@ struct WholeRow {
   int length;
   Value value;
 
+  [[nodiscard]] QC_HD float at(int index) const { return usable(value(data.get(index), index)); }
+
   // Leaves out what is masked.
   template <class Visit>
   QC_HD void each(Visit visit, int first, int step) const {

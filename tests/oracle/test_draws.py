@@ -42,6 +42,20 @@ class Draws(Case):
         self.each(check, dtype=FLOATS, length=(2, 5003), filters=FILTERS)
         self.each(check, dtype=FLOATS[2:], length=(128256,), filters=FILTERS[:3])
 
+    def test_winners_outside_the_nucleus_and_ties_at_its_edge(self):
+        def check(size, filters):
+            logits = (normal(24, 1500, size=size) * 4).round() / 4 + 100
+            expected = [draw(row, 7, i, **filters) for i, row in enumerate(logits)]
+            self.assertEqual(self.sample(logits, seed=7, **filters).tolist(), expected)
+
+        filters = (
+            {"top_p": 0.02},
+            {"top_p": 0.4},
+            {"top_p": 0.6, "min_p": 0.3},
+            {"top_p": 0.3, "top_k": 1000},
+        )
+        self.each(check, size=(0.2, 4.0), filters=filters)
+
     def test_ties_and_rows_without_a_logit(self):
         logits = torch.zeros(4, 5000)
         logits[1], logits[2], logits[3, :4000] = -math.inf, math.nan, math.nan
