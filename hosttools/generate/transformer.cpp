@@ -21,12 +21,10 @@ Transformer::Transformer(const Architecture& architecture, Parameters& parameter
       positions_(for_tokens(memory.tensor(QC_I64, {tokens_}))),
       slots_(for_tokens(memory.tensor(QC_I64, {tokens_}))),
       rope_table_(memory.tensor(QC_F32, {capacity.positions, sizes_.rotary})),
-      first_expert_(memory.tensor(QC_I32, {1})),
       hidden_(activation("hidden", sizes_.width)),
       normed_(activation("normed", sizes_.width)),
       delta_(activation("delta", sizes_.width)) {
   memory.fill(rope_table_, [this] { return host::encode(sizes_.rope_table(capacity_.positions), QC_F32); });
-  memory.fill(first_expert_, [] { return host::Bytes(sizeof(int32_t)); });
 }
 
 const Tensor& Transformer::for_tokens(Tensor& tensor) {
@@ -64,13 +62,7 @@ void Transformer::add_product(Program& program, Matrix matrix, const Tensor* bia
                               const Tensor& y) {
   if (matrix.packed != nullptr)
     return program.add("qgemm", {{"w", *matrix.packed}, {"x", x}, {"bias", bias}, {"y", y}});
-  // A dense matrix is the one expert of one block of rows.
-  program.add("grouped_gemm", {{"w", memory_.view(*matrix.dense, {1, y.shape[1], x.shape[1]})},
-                               {"xs", x},
-                               {"block", capacity_.tokens},
-                               {"block_expert", first_expert_},
-                               {"bias", bias != nullptr ? &memory_.view(*bias, {1, y.shape[1]}) : nullptr},
-                               {"y", y}});
+  program.add("linear_epilogue", {{"w", *matrix.dense}, {"x", x}, {"bias", bias}, {"y", y}});
 }
 
 void Transformer::add_linear(Program& program, const std::string& name, const Tensor& x, const Tensor& y) {

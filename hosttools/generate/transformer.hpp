@@ -77,7 +77,6 @@ class Transformer {
   const Tensor& positions_;
   const Tensor& slots_;
   const Tensor& rope_table_;
-  const Tensor& first_expert_;
   // Each block reads `normed_` and writes `delta_`, which the next norm adds to `hidden_`.
   const Tensor& hidden_;
   const Tensor& normed_;
