@@ -11,13 +11,12 @@ from memory_cases import (
     FP8_TOLERANCE,
     HEAD,
     Recipe,
-    Tensors,
     cases_of,
     matrices,
     named,
     scatter_arguments,
 )
-from transformer_case import Case, normal
+from transformer_case import Case, Tensors, normal
 
 INDEXER_PAGE, LATENT, ROTARY = 64, 512, 64
 TURBO_TOLERANCE = 0.25  # Of 4-bit codes. tests/oracle checks the codes themselves.

@@ -10,9 +10,8 @@ import torch
 import torch.nn.functional as F
 from binding import Call
 from graph_timing import Launch
-from transformer_case import Case, Work, cold_copies, copy_of, normal
+from transformer_case import Case, Tensors, Work, cold_copies, copy_of, normal, widened
 
-Tensors = dict[str, Any]
 HEAD, PAGE = 128, 16
 E4M3 = torch.float8_e4m3fn
 FP8_TOLERANCE = 0.05
@@ -295,11 +294,7 @@ def make(recipe: Recipe, tokens: int) -> Work:
     quantizes = recipe.kernel.endswith("_quant")
 
     def results() -> tuple[torch.Tensor, torch.Tensor]:
-        wide = {
-            name: tensor.float() if getattr(tensor, "dtype", None) == torch.bfloat16 else tensor
-            for name, tensor in first.items()
-        }
-        return recipe.result(first), recipe.in_torch(wide)
+        return recipe.result(first), recipe.in_torch(widened(first))
 
     def in_torch(index: int) -> torch.Tensor:
         own = copies[index % len(copies)]

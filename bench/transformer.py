@@ -1,7 +1,8 @@
 """Times the families other than quantization in bf16, beside PyTorch in the same run.
 
-Needs PyTorch and a build with CUDA. FlashInfer is timed too if it is installed. Writes run.json and
-results.jsonl, which `scripts/bench --baseline FOLDER` merges into the baseline.
+Needs PyTorch and a build with CUDA. FlashInfer and flash-linear-attention are timed too if they are
+installed. Writes run.json and results.jsonl, which
+`scripts/bench --baseline FOLDER` merges into the baseline.
 """
 
 import argparse
@@ -10,9 +11,12 @@ from pathlib import Path
 
 import attention_cases
 import lookup_cases
+import matmul_cases
 import memory_cases
+import sequence_cases
 import serving_cases
 import torch
+import training_cases
 from baseline import Record
 from binding import Refused
 from figures import RATES
@@ -73,6 +77,7 @@ def summary(row: Record) -> str:
 
 def main() -> None:
     cases = [*memory_cases.cases(), *lookup_cases.cases(), *attention_cases.cases(), *serving_cases.cases()]
+    cases += [*matmul_cases.cases(), *sequence_cases.cases(), *training_cases.cases()]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--op", action="append", choices=sorted({case.kernel for case in cases}), help="default: all"

@@ -1,10 +1,14 @@
 """The benchmark's own checks pass at small sizes, so that a run on a GPU is not lost to a wrong case."""
 
+from functools import partial
 from unittest import mock
 
 import attention_cases
 import lookup_cases
+import matmul_cases
 import memory_cases
+import sequence_cases
+import training_cases
 import transformer
 from checks import Case
 
@@ -24,3 +28,15 @@ class BenchCases(Case):
         for kv_format in attention_cases.ROW_BYTES:
             self.check(attention_cases.packed_forward, 1, 32, kv_format)
         self.check(attention_cases.sparse_index, 256, 20, 10)
+
+    def test_dense_products_and_training(self):
+        for case in (*matmul_cases.cases(64), *training_cases.cases(1024)):
+            with self.subTest(case.kernel):
+                self.check(case.make)
+
+    def test_sequences(self):
+        limits = {"B": 2, "H": 2, "L": 256, "Hk": 1, "Hv": 2, "D": 8}
+        for case in sequence_cases.cases():
+            with self.subTest(case.kernel, shape=case.shape):
+                shape = {name: min(size, limits.get(name, size)) for name, size in case.shape.items()}
+                self.check(partial(case.make, **shape))
