@@ -11,7 +11,6 @@ namespace qc::linear::hedgehog {
 using HeadTile = SharedTile<head_length>;
 using MapTile = SharedTile<projections>;
 inline constexpr int head_tile_bytes = chunk_tokens * HeadTile::stride;
-inline constexpr float log2_e = 1.4426950409F;
 
 QC_DEVICE void load_heads(HeadTile to, const View& tensor, Problem::Place at, int offset = 0) {
   load_chunk(to, at.of(tensor, offset).data, tensor.strides[1], at.token + offset >= 0 ? chunk_tokens : 0);

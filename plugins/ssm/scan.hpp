@@ -8,6 +8,7 @@
 namespace qc::ssm {
 using namespace sdk;
 using namespace sdk::detail;
+using recurrent::log2_e;
 
 inline constexpr int most_states = 256;
 

@@ -13,7 +13,6 @@ inline constexpr int scan_warps = 8;
 inline constexpr int lane_tokens = 8;
 inline constexpr int tile_tokens = 32 * lane_tokens;
 inline constexpr int staged_states = 8;
-inline constexpr float log2_e = 1.4426950409F;
 
 using LaneValues = float[lane_tokens];
 

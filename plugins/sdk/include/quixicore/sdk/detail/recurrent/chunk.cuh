@@ -49,7 +49,7 @@ struct alignas(16) ChunkDecays {
 
   QC_DEVICE void fill(const Recurrence& problem, float2 stored) {
     // A smaller decay wipes the state just as well, and would cost the later differences their bits.
-    const auto exponent = [&](float each) { return larger(problem.log_decay(each) * 1.4426950409F, -96.0F); };
+    const auto exponent = [&](float each) { return larger(problem.log_decay(each) * log2_e, -96.0F); };
     const float second = exponent(stored.y);
     const float own = exponent(stored.x) + second;
     const float through = sum_up_to_lane(own);

@@ -9,6 +9,8 @@ using detail::Faults;
 using detail::Vector;
 using detail::View;
 
+inline constexpr float log2_e = 1.4426950409F;
+
 struct Sequence {
   int index;
   int first = 0;    // token
