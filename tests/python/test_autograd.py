@@ -21,6 +21,7 @@ def differentiable_cases():
     w = qc.quantize(normal(24, 64), "q4_0", prepare=False)
     w = qc.Weights("q4_0", w.shape, w.data, perm=torch.randperm(64).int().to(DEVICE)).prepare()
     dense = w.dequantize().double()
+    kept = qc.ops.dropout(x=torch.ones(10, 64, device=DEVICE), p=0.25, seed=3).view(2, 5, 64) != 0
     return {
         "linear": (
             lambda x, bias: qt.linear(x, w, bias),
@@ -37,6 +38,14 @@ def differentiable_cases():
         "gelu": (partial(qt.gelu, approximate="erf"), F.gelu, [x()]),
         "glu": (qt.glu, lambda gate, up: F.silu(gate) * up, [x(), x()]),
         "embedding": (partial(qt.embedding, ids), partial(F.embedding, ids), [normal(9, 64)]),
+        "cross_entropy": (
+            lambda logits: qt.cross_entropy(logits, ids, ignore_index=3, label_smoothing=0.1),
+            lambda logits: F.cross_entropy(
+                logits.mT, ids, ignore_index=3, label_smoothing=0.1, reduction="none"
+            ),
+            [normal(2, 3, 64)],
+        ),
+        "dropout": (lambda x: qt.dropout(x, 0.25, 3), lambda x: x * kept / 0.75, [x()]),
         "attention": (
             partial(qt.attention, causal=True),
             causal_attention,

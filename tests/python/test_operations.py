@@ -30,6 +30,30 @@ class Calls(Case):
         self.assertIs(qc.ops.rms_norm(x=total, weight=weight, eps=0.5, y=total, residual_out=False), total)
         self.assert_same(total, y)
 
+    def test_a_training_step(self):
+        logits, target = normal(6, 40), torch.arange(6, device=DEVICE)
+        weight = logits.clone().requires_grad_()
+        expected = F.cross_entropy(weight, target, reduction="none")
+        loss, lse = qc.ops.cross_entropy(logits=logits, target=target, lse=True)
+        self.assert_close(loss, expected)
+        grad = qc.ops.cross_entropy_backward(
+            logits=logits, target=target, lse=lse, dloss=torch.ones_like(loss)
+        )
+        m, v = torch.zeros(2, 240, device=DEVICE)
+        optimizer = torch.optim.AdamW([weight], lr=0.1, weight_decay=0)
+        expected.sum().backward()
+        for step in (1, 2):
+            qc.ops.adamw(param=logits.view(-1), grad=grad.view(-1), m=m, v=v, lr=0.1, step=step)
+            optimizer.step()
+            self.assert_close(logits, weight)
+
+    def test_shapes_with_constants_and_transposed_views(self):
+        a, b = normal(2, 5, 16), normal(2, 16, 8)
+        self.assert_close(qc.ops.dense_gemm(a=b[0].T, b=a[0].T), (a[0] @ b[0]).T)
+        self.assert_close(qc.ops.complex_gemm(a=a, b=b)[1], a[0] @ b[1] + a[1] @ b[0])
+        o, state = qc.ops.based_attention(q=a[None], k=a[None], v=a[None, ..., :8], state=True)
+        self.assertEqual((o.shape, state.shape), ((1, 2, 5, 8), (1, 2, 273, 8)))
+
     def test_a_plan_is_not_reused_for_other_settings(self):
         x = normal(3, 32)
         for approximate in ("tanh", "erf", "tanh"):

@@ -6,6 +6,7 @@ from ._loading import load_model
 from ._modules import QuantEmbedding, QuantExperts, QuantLinear
 from ._parallel import ColumnParallelLinear, ExpertParallel, RowParallelLinear
 from ._quantizing import format_shares, quantize_model
+from ._training import cross_entropy, dropout
 
 __all__ = [
     "ColumnParallelLinear",
@@ -16,6 +17,8 @@ __all__ = [
     "RowParallelLinear",
     "attention",
     "call",
+    "cross_entropy",
+    "dropout",
     "embedding",
     "format_shares",
     "gelu",
