@@ -8,7 +8,7 @@ build_dir=${QUIXICORE_BUILD_DIR:-$root/build}
 # A package, or PROGRAM:PACKAGE where the program will do however it was installed.
 build_needs=(cc:gcc c++:g++ cmake:cmake ninja:ninja-build libboost-dev libboost-program-options-dev
   libtbb-dev libyaml-cpp-dev nlohmann-json3-dev rapidjson-dev)
-test_needs=(doctest-dev pkg-config:pkg-config python3:python3)
+test_needs=(doctest-dev libboost-context-dev pkg-config:pkg-config python3:python3)
 
 say() { echo "${0##*/}: $*" >&2; }
 

@@ -1,4 +1,4 @@
-"""Checks the kernels against PyTorch in fp64. Usage: run.py LIBRARY cpu|cuda [TEST...]"""
+"""Checks the kernels against PyTorch in fp64. Usage: run.py LIBRARY cpu|cuda|simulated [TEST...]"""
 
 import os
 import sys
@@ -20,6 +20,10 @@ def main():
     if device == "cuda" and not torch.cuda.is_available():
         print("skipped: PyTorch finds no GPU")
         return SKIPPED
+    if device == "simulated":
+        import binding
+
+        binding.Device.of = lambda _device: binding.Device(2, 0)  # The simulator's memory is the host's.
     loader = unittest.defaultTestLoader
     tests = loader.loadTestsFromNames(names) if names else loader.discover(str(Path(__file__).parent))
     return 0 if unittest.TextTestRunner().run(tests).wasSuccessful() else 1

@@ -1,0 +1,98 @@
+# Copies of plugins whose CUDA kernels run on the CPU. CONTRIBUTING.md says what that shows.
+if(NOT QUIXICORE_HAS_CUDA)
+  return()
+endif()
+find_package(Boost REQUIRED COMPONENTS context)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+find_package(TBB REQUIRED)
+
+set(QUIXICORE_SIMULATED_ARCH 90 CACHE STRING "The simulated GPU: 80 or 90")
+set(QUIXICORE_MORE_SIMULATED "" CACHE STRING "Plugins to simulate beside those that the tests use")
+set(folder ${PROJECT_BINARY_DIR}/simulated)
+set(sdk ${PROJECT_SOURCE_DIR}/plugins/sdk)
+
+add_library(simulator SHARED arithmetic.cpp copies.cpp cudart.cpp instructions.cpp machine.cpp matrices.cpp)
+target_compile_definitions(simulator PRIVATE QC_SIM_ARCH=${QUIXICORE_SIMULATED_ARCH})
+target_include_directories(simulator PUBLIC ${sdk}/include)
+target_include_directories(simulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(simulator PUBLIC QuixiCore::headers PRIVATE Boost::context)
+# Its own symbol versions keep it apart from a real runtime in the same process.
+target_link_options(simulator PRIVATE LINKER:--default-symver)
+set_target_properties(simulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
+
+# Preprocesses a CUDA file as `like` does, translates it and compiles it. Gives the object file.
+function(simulate_source like source result)
+  get_filename_component(name ${source} NAME_WE)
+  set(base ${CMAKE_CURRENT_BINARY_DIR}/${like}_${name})
+  add_custom_command(OUTPUT ${base}.o DEPENDS ${source} translate.py DEPFILE ${base}.d COMMAND_EXPAND_LISTS VERBATIM
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -x c++ -E -MD -MF ${base}.d -MT ${base}.o -o ${base}.ii ${source}
+            -include ${CMAKE_CURRENT_SOURCE_DIR}/device.hpp -DQC_SIM_ARCH=${QUIXICORE_SIMULATED_ARCH}
+            "-D$<JOIN:$<TARGET_PROPERTY:${like},COMPILE_DEFINITIONS>,;-D>"
+            "-I$<JOIN:$<TARGET_PROPERTY:${like},INCLUDE_DIRECTORIES>,;-I>"
+    COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/translate.py ${base}.ii ${base}.ii
+    # A GPU faults on a misaligned access, so the copy must too.
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CMAKE_CXX_COMPILER} -std=c++20 -O1 -w -fPIC -fvisibility=hidden
+            -fno-strict-aliasing -ffp-contract=off -fsanitize=alignment -fsanitize-undefined-trap-on-error
+            -c ${base}.ii -o ${base}.o)
+  set(${result} ${base}.o PARENT_SCOPE)
+endfunction()
+
+# Gives `copy` the sources of `original`, with the CUDA ones translated.
+function(simulate_sources original copy)
+  get_target_property(sources ${original} SOURCES)
+  get_target_property(base ${original} SOURCE_DIR)
+  list(TRANSFORM sources REPLACE ".*_sm90>" ${sdk}/src/format/tile_sm90.cu)
+  foreach(source IN LISTS sources)
+    if(NOT source MATCHES "TARGET_OBJECTS")
+      get_filename_component(source ${source} ABSOLUTE BASE_DIR ${base})
+    endif()
+    if(source MATCHES "\\.cu$")
+      simulate_source(${original} ${source} source)
+    endif()
+    target_sources(${copy} PRIVATE ${source})
+  endforeach()
+  target_compile_definitions(${copy} PRIVATE $<TARGET_PROPERTY:${original},COMPILE_DEFINITIONS>)
+  target_compile_options(${copy} PRIVATE -O1 -ffp-contract=off)
+endfunction()
+
+# The SDK's host code serves as it is. Its one CUDA file comes first, so the real one is not linked.
+simulate_source(quixicore_sdk ${sdk}/src/shared/gemm_helpers.cu helpers)
+add_library(simulated_sdk STATIC ${helpers})
+set_target_properties(simulated_sdk PROPERTIES LINKER_LANGUAGE CXX)
+
+# A copy that is no longer built must not shadow its plugin.
+file(GLOB earlier ${folder}/*.yaml)
+if(earlier)
+  file(REMOVE ${earlier})
+endif()
+
+add_custom_target(simulated_plugins ALL)
+foreach(name cuda linear_attention matmul optimizers quantization ssm utils ${QUIXICORE_MORE_SIMULATED})
+  add_library(simulated_${name} MODULE)
+  simulate_sources(qc_${name} simulated_${name})
+  target_link_libraries(simulated_${name} PRIVATE
+    -Wl,--whole-archive simulated_sdk -Wl,--no-whole-archive $<TARGET_FILE:quixicore_sdk> simulator TBB::tbb)
+  target_link_options(simulated_${name} PRIVATE LINKER:--version-script=${sdk}/cmake/plugin_exports.map)
+  set_target_properties(simulated_${name} PROPERTIES
+    OUTPUT_NAME qc_${name} LIBRARY_OUTPUT_DIRECTORY ${folder} LINKER_LANGUAGE CXX)
+  add_dependencies(simulated_${name} quixicore_sdk)
+  add_dependencies(simulated_plugins simulated_${name})
+  configure_file(${QUIXICORE_PLUGIN_OUTPUT_DIRECTORY}/${name}.yaml ${folder}/${name}.yaml COPYONLY)
+endforeach()
+
+simulate_source(quixicore_sdk ${CMAKE_CURRENT_SOURCE_DIR}/mistakes.cu mistakes)
+add_executable(simulated_mistakes ${mistakes})
+set_target_properties(simulated_mistakes PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(simulated_mistakes PRIVATE simulator)
+
+function(expect_of_mistake name output)
+  add_test(NAME simulator.${name} COMMAND sh -c "ulimit -c 0; \"$0\" ${name} || echo stopped" $<TARGET_FILE:simulated_mistakes>)
+  set_tests_properties(simulator.${name} PROPERTIES PASS_REGULAR_EXPRESSION ${output})
+endfunction()
+
+expect_of_mistake(none "^right")
+expect_of_mistake(no_wait "^wrong")
+expect_of_mistake(no_barrier "^wrong")
+expect_of_mistake(misaligned "stopped")
+expect_of_mistake(overrun "wrote past its shared memory")
+expect_of_mistake(deadlock "every thread waits")
