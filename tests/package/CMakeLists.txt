@@ -16,4 +16,5 @@ endfunction()
 
 add_package_tests(use_package.sh cmake pkg-config build-tree)
 add_package_tests(add_format.sh new-format faults nf4 row_codebook sparse24)
+add_package_tests(add_operation.sh leaky_relu version1)
 add_package_tests(pip_install.sh pip)
