@@ -23,14 +23,17 @@ families:
     paths:
       - plugins/attention
   linear_attention:
-    status: planned
-    paths: []
+    status: partial
+    paths:
+      - plugins/linear_attention
   ssm:
-    status: planned
-    paths: []
+    status: partial
+    paths:
+      - plugins/ssm
   matmul:
     status: partial
     paths:
+      - plugins/matmul
       - plugins/moe
   quantization:
     status: partial
@@ -134,14 +137,16 @@ families:
     paths:
       - plugins/serving
   optimizers:
-    status: planned
-    paths: []
+    status: partial
+    paths:
+      - plugins/optimizers
   collectives:
     status: planned
     paths: []
   utils:
-    status: planned
-    paths: []
+    status: partial
+    paths:
+      - plugins/utils
 operations:
   act_quant:
     family: quantization
@@ -161,6 +166,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Another name for act_quant.
+  adamw:
+    family: optimizers
+    status: experimental
+    path: plugins/optimizers
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: One step on flat tensors, in place. m and v become running means of grad and of its square, and with their bias corrected, param -= lr * (m / (sqrt(v) + eps) + weight_decay * param).
   argmax:
     family: sampling
     status: partial
@@ -231,6 +244,22 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: Multiplies each head of Q by tanh(lin[t, 0, h]) + tau[positions[t], h], and of V by the same with lin[t, 1, h].
+  based_attention:
+    family: linear_attention
+    status: experimental
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: o_i = sum over j <= i of (1 + s + s * s / 2) * v_j, where s = q_i . k_j / 4. It is not normalised.
+  based:
+    family: linear_attention
+    status: experimental
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Another name for based_attention.
   beam_advance:
     family: sampling
     status: partial
@@ -247,6 +276,38 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: Gives a table in which each beam has its parent's pages, or the pairs with which kv_cache_copy_blocks copies them to its own.
+  complex_gemm:
+    family: matmul
+    status: experimental
+    path: plugins/matmul
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y = a * b, where plane 0 of each holds the real parts and plane 1 the imaginary.
+  cross_entropy:
+    family: utils
+    status: experimental
+    path: plugins/utils
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: For each row z of the logits, loss = lse - (1 - label_smoothing) * z[target] - label_smoothing * mean(z) + z_loss * lse * lse. A row that is ignored gives 0 in both outputs.
+  cross_entropy_backward:
+    family: utils
+    status: experimental
+    path: plugins/utils
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: The gradient of cross_entropy with the same attributes. A row that is ignored gives zeros.
+  dense_gemm:
+    family: matmul
+    status: experimental
+    path: plugins/matmul
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y = a * b. Either operand may be a transposed view.
   dequantize:
     family: quantization
     status: implemented
@@ -256,6 +317,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+  dropout:
+    family: utils
+    status: experimental
+    path: plugins/utils
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: An element becomes x / (1 - p) if the random number of its flat index is at least p, and else 0. The backward pass is the same call on dy.
   eagle_build_inputs:
     family: sampling
     status: partial
@@ -312,6 +381,54 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros.
+  fft_convolution:
+    family: ssm
+    status: experimental
+    path: plugins/ssm
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y[t] = sum(filter[j] * u[(t - j) mod fft_size]), with both padded by zeros. It is circular by default, and the causal linear convolution when fft_size is at least L + Lf - 1.
+  fftconv:
+    family: ssm
+    status: experimental
+    path: plugins/ssm
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Another name for fft_convolution.
+  fp8_scaled_gemm:
+    family: matmul
+    status: experimental
+    path: plugins/matmul
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y[m, n] = scale_a[m] * scale_b[n] * sum(a[m, k] * b[n, k]). A scale that is left out is 1.
+  fp8_gemm:
+    family: matmul
+    status: experimental
+    path: plugins/matmul
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Another name for fp8_scaled_gemm.
+  fp8fp32_matmul:
+    family: matmul
+    status: experimental
+    path: plugins/matmul
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Another name for fp8_scaled_gemm.
+  gdn_recurrence:
+    family: linear_attention
+    status: experimental
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Gated DeltaNet on a ragged batch. For each token, S = g * S, then S += beta * (v - S * k) * transpose(k), then o = scale * S * q. A sequence that is empty or has slot -1 is left alone.
   gelu:
     family: activations
     status: implemented
@@ -330,6 +447,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: dx = dy * gelu'(x).
+  gemm_gate_residual:
+    family: matmul
+    status: experimental
+    path: plugins/matmul
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y = (x * transpose(w) + bias) * gate + residual.
   glu:
     family: activations
     status: implemented
@@ -373,6 +498,30 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: Multiplies each block of rows by the transpose of its own dense expert.
+  hadamard:
+    family: utils
+    status: experimental
+    path: plugins/utils
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y[i] = scale * sum((-1)^popcount(i & j) * x[j]), where D is a power of two. At the default scale the two directions undo each other.
+  hedgehog_attention:
+    family: linear_attention
+    status: experimental
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Softmax attention, weighted by beta, to the keys in a query's chunk of 64 and the one before; linear attention on learned features, weighted by alpha, to the earlier ones; and one normaliser for both.
+  hedgehog:
+    family: linear_attention
+    status: experimental
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Another name for hedgehog_attention.
   indexer_k_gather:
     family: serving
     status: partial
@@ -389,6 +538,22 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: Writes fp8 act_quant of k to the lightning indexer's cache, where a page holds all its codes and then all its f32 scales.
+  int8_gemm:
+    family: matmul
+    status: experimental
+    path: plugins/matmul
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y = a * transpose(b), exact unless a sum leaves 32 bits, when it wraps.
+  int8_matmul:
+    family: matmul
+    status: experimental
+    path: plugins/matmul
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Another name for int8_gemm.
   kv_cache_copy_blocks:
     family: serving
     status: implemented
@@ -443,6 +608,38 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: The gradients of layer_norm. mean and rstd are found again unless they are given.
+  linear_attention:
+    family: linear_attention
+    status: experimental
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: o_i = sum over j <= i of exp(-slope * (i - j)) * (q_i . k_j) * v_j, with no scale, feature map or normaliser. Unless it is causal, the sum is over all j.
+  linear_attn:
+    family: linear_attention
+    status: experimental
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Another name for linear_attention.
+  linear_epilogue:
+    family: matmul
+    status: experimental
+    path: plugins/matmul
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y = activation(x * transpose(w) + bias).
+  decode_linear_epilogue:
+    family: matmul
+    status: experimental
+    path: plugins/matmul
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Another name for linear_epilogue.
   logits_bad_words:
     family: sampling
     status: partial
@@ -856,6 +1053,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Another name for sample_categorical.
+  selective_scan:
+    family: ssm
+    status: experimental
+    path: plugins/ssm
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Mamba on a ragged batch. For each token, S = exp(step * A) * S + step * u * b, and y = (S . c + skip * u) * silu(z), where step is delta + delta_bias. A sequence that is empty or has slot -1 is left alone.
   softmax:
     family: activations
     status: implemented
@@ -906,6 +1111,14 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: Walks from the root of each tree of drafts by the target's probabilities, and ends with one more token.
+  ssd_prefill:
+    family: ssm
+    status: experimental
+    path: plugins/ssm
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Mamba-2. For each token, S = exp(a) * S + x * transpose(b), and y = S * c. The caller folds the time step into x and a.
   swiglu_oai:
     family: activations
     status: partial
