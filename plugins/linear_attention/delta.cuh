@@ -1,7 +1,6 @@
 // The gated delta rule in chunks. Within one, the written values U solve
 //
-//   U_i + beta_i * sum over j < i of (decay from j to i) * (k_i . k_j) * U_j = beta_i * (v_i - decay_i * S *
-//   k_i)
+//   U_i = beta_i * (v_i - decay_i * S * k_i - sum over j < i of (decay from j to i) * (k_i . k_j) * U_j)
 //
 // The solver of that system and the scores do not depend on S, so a first kernel finds them for all the
 // chunks at once.
@@ -18,25 +17,10 @@ struct ChunkedDelta : GatedDelta {
 
   explicit ChunkedDelta(Arguments& in) : GatedDelta(in) {
     const int row_bytes = dtype == QC_F16 ? Triangle<F16>::row_bytes : Triangle<BF16>::row_bytes;
-    const bool has_chunks =
-        dtype != QC_F32 && key_length <= longest_chunked_key && in.word("variant") != "serial";
+    const bool has_chunks = fits_chunks(dtype, key_length) && in.word("variant") != "serial";
     triangles = in.workspace<char>(has_chunks ? int64_t{length} * heads * 2 * row_bytes : 0);
   }
 };
-
-// Sequence b's chunks have the numbers from this on, and no other's do.
-QC_DEVICE int first_chunk(const RaggedBatch& batch, int b) {
-  return batch.cu_seqlens.at<int32_t>(b) / chunk_tokens + b;
-}
-
-QC_DEVICE int sequence_of_chunk(const Recurrence& problem, int chunk) {
-  int low = 0;
-  for (int high = problem.sequences - 1; low < high;) {
-    const int middle = (low + high + 1) / 2;
-    first_chunk(problem.ragged, middle) <= chunk ? low = middle : high = middle - 1;
-  }
-  return low;
-}
 
 template <int Width>
 struct SolverMemory {
@@ -66,9 +50,8 @@ template <class T, int Width>
 __global__ void __launch_bounds__(chunk_threads)
     find_triangles(const __grid_constant__ Recurrence problem, int shortest, char* triangles) {
   const int head = blockIdx.x % problem.heads;
-  const int chunk = blockIdx.x / problem.heads;
-  const Sequence sequence = problem.sequence(sequence_of_chunk(problem, chunk));
-  const int number = chunk - first_chunk(problem.ragged, sequence.index);
+  const auto [index, number] = problem.ragged.part(blockIdx.x / problem.heads, 1, chunk_tokens);
+  const Sequence sequence = problem.sequence(index);
   if (sequence.length < shortest || number < 0 || number >= ceil_div(sequence.length, chunk_tokens)) return;
   const int first = number * chunk_tokens;
   const int count = sequence.length - first;
@@ -115,9 +98,8 @@ class DeltaChunks {
   }
 
   void launch(const Call& call, const ChunkedDelta& job, int shortest) const {
-    if (job.sequences == 0) return;
     const Recurrence& problem = job;
-    const dim3 blocks = blocks_for((int64_t{job.length} / chunk_tokens + job.sequences) * job.heads);
+    const dim3 blocks = blocks_for(job.ragged.parts(1, chunk_tokens) * job.heads);
     triangles_.launch(call, {blocks, chunk_threads, shared_bytes_}, problem, shortest, job.triangles);
     chunks_.launch(call, problem, shortest, job.triangles);
   }

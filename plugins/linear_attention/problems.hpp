@@ -49,7 +49,7 @@ struct GatedDelta : Recurrence {
   explicit GatedDelta(Arguments& in) {
     dtype = in.dtype("dtype");
     ragged = RaggedBatch::read(in);
-    sequences = in.extent("B");
+    sequences = ragged.count;
     length = ragged.tokens;
     heads = in.extent("Hv");
     key_heads = in.extent("Hk");

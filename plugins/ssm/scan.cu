@@ -102,10 +102,10 @@ class CudaScan : public Kernel {
     Arguments in(call, slots_);
     const Scan scan(in);
     const auto blocks = [&](int64_t of_sequence) {
-      return dim3(Arguments::checked_extent("the count of blocks", scan.sequences * of_sequence));
+      return dim3(Arguments::checked_extent("the count of blocks", scan.batch.count * of_sequence));
     };
     // With no more tokens than sequences, a second launch would cost more than it saves.
-    const bool has_long = scan.batch.tokens > larger(scan.sequences, longest_serial);
+    const bool has_long = scan.batch.tokens > larger(scan.batch.count, longest_serial);
     if (has_long) {
       const Grid grid{blocks(scan.groups * blocks_of_group(scan)), 32 * scan_warps, sizeof(ScanMemory), 1,
                       true};

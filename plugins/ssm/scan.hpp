@@ -18,7 +18,7 @@ struct ScanSequence : recurrent::Sequence {
 
 struct Scan {
   qc_dtype dtype;
-  int32_t sequences, channels, groups, states;
+  int32_t channels, groups, states;
   int64_t chunk;
   int64_t slot_columns;
   bool takes_softplus;
@@ -28,7 +28,6 @@ struct Scan {
 
   explicit Scan(Arguments& in)
       : dtype(in.dtype("dtype")),
-        sequences(in.extent("B")),
         channels(in.extent("D")),
         groups(in.extent("G")),
         states(in.extent("N")),
@@ -54,7 +53,7 @@ struct Scan {
   [[nodiscard]] QC_HD ScanSequence sequence(int index) const {
     if (chunk == 0) return {batch.sequence(index, 0, false, faults)};
     const ScanSequence left_alone{{index}};
-    if (batch.cu_seqlens.at<int32_t>(index) == batch.cu_seqlens.at<int32_t>(index + 1)) return left_alone;
+    if (batch.offsets.at<int32_t>(index) == batch.offsets.at<int32_t>(index + 1)) return left_alone;
     const int column = init_index.at<int32_t>(index);
     if (!faults.check_index(column, slot_columns, "init_index", index)) return left_alone;
     const ScanSequence found{batch.sequence(index, column, false, faults), start_pos.at<int32_t>(index)};

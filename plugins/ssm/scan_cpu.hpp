@@ -9,7 +9,7 @@ namespace qc::ssm {
 struct CpuScan : Scan {
   using Scan::Scan;
 
-  [[nodiscard]] Spans spans() const { return {int64_t{sequences} * channels, 1}; }
+  [[nodiscard]] Spans spans() const { return {int64_t{batch.count} * channels, 1}; }
 
   template <class Team>
   void run(const Team& /*team*/, int64_t span) const {

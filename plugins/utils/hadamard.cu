@@ -85,9 +85,9 @@ __global__ void __launch_bounds__(1024) transform_rows(const __grid_constant__ H
       held[i] = Access<Dtype>::load(job.x.row(first + i * at_once), column, job.length);
   }
   Values signs = WholeChunks<QC_F32>::values([](int) { return 1.0F; });
+  constexpr qc_dtype signs_dtype = Dtype != 0 ? QC_F32 : 0;
   if (job.signs.present())
-    signs = as_floats(WholeChunks<QC_F32>{},
-                      Access < Dtype != 0 ? QC_F32 : 0 > ::load(job.signs.row(), column, job.length));
+    signs = as_floats(WholeChunks<QC_F32>{}, Access<signs_dtype>::load(job.signs.row(), column, job.length));
   QC_UNROLL
   for (int i = 0; i < held_rows; ++i) {
     Values values = WholeChunks<QC_F32>::values(

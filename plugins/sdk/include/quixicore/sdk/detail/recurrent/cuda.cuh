@@ -14,11 +14,15 @@ inline constexpr int longest_chunked_key = 128;
 
 inline dim3 blocks_for(int64_t count) { return Arguments::checked_extent("the count of blocks", count); }
 
+inline bool fits_chunks(qc_dtype dtype, int key_length) {
+  return dtype != QC_F32 && key_length <= longest_chunked_key;
+}
+
 class Choice {
  public:
   Choice(const Planning& planning, qc_dtype dtype, int key_length) {
     const std::string wanted = planning.text("variant");
-    const bool fits = dtype != QC_F32 && key_length <= longest_chunked_key;
+    const bool fits = fits_chunks(dtype, key_length);
     if (wanted == "chunked" && !fits)
       throw Error(QC_NOT_IMPLEMENTED,
                   "the variant chunked needs f16 or bf16, and keys of at most 128 values");
@@ -29,7 +33,7 @@ class Choice {
 
   // Where a ragged batch has no more tokens than sequences, a second launch would cost more than it saves.
   [[nodiscard]] int shortest_chunked(const Recurrence& problem, bool is_aligned) const {
-    const bool decodes = problem.ragged.cu_seqlens.present() && problem.length <= problem.sequences;
+    const bool decodes = problem.ragged.offsets.present() && problem.length <= problem.sequences;
     return !is_aligned || (decodes && shortest_chunked_ > 0) ? INT32_MAX : shortest_chunked_;
   }
 
@@ -75,18 +79,10 @@ auto with_plain_memory(const Recurrence& planned, Make make) {
 }
 
 // Runs the long sequences of a job with no delta rule and no features.
-class PlainChunks {
- public:
+struct PlainChunks : ChunkedFunction {
   PlainChunks(const Planning& planning, const Recurrence& planned)
-      : function_(with_plain_memory(
-            planned, [&](auto memory) { return ChunkedFunction::of<decltype(memory)>(planning); })) {}
-
-  void launch(const Call& call, const Recurrence& problem, int shortest) const {
-    function_.launch(call, problem, shortest);
-  }
-
- private:
-  ChunkedFunction function_;
+      : ChunkedFunction(
+            with_plain_memory(planned, [&](auto memory) { return of<decltype(memory)>(planning); })) {}
 };
 
 template <class Job, class Chunks = PlainChunks>
@@ -105,7 +101,7 @@ class CudaRunner {
     const Recurrence& problem = job;
     const int shortest = choice_.shortest_chunked(problem, in.has_whole_chunks());
     if (problem.length >= shortest) chunks_->launch(call, job, shortest);
-    if (problem.length >= shortest && (shortest == 0 || !problem.ragged.cu_seqlens.present())) return;
+    if (problem.length >= shortest && (shortest == 0 || !problem.ragged.offsets.present())) return;
     const int64_t warps =
         int64_t{problem.sequences} * problem.heads * ceil_div(problem.value_length, serial_rows(per_lane_));
     serial_.launch(call,

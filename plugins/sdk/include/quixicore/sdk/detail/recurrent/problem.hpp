@@ -44,7 +44,7 @@ struct Recurrence {
   [[nodiscard]] QC_HD int features() const { return has_taylor_features ? taylor_features : key_length; }
 
   [[nodiscard]] QC_HD Sequence sequence(int index) const {
-    if (!ragged.cu_seqlens.present()) return {index, 0, length, index, state_in.present()};
+    if (!ragged.offsets.present()) return {index, 0, length, index, state_in.present()};
     return ragged.sequence(index, 0, true, faults);
   }
 
