@@ -21,7 +21,7 @@ function(quixicore_add_test name)
   endforeach()
 endfunction()
 
-foreach(part registry core checkpoint sdk operations quantization oracle simulator cli python bench package version1 fuzz)
+foreach(part registry core checkpoint sdk operations quantization oracle simulator cli python gpu bench package version1 fuzz)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

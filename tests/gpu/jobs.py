@@ -1,0 +1,74 @@
+"""The GPU tests, cut into commands that can run side by side."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parents[1]
+HARNESS_CASE = "every kernel agrees with the reference*"
+
+
+@dataclass
+class Job:
+    name: str
+    command: list
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def operations(build):
+    return [each["name"] for each in json.loads(output_of(build / "bin/quixi", "list", "ops", "--json"))]
+
+
+def harness_jobs(build):
+    command = [build / "bin/test_operations", "--test-suite=gpu", f"--test-case={HARNESS_CASE}"]
+    return [Job(f"harness.{name}", [*command, f"--subcase={name}"]) for name in operations(build)]
+
+
+def doctest_jobs(build):
+    jobs = []
+    for program in ("operations", "quantization"):
+        command = [build / f"bin/test_{program}", "--test-suite=gpu,gpu_data"]
+        command.append(f"--test-case-exclude={HARNESS_CASE}")
+        for place, title in enumerate(
+            re.findall(r"^(?!\[doctest|=).+", output_of(*command, "-ltc"), re.M), 1
+        ):
+            name = "_".join(re.findall(r"\w+", title.removesuffix("(gpu)")))
+            jobs.append(Job(f"{program}.{name}", [*command, f"--first={place}", f"--last={place}"]))
+    return jobs
+
+
+def python_jobs(build):
+    oracle = [sys.executable, TESTS / "oracle/run.py", build / "lib/libquixicore.so", "cuda"]
+    package = [sys.executable, TESTS / "python/run.py", "cuda"]
+    on_gpu = (TESTS / "python/on_both_devices.txt").read_text().split()
+    on_gpu += ["test_gpu.Torch", "test_gpu.CuPy"]
+    return [
+        *(
+            Job(f"oracle.{file.stem}", [*oracle, file.stem])
+            for file in sorted(TESTS.glob("oracle/test_*.py"))
+        ),
+        *(Job(f"python.{name}", [*package, name]) for name in on_gpu),
+    ]
+
+
+def sanitizer_jobs(build):
+    smoke = [build / "bin/test_operations", "--test-suite=gpu_smoke"]
+    names = operations(build)
+    return [
+        Job(
+            f"{tool}.{name}",
+            ["compute-sanitizer", "--tool", tool, "--error-exitcode=1", *smoke, f"--subcase={name}"],
+        )
+        for tool in ("memcheck", "racecheck")
+        for name in names
+    ]
+
+
+def all_jobs(build):
+    return [*harness_jobs(build), *doctest_jobs(build), *python_jobs(build), *sanitizer_jobs(build)]
