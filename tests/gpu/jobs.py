@@ -21,13 +21,13 @@ def output_of(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def operations(build):
+def list_operations(build):
     return [each["name"] for each in json.loads(output_of(build / "bin/quixi", "list", "ops", "--json"))]
 
 
-def harness_jobs(build):
+def harness_jobs(build, operations):
     command = [build / "bin/test_operations", "--test-suite=gpu", f"--test-case={HARNESS_CASE}"]
-    return [Job(f"harness.{name}", [*command, f"--subcase={name}"]) for name in operations(build)]
+    return [Job(f"harness.{name}", [*command, f"--subcase={name}"]) for name in operations]
 
 
 def doctest_jobs(build):
@@ -57,18 +57,23 @@ def python_jobs(build):
     ]
 
 
-def sanitizer_jobs(build):
+def sanitizer_jobs(build, operations):
     smoke = [build / "bin/test_operations", "--test-suite=gpu_smoke"]
-    names = operations(build)
     return [
         Job(
             f"{tool}.{name}",
             ["compute-sanitizer", "--tool", tool, "--error-exitcode=1", *smoke, f"--subcase={name}"],
         )
         for tool in ("memcheck", "racecheck")
-        for name in names
+        for name in operations
     ]
 
 
 def all_jobs(build):
-    return [*harness_jobs(build), *doctest_jobs(build), *python_jobs(build), *sanitizer_jobs(build)]
+    operations = list_operations(build)
+    return [
+        *harness_jobs(build, operations),
+        *doctest_jobs(build),
+        *python_jobs(build),
+        *sanitizer_jobs(build, operations),
+    ]
