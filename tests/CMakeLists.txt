@@ -1,4 +1,5 @@
 find_package(doctest REQUIRED)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 add_library(test_support STATIC support/main.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,3 +1,1 @@
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
-
 add_test(NAME bench COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py $<TARGET_FILE:quixi-bench>)

@@ -27,6 +27,5 @@ if(NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(test_cli PROPERTIES UNITY_BUILD ON)
 endif()
 
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 add_test(NAME cli.operations_page
          COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/hosttools/docs/operations_page.py $<TARGET_FILE:quixi> --check)

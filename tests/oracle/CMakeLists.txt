@@ -1,5 +1,3 @@
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
-
 function(add_oracle_test device)
   add_test(NAME oracle.${device}
            COMMAND sh -c "exec \"\${QUIXICORE_TORCH_PYTHON:-$0}\" -B \"$@\"" ${Python3_EXECUTABLE}

@@ -1,5 +1,3 @@
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
-
 add_library(probe MODULE probe.c)
 target_link_libraries(probe PRIVATE QuixiCore::headers)
 set_target_properties(probe PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/probe)

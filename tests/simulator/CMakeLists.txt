@@ -3,7 +3,6 @@ if(NOT QUIXICORE_HAS_CUDA)
   return()
 endif()
 find_package(Boost REQUIRED COMPONENTS context)
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 find_package(TBB REQUIRED)
 
 set(QUIXICORE_SIMULATED_ARCH 90 CACHE STRING "The simulated GPU: 80 or 90")
