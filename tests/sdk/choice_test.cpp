@@ -1,5 +1,6 @@
 // Kernel choice, with no GPU. A shape that breaks one of these rules would hang or miss outputs.
 #include <random>
+#include <set>
 
 #include "gemm_costs.hpp"
 #include "support/support.hpp"
@@ -19,10 +20,10 @@ constexpr Geometry geometries[] = {{1, 32, 18, 128, 2304, 1024, {}},
                                    {1, 32, 34, 128, 4352, 2048, {}},
                                    {1, 256, 210, 256, 6720, 1536, {}},
                                    {1, 32, 10, 128, 1280, 512, {}},
-                                   {1, 32, 18, 128, 2304, 1024, {32768, 32768, 0, 0}},
-                                   {1, 256, 110, 256, 3520, 832, {65536, 32768, 131072, 0}},
+                                   {1, 32, 18, 128, 2304, 1024, {32768, 32768, 0, 0, false}},
+                                   {1, 256, 110, 256, 3520, 832, {65536, 32768, 131072, 0, false}},
                                    {1, 256, 292, 256, 9344, 2048, {}},
-                                   {2, 16, 22, 128, 2816, 0, {0, 0, 0, scratch_tile_bytes}}};
+                                   {2, 16, 22, 128, 2816, 0, {0, 0, 0, scratch_tile_bytes, false}}};
 
 GemmRequest plain(int tokens, int rows = 4096, int cols = 4096) {
   return {geometries[0], tokens, rows, cols, 0, false, false, Variant::automatic};
@@ -88,6 +89,16 @@ void check_hopper(const GemmRequest& request, const Target& target, const Hopper
   REQUIRE(covers_panels(request, config.teams, config.panels(), [&](int team) {
     return config.team_panels(request.panels(), request.gated ? 2 : 1, team);
   }));
+  REQUIRE(config.teams % config.sharers == 0);
+  REQUIRE(config.most_blocks % config.sharers == 0);
+  if (config.sharers == 1 && config.most_blocks == 0) return;
+  REQUIRE(config.shape.is_large());
+  REQUIRE(config.splits * config.unit_groups == 1);
+  if (config.most_blocks == 0) return;
+  const int sums_bytes = config.shape.tokens * sums_stride(config.panels()) * 4;
+  REQUIRE(config.sums_offset == (config.token_stages - config.sums_stages) * config.token_stage_bytes);
+  REQUIRE(config.weights_offset >=
+          larger(config.sums_offset + sums_bytes, config.token_stages * config.token_stage_bytes));
 }
 
 TEST_CASE("every launch shape on offer fits its GPU and covers its problem") {
@@ -117,16 +128,39 @@ TEST_CASE("every launch shape on offer fits its GPU and covers its problem") {
   }
 }
 
-TEST_CASE("up to 16 tokens stream, and more take the GPU's tile kernel") {
-  CHECK(choose_gemm(plain(16), h100).variant == Variant::stream_sm90);
-  CHECK(choose_gemm(plain(17), h100).variant == Variant::tile_sm90);
-  CHECK(choose_gemm(plain(1), a100).variant == Variant::stream_sm80);
+TEST_CASE("each tile has one number, and the blocks of a cluster have the same tokens") {
+  std::mt19937 random(11);
+  for (int round = 0; round < 200; ++round) {
+    HopperConfig config{};
+    config.sharers = 1 + round % 2;
+    config.teams = config.sharers * static_cast<int>(1 + random() % 9);
+    config.band_tiles = static_cast<int>(1 + random() % 16);
+    config.cut(static_cast<int>(1 + random() % 40), 128);
+    std::set<std::pair<int, int>> seen;
+    for (uint32_t number = 0; number < config.tiles; ++number) {
+      const TilePlace place = config.locate(number, config.sharers);
+      REQUIRE((place.token_tile < static_cast<int>(config.token_tiles) && place.team < config.teams));
+      REQUIRE(place.token_tile == config.locate(number - number % config.sharers, config.sharers).token_tile);
+      REQUIRE(seen.emplace(place.token_tile, place.team).second);
+    }
+  }
+}
+
+TEST_CASE("a few tokens stream, and more take the GPU's tile kernel") {
+  CHECK(choose_gemm(plain(12), h100).variant == Variant::stream_sm90);
+  CHECK(choose_gemm(plain(13), h100).variant == Variant::tile_sm90);
+  CHECK(choose_gemm(plain(16), h100).hopper.shape.tokens == 16);
+  CHECK(choose_gemm(plain(16), a100).variant == Variant::stream_sm80);
   CHECK(choose_gemm(plain(17), a100).variant == Variant::tile_sm80);
   CHECK(choose_gemm(plain(512), rtx5090).variant == Variant::tile_sm80);
 
   GemmRequest experts = plain(4096);
-  experts.block_tokens = 8;
+  experts.block_tokens = 16;
   CHECK(choose_gemm(experts, h100).variant == Variant::stream_sm90);
+
+  GemmRequest dealing = plain(16);
+  dealing.geometry.decoder.deals_x = true;
+  CHECK(choose_gemm(dealing, h100).variant == Variant::stream_sm90);
 }
 
 TEST_CASE("a forced variant is used, or refused with the reason") {

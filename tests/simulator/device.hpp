@@ -41,6 +41,7 @@ inline void __threadfence() {}
 inline void __nanosleep(unsigned /*time*/) {}
 inline uint32_t __ballot_sync(uint32_t lanes, bool vote) { return qc::sim::ballot(lanes, vote); }
 inline bool __any_sync(uint32_t lanes, bool vote) { return __ballot_sync(lanes, vote) != 0; }
+inline bool __all_sync(uint32_t lanes, bool vote) { return !__any_sync(lanes, !vote); }
 
 template <class T>
 T __shfl_sync(uint32_t lanes, T value, int source, int width = 32) {
@@ -54,6 +55,15 @@ T __shfl_sync(uint32_t lanes, T value, int source, int width = 32) {
 template <class T>
 T __shfl_xor_sync(uint32_t lanes, T value, int distance) {
   return __shfl_sync(lanes, value, threadIdx.x % 32 ^ distance);
+}
+
+template <class T>
+T __reduce_max_sync(uint32_t lanes, T value) {
+  for (int distance = 1; distance < 32; distance *= 2) {
+    const T other = __shfl_xor_sync(lanes, value, distance);
+    if (other > value) value = other;
+  }
+  return value;
 }
 
 template <class T>

@@ -7,11 +7,19 @@ namespace {
 
 constexpr const char* variant_names[] = {"auto", "stream_sm80", "stream_sm90", "tile_sm80", "tile_sm90"};
 
+// Past 8 tokens mma.sync needs two instructions for a tile of weights, and each row of x a copy of its own.
+int most_streamed_tokens(const GemmRequest& request, const Target& target) {
+  const bool prefers_wgmma =
+      target.compiled_arch == 90 && !request.geometry.decoder.deals_x && request.block_tokens == 0;
+  return prefers_wgmma ? 12 : StreamConfig::max_tokens;
+}
+
 Variant pick_variant(const GemmRequest& request, const Target& target) {
   const Variant stream = target.compiled_arch >= 90 ? Variant::stream_sm90 : Variant::stream_sm80;
   const Variant tile = target.compiled_arch == 90 ? Variant::tile_sm90 : Variant::tile_sm80;
   if (request.variant == Variant::automatic) {
-    return request.batch_invariant || request.tile_tokens() > StreamConfig::max_tokens ? tile : stream;
+    return request.batch_invariant || request.tile_tokens() > most_streamed_tokens(request, target) ? tile
+                                                                                                    : stream;
   }
   const bool streams = request.variant == Variant::stream_sm80 || request.variant == Variant::stream_sm90;
   const std::string forced = std::string("variant ") + variant_name(request.variant);
@@ -90,9 +98,9 @@ std::string explain_gemm(const GemmRequest& request, const Target& target, const
   } else if (request.batch_invariant) {
     why = "batch invariance needs a tile kernel that leaves K whole";
   } else {
-    why = counted(request.tile_tokens(), "token") +
-          (request.tile_tokens() > StreamConfig::max_tokens ? " exceed" : " fit") +
-          " the streaming kernel's 16";
+    why = "the streaming kernel is the quicker for up to " +
+          counted(most_streamed_tokens(request, target), "token") + ", there " +
+          (request.tile_tokens() == 1 ? "is " : "are ") + std::to_string(request.tile_tokens());
   }
   why += ", and the code is for sm_" + std::to_string(target.compiled_arch) + ": ";
   if (choice.variant == Variant::tile_sm90) {
@@ -100,6 +108,9 @@ std::string explain_gemm(const GemmRequest& request, const Target& target, const
     why += "TMA and wgmma, " +
            describe_blocks(config.teams * request.token_tiles(config.shape.tokens) * config.splits,
                            config.panels(), config.shape.tokens, config.splits, config.shared_bytes());
+    if (config.most_blocks > 0)
+      why += ", done in turn by " + std::to_string(config.most_blocks) + " that stay";
+    if (config.sharers > 1) why += ", in pairs that share x";
   } else if (choice.variant == Variant::tile_sm80) {
     const AmpereConfig& config = choice.ampere;
     why += "cp.async and mma.sync, " +

@@ -76,13 +76,19 @@ class CudaGemm : public GemmKernel {
     reason = explain_gemm(request(), target, loops_.back().choice);
   }
 
+  [[nodiscard]] const MainLoop& main_loop(const Problem& problem) const {
+    return loops_[size_class(problem.tokens)];
+  }
+
   void multiply(const Call& call, Problem& problem, const int32_t* perm) const override {
     const auto* const matrices_end = problem.matrices + problem.matrix_count;
     const bool tensor_cores = problem.cols > 0 && std::all_of(std::cbegin(problem.matrices), matrices_end,
                                                               [](const Matrix& m) { return m.w.prepared; });
     const Rows given = problem.x;
-    const bool aligned = (reinterpret_cast<uintptr_t>(given.data) | 2 * given.stride) % 16 == 0 &&
-                         given.stride >= problem.cols;
+    // A tensor map cannot describe rows that overlap.
+    const bool aligned =
+        tensor_cores && (reinterpret_cast<uintptr_t>(given.data) | 2 * given.stride) % 16 == 0 &&
+        (given.stride >= problem.cols || main_loop(problem).choice.variant != Variant::tile_sm90);
     if (perm != nullptr || (tensor_cores && (dtype() == QC_F32 || !aligned)))
       stage(call, problem, perm, tensor_cores);
     problem.epilogue.selection.keys = workspace<uint64_t>(call, keys_offset_);
@@ -135,15 +141,17 @@ class CudaGemm : public GemmKernel {
   }
 
   void run_main_loop(const Call& call, const Problem& problem) const {
-    const auto& [choice, function] = loops_[size_class(problem.tokens)];
+    const auto& [choice, function] = main_loop(problem);
     if (choice.variant == Variant::tile_sm90) {
       HopperConfig config = choice.hopper;
-      config.tile_tokens = even_tile_length(problem.block_tokens, config.shape.tokens);
+      // The copy engine is slow to fill rows that lie past the end of x, so the tiles are made equal.
+      const int length = even_tile_length(problem.block_tokens, config.shape.tokens);
+      config.cut(problem.token_tiles(length), length);
       const TensorMap x = make_tensor_map(
-          gpu_, {problem.x.data, 2, problem.tokens, problem.cols, 2 * problem.x.stride, config.tile_tokens});
-      const dim3 blocks(config.teams * config.splits * problem.token_tiles(config.tile_tokens));
-      function.launch(call, {blocks, config.threads(), config.shared_bytes(), config.splits, true}, problem,
-                      config, x);
+          gpu_, {problem.x.data, 2, problem.tokens, problem.cols, 2 * problem.x.stride, config.box_rows});
+      const int cluster = config.splits * config.sharers;
+      function.launch(call, {dim3(config.blocks()), config.threads(), config.shared_bytes(), cluster, true},
+                      problem, config, x);
     } else if (choice.variant == Variant::tile_sm80) {
       const AmpereConfig& config = choice.ampere;
       auto* partial_sums = workspace<void>(call, partial_offset_);

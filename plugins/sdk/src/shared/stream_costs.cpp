@@ -16,9 +16,10 @@ double estimate(const GemmRequest& request, const Target& target, const StreamCo
       static_cast<double>(ceil_div<int64_t>(ceil_div<int64_t>(panels, config.teams), config.panel_warps));
   const auto slabs = static_cast<int>(ceil_div<int64_t>(geometry.units(request.cols), config.splits())) *
                      geometry.slabs_per_unit();
-  // Two blocks on one SM even out each other's shares.
-  const double evenness = static_cast<double>(ceil_div<int64_t>(panels * resident, config.teams)) /
-                          static_cast<double>(ceil_div<int64_t>(panels, config.teams) * resident);
+  // Two blocks on one SM even out each other's shares, unless they are of one cluster.
+  const int mixed = config.splits() > 1 ? 1 : resident;
+  const double evenness = static_cast<double>(ceil_div<int64_t>(panels * mixed, config.teams)) /
+                          static_cast<double>(ceil_div<int64_t>(panels, config.teams) * mixed);
 
   // A pass may have fewer panels than warps.
   const double busy =
@@ -37,10 +38,13 @@ double estimate(const GemmRequest& request, const Target& target, const StreamCo
           ? 0
           : larger(config.x_offset / 67.0, 14.5 * config.tokens * config.slab_warps / config.token_warps);
   const double per_pass = ceil_div(slabs, config.slab_warps) * overlapped(issuing, moving, latency, copying) +
-                          635 + 28.0 * config.tokens * config.slab_warps;
+                          635 + (28.0 * config.tokens + 32) * config.slab_warps;
 
   const double starting = starts_early(config, target, resident) ? 0 : resident == 2 ? 190 : 1810;
-  return passes * per_pass + 1760 + 199 * config.split_bits + starting;
+  const double cycles = passes * per_pass + 1760 + 199 * config.split_bits + starting;
+  if (request.block_tokens == 0) return cycles;
+  // A share that spans two experts takes a pass more, and nothing can be read before the experts are known.
+  return (cycles + (passes > 1 ? 0.75 * per_pass : 0)) * (resident == 2 ? 1.04 : 1);
 }
 
 // Completes a config whose teams and panel warps are set.

@@ -4,8 +4,9 @@ namespace qc::sdk::detail {
 namespace {
 
 // A tile more than twice as long as it needs to be never wins.
-bool is_sensible_length(const GemmRequest& request, int tokens) {
-  return tokens == 32 || tokens < 2 * request.tile_tokens();
+bool is_sensible_length(const GemmRequest& request, int tokens, int shortest) {
+  if (tokens == 16) return request.tile_tokens() <= tokens;
+  return tokens == shortest || tokens < 2 * request.tile_tokens();
 }
 
 double estimate_ampere(const GemmRequest& request, const Target& target, const AmpereConfig& config) {
@@ -32,7 +33,8 @@ double estimate_ampere(const GemmRequest& request, const Target& target, const A
 
 // Cycles for each slab that a ring of this depth needs, to cover the time from a request to its data.
 double token_latency(const HopperConfig& config) {
-  return 2150.0 / ((config.token_stages - 1) * config.shape.stage_boxes());
+  return (config.token_stages == 2 ? 2600.0 : 2150.0) /
+         ((config.token_stages - 1) * config.shape.stage_boxes());
 }
 double weight_latency(const HopperConfig& config, const Geometry& geometry) {
   return 1270.0 / ((config.weight_stages - 1) * geometry.slabs_per_unit());
@@ -66,7 +68,8 @@ double hopper_wave(const GemmRequest& request, const HopperConfig& config, int r
   const double issuing = shape.warp_tiles * (105 + (has_sub_scales(geometry) ? 76 : 0)) + 34;
   const double multiplying = 4.0 * shape.warp_tiles * shape.tokens;
   const double alone = 2.58 * issuing + 0.21 * multiplying;
-  const double together = groups * std::hypot(1.067 * multiplying, issuing + 128 * shape.warp_tiles);
+  const double throttling = config.sharers > 1 ? 1.05 : 1.067;
+  const double together = groups * std::hypot(throttling * multiplying, issuing + 128 * shape.warp_tiles);
   const double slab_bytes = 2.0 * slab_length * shape.tokens + 1.0 * row_groups * shape.group_panels() *
                                                                    geometry.unit_bytes /
                                                                    geometry.slabs_per_unit();
@@ -85,27 +88,36 @@ void list_grids(const GemmRequest& request, const Target& target, HopperConfig c
   // Clusters of more than two blocks cannot use every SM.
   const int sms = config.splits > 2 ? target.multiprocessors * 10 / 11 : target.multiprocessors;
   const int64_t team_blocks = request.token_tiles(config.shape.tokens) * config.splits;
-  const int teams = ceil_div(request.panels(), config.panels());
+  const int teams = round_up(ceil_div(request.panels(), config.panels()), config.sharers);
   const int resident = half_sm && teams * team_blocks > sms ? 2 : 1;
-  const int slots = sms * resident;
+  const int slots = sms * resident / config.sharers * config.sharers;
   const int64_t waves = ceil_div<int64_t>(teams * team_blocks, slots);
   if (waves > 1 && (config.splits > 1 || config.unit_groups > 1)) return;
+  if (waves > 1 && config.shape.is_large()) {
+    config.most_blocks = slots;
+    if (!fit_rings(config, request.geometry, shared_budget(target, 1))) return;
+  }
 
   const double wave = hopper_wave(request, config, resident, config.row_groups);
   const double reading = static_cast<double>(request.geometry.prepared_bytes(request.rows, request.cols)) /
                          (17.1 * target.multiprocessors);
+  // A block that takes half an SM starts beside the launch before it, which counts most when both are brief.
+  const double starting = !half_sm && config.shape.tokens == 16 ? 4200 : half_sm && resident == 1 ? 0 : 1180;
   const auto total = [&](double cycles) {
-    return std::sqrt(overlapped(cycles * cycles, reading * reading)) + (half_sm && resident == 1 ? 0 : 1180);
+    return std::sqrt(overlapped(cycles * cycles, reading * reading)) + starting;
   };
   // Where two blocks fit an SM, only a grid that fills all SMs keeps them evenly spread.
   config.teams = half_sm && waves == 1 ? static_cast<int>(slots / team_blocks) : teams;
   offer(config, total(static_cast<double>(waves) * wave));
 
   // A last wave that is mostly empty ends sooner when its panels are spread over more blocks.
-  const auto full_teams = static_cast<int>((waves - 1) * slots / team_blocks);
+  if (request.block_tokens > 0 || request.token_tiles(config.shape.tokens) > config.band_tiles) return;
+  const int full_teams =
+      static_cast<int>((waves - 1) * slots / team_blocks) / config.sharers * config.sharers;
   config.short_teams = ceil_div(request.panels() - full_teams * config.panels(), config.shape.group_panels());
   config.teams = full_teams + config.short_teams;
-  if (full_teams == 0 || config.row_groups == 1 || config.teams * team_blocks > waves * slots) return;
+  if (full_teams == 0 || config.row_groups == 1 || config.teams % config.sharers != 0) return;
+  if (config.teams * team_blocks > waves * slots) return;
   offer(config, total(static_cast<double>(waves - 1) * wave + hopper_wave(request, config, resident, 1)));
 }
 
@@ -117,7 +129,7 @@ void list_ampere_configs(const GemmRequest& request, const Target& target, const
   for (const int tokens : {32, 64, 128}) {
     AmpereConfig config{tokens, ceil_div(request.panels(), AmpereConfig::panels), 1, 2};
     const int64_t blocks = config.teams * request.token_tiles(tokens);
-    for (; config.splits <= most_splits && is_sensible_length(request, tokens); ++config.splits) {
+    for (; config.splits <= most_splits && is_sensible_length(request, tokens, 32); ++config.splits) {
       if (config.splits > 1 && blocks * config.splits > 4 * int64_t{target.multiprocessors}) break;
       for (config.stages = 2; config.stages <= AmpereConfig::max_stages; ++config.stages) {
         if (config.shared_bytes(request.geometry) <= smaller(99 * 1024, shared_budget(target, 1)))
@@ -131,22 +143,27 @@ void list_hopper_configs(const GemmRequest& request, const Target& target, const
   // Every warpgroup needs a unit of its own.
   const int64_t most_parts = request.batch_invariant ? 1 : request.geometry.units(request.cols);
   for (const HopperShape& shape : hopper_shapes) {
-    if (!is_sensible_length(request, shape.tokens)) continue;
+    if (!is_sensible_length(request, shape.tokens, 16)) continue;
     HopperConfig config{};
     config.shape = shape;
+    // An expert has few tiles, and nothing to share with the next.
+    config.band_tiles = request.block_tokens > 0 ? 8 : 4096 / shape.tokens;
     for (config.row_groups = 1; config.row_groups <= 4; ++config.row_groups) {
       for (config.unit_groups = 1; config.unit_groups <= 4; config.unit_groups *= 2) {
-        if (shape.trades_registers() ? config.threads() != shape.max_threads
-                                     : config.threads() > shape.max_threads)
+        if (shape.is_large() ? config.threads() != shape.max_threads : config.threads() > shape.max_threads)
           continue;
-        for (int sharers = 1; sharers <= (2 * config.threads() <= shape.max_threads ? 2 : 1); ++sharers) {
-          if (!fit_rings(config, request.geometry, shared_budget(target, sharers))) continue;
+        for (int blocks = 1; blocks <= (2 * config.threads() <= shape.max_threads ? 2 : 1); ++blocks) {
+          if (!fit_rings(config, request.geometry, shared_budget(target, blocks))) continue;
           const bool half_sm =
               2 * config.threads() <= shape.max_threads && config.shared_bytes() <= shared_budget(target, 2);
           for (config.splits = 1;
                config.splits <= 8 && int64_t{config.splits} * config.unit_groups <= most_parts;
                config.splits *= 2) {
-            list_grids(request, target, config, half_sm, offer);
+            // A pair waits for both its blocks' weights, which is slow when few blocks have read them before.
+            const bool may_share = shape.is_large() && config.splits * config.unit_groups == 1 &&
+                                   request.token_tiles(shape.tokens) >= 4 && target.multiprocessors > 1;
+            for (config.sharers = 1; config.sharers <= (may_share ? 2 : 1); ++config.sharers)
+              list_grids(request, target, config, half_sm, offer);
           }
         }
       }

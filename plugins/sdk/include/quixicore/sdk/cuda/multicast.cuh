@@ -19,14 +19,15 @@ QC_DEVICE void copy_box_to_cluster(uint32_t to, const TensorMap& map, int column
       : "memory");
 }
 
+// At a barrier of this block, or one that address_in_block gave.
+QC_DEVICE void arrive_in_cluster(uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
 // As Ring::release, in each of the cluster's `blocks`.
 QC_DEVICE void release_in_cluster(const Ring& ring, int stage, int blocks) {
   __syncwarp();
-  if (lane_index() < blocks) {
-    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(
-                     address_in_block(ring.empty(stage).address, lane_index()))
-                 : "memory");
-  }
+  if (lane_index() < blocks) arrive_in_cluster(address_in_block(ring.empty(stage).address, lane_index()));
 }
 
 }  // namespace qc::sdk

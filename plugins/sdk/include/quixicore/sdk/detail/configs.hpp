@@ -104,8 +104,13 @@ struct HopperShape {
   // Boxes of 64 columns that a warpgroup takes from one stage of activations.
   [[nodiscard]] QC_HD constexpr int stage_boxes() const { return tokens > 128 ? 1 : 2; }
   [[nodiscard]] QC_HD constexpr int box_bytes() const { return tokens * 128; }
-  // The largest shapes need a whole warpgroup of producers, to take its registers.
-  [[nodiscard]] QC_HD constexpr bool trades_registers() const { return tokens * warp_tiles >= 256; }
+  // These need a whole warpgroup of producers, to take its registers. Their blocks may do several tiles.
+  [[nodiscard]] QC_HD constexpr bool is_large() const { return tokens * warp_tiles >= 256; }
+};
+
+struct TilePlace {
+  int32_t token_tile;
+  int32_t team;
 };
 
 struct HopperConfig {
@@ -120,6 +125,9 @@ struct HopperConfig {
   int unit_groups;  // and along K, a unit of each stage each; like splits, a power of two
   int weight_stages;
   int token_stages;
+  int sharers;      // neighbouring teams that load x together, as a cluster: 1 or 2
+  int band_tiles;   // tiles of tokens that all teams finish before the next ones
+  int most_blocks;  // If there are more tiles, a block does several. 0 for no limit.
 
   // Set by lay_out(). The ring of activations comes first.
   int token_stage_bytes;
@@ -127,16 +135,18 @@ struct HopperConfig {
   int weights_offset;
   int decoders_offset;
   int barriers_offset;
+  int sums_stages;  // the last of the ring of activations, which the sums borrow between tiles
+  int sums_offset;
 
-  // Set for each launch: the tokens in a tile, at most the shape's. The copy engine is slow to fill rows that
-  // lie past the end of x, so the tiles are made equal.
+  // Set by cut().
   int tile_tokens;
+  int box_rows;  // that each sharer loads
+  uint32_t token_tiles;
+  uint32_t tiles;
 
   [[nodiscard]] QC_HD int panels() const { return row_groups * shape.group_panels(); }
   [[nodiscard]] QC_HD int consumer_warps() const { return 4 * row_groups * unit_groups; }
-  [[nodiscard]] QC_HD int threads() const {
-    return 32 * (consumer_warps() + (shape.trades_registers() ? 4 : 2));
-  }
+  [[nodiscard]] QC_HD int threads() const { return 32 * (consumer_warps() + (shape.is_large() ? 4 : 2)); }
   [[nodiscard]] QC_HD int shared_bytes() const { return barriers_offset + barrier_bytes; }
 
   [[nodiscard]] QC_HD Share team_panels(int all_panels, int granule, int team) const {
@@ -147,15 +157,45 @@ struct HopperConfig {
             of_full_teams + (short_team + 1) * shape.group_panels()};
   }
 
+  // Token tiles vary fastest, so that blocks which share weights run together. Bands keep their x in L2.
+  [[nodiscard]] QC_HD TilePlace locate(uint32_t number, uint32_t sharing) const {
+    const uint32_t band = band_tiles;
+    uint32_t cluster = number / sharing;
+    uint32_t first = 0;
+    if (band < token_tiles) {
+      first = cluster / (band * (teams / sharing)) * band;
+      cluster -= first * (teams / sharing);
+    }
+    const uint32_t width = smaller(band, token_tiles - first);
+    return {static_cast<int32_t>(first + cluster % width),
+            static_cast<int32_t>(cluster / width * sharing + number % sharing)};
+  }
+
+  // For each launch: that many tiles, of that many tokens.
+  void cut(int count, int length) {
+    tile_tokens = length;
+    box_rows = sharers == 1 ? length : round_up(ceil_div(length, sharers), 8);
+    token_tiles = count;
+    tiles = token_tiles * teams;
+  }
+  [[nodiscard]] uint32_t blocks() const {
+    return splits * (most_blocks > 0 ? smaller<uint32_t>(tiles, most_blocks) : tiles);
+  }
+
   void lay_out(const Geometry& geometry) {
     token_stage_bytes = unit_groups * shape.stage_boxes() * shape.box_bytes();
     weight_stage_bytes = panels() * unit_groups * geometry.unit_bytes;
     weights_offset = token_stages * token_stage_bytes;
-    const int sums_bytes = unit_groups * shape.tokens * sums_stride(panels()) * 4;  // They reuse it all.
+    const int sums_bytes = unit_groups * shape.tokens * sums_stride(panels()) * 4;
+    if (most_blocks > 0) {
+      sums_stages = smaller(sums_bytes / token_stage_bytes, token_stages);
+      sums_offset = (token_stages - sums_stages) * token_stage_bytes;
+      weights_offset = round_up(sums_offset + sums_bytes, 128);
+    }
     decoders_offset = round_up(weights_offset + weight_stages * weight_stage_bytes, 128);
     const int decoder_bytes =
         geometry.decoder.table + consumer_warps() * shape.warp_tiles * geometry.decoder.per_tile;
-    barriers_offset = larger(decoders_offset + decoder_bytes, sums_bytes);
+    barriers_offset = larger(decoders_offset + decoder_bytes, sums_bytes);  // The last sums reuse it all.
   }
 };
 

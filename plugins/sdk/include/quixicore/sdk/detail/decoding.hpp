@@ -71,6 +71,7 @@ struct DecoderBytes {
   int ampere_table;
   int roomy_table;  // 0 unless the room gives every lane a copy of its own
   int per_tile;     // for each tile that a warp is decoding
+  bool deals_x;     // It is quicker where x can be dealt in any order, which wgmma cannot do.
 };
 
 template <class F>
@@ -79,7 +80,8 @@ QC_HD constexpr DecoderBytes decoder_bytes_of() {
   constexpr TableShape roomy = table_shape_of<F>(roomy_table_budget);
   return {bytes, table_shape_of<F>(ampere_table_budget).bytes(),
           roomy.stride() == 128 && roomy.bytes() > bytes ? roomy.bytes() : 0,
-          DecodesWholeBlocks<F> ? scratch_tile_bytes : 0};
+          DecodesWholeBlocks<F> ? scratch_tile_bytes : 0,
+          decoding_of<F>() == Decoding::digit_lattice && code_run<F>.sign_bits == 0};
 }
 
 template <class F, int Bits = code_run<F>.bits>

@@ -36,10 +36,11 @@ class QuadWriter {
   QC_DEVICE QuadWriter(const Problem& problem, TokenTile tile, int quad)
       : problem_(problem), epilogue_(problem.epilogue), tile_(tile), quad_(quad) {
     locate();
-    const bool plain =
-        epilogue_.mode == Epilogue::Mode::store && epilogue_.glu.activation.kind == Activation::Kind::none &&
-        epilogue_.y_dtype != QC_F32 && epilogue_.residual.data == nullptr && matrix_->bias.data == nullptr &&
-        !matrix_->w.info.has_outer_scale() && is_vector(matrix_->y, epilogue_.y_dtype);
+    const auto usual = problem.gated() ? Activation::Kind::sigmoid_weighted : Activation::Kind::none;
+    const bool plain = epilogue_.mode != Epilogue::Mode::select && epilogue_.glu.activation.kind == usual &&
+                       epilogue_.y_dtype != QC_F32 && epilogue_.residual.data == nullptr &&
+                       matrix_->bias.data == nullptr && !matrix_->w.info.has_outer_scale() &&
+                       is_vector(matrix_->y, epilogue_.y_dtype);
     plain_stride_ = matrix_->y.stride;
     if (plain) plain_y_ = static_cast<uint16_t*>(matrix_->y.data) + tile.first * plain_stride_ + row_;
     asm volatile("" : "+l"(plain_y_), "+l"(plain_stride_));
@@ -49,6 +50,7 @@ class QuadWriter {
   template <int Unroll = 1, class Load>
   QC_DEVICE void write(TokenTurns turns, Load load) {
     if (plain_y_ != nullptr) {
+      if (problem_.gated()) return write_gated<(Unroll + 1) / 2>(turns, load);
       uint16_t* y = plain_y_ + turns.first * plain_stride_;
 #pragma unroll Unroll
       for (int token = turns.first; token < tile_.count;
@@ -70,6 +72,22 @@ class QuadWriter {
     matrix_ = &problem_.matrices[place.matrix];
     row_ = place.panel * panel_rows + quad_ % quads_per_panel * 4;
     rows_ = smaller(4, static_cast<int>(matrix_->w.info.rows) - row_);
+  }
+
+  // The threads of a gate's panel and of its up panel take turns.
+  template <int Unroll, class Load>
+  QC_DEVICE void write_gated(TokenTurns turns, Load load) const {
+    Glu glu = epilogue_.glu;
+    glu.activation.kind = Activation::Kind::sigmoid_weighted;  // It is, and this drops the others' code.
+    const int is_up = quad_ / quads_per_panel % 2;
+    uint16_t* const y = plain_y_ - is_up * (problem_.panels / 2) * panel_rows;
+#pragma unroll Unroll
+    for (int token = turns.first + is_up * turns.step; token < tile_.count; token += 2 * turns.step) {
+      const float4 gate = load(token, -is_up * quads_per_panel);
+      const float4 up = load(token, (1 - is_up) * quads_per_panel);
+      __stwb(reinterpret_cast<uint2*>(y + token * plain_stride_),
+             narrow({glu(gate.x, up.x), glu(gate.y, up.y), glu(gate.z, up.z), glu(gate.w, up.w)}));
+    }
   }
 
   // What the sums of four rows are multiplied by, and what is added to them.
@@ -196,7 +214,7 @@ class QuadWriter {
   const Epilogue& epilogue_;
   TokenTile tile_;
   int quad_;
-  uint16_t* plain_y_ = nullptr;  // set when a sum is just rounded and stored
+  uint16_t* plain_y_ = nullptr;  // set when sums are at most gated before they are stored
   int64_t plain_stride_;
   const Matrix* matrix_;
   int panel_;

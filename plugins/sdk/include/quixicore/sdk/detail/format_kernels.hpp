@@ -29,7 +29,7 @@ inline constexpr int decode_threads = 128;
 inline constexpr int canonical_piece_length = 2048;
 inline constexpr int plain_gemm_tokens = 4;
 
-inline constexpr HopperShape hopper_shapes[] = {{32, 1, 640},  {64, 1, 640},  {64, 2, 384},
+inline constexpr HopperShape hopper_shapes[] = {{16, 1, 640},  {32, 1, 640},  {64, 1, 640},
                                                 {128, 1, 448}, {128, 2, 384}, {256, 1, 384}};
 inline constexpr int hopper_shape_count = sizeof hopper_shapes / sizeof hopper_shapes[0];
 

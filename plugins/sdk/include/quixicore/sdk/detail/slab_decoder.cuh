@@ -10,7 +10,7 @@
 
 namespace qc::sdk::detail {
 
-template <class F, class T, int Budget, bool AnyOrder>
+template <class F, class T, int Budget, Freedom Free>
 auto choose_decoder() {
   using enum Decoding;
   constexpr Decoding decoding = decoding_of<F>(Budget);
@@ -19,7 +19,7 @@ auto choose_decoder() {
   } else if constexpr (decoding == octet_lattice) {
     return std::type_identity<OctetDecoder<F, T, Budget>>{};
   } else if constexpr (decoding == digit_lattice) {
-    return std::type_identity<DigitDecoder<F, T, AnyOrder>>{};
+    return std::type_identity<DigitDecoder<F, T, Free>>{};
   } else if constexpr (decoding == quad_lattice) {
     return std::type_identity<QuadDecoder<F, T, Budget>>{};
   } else if constexpr (decoding == pair_table) {
@@ -33,14 +33,14 @@ auto choose_decoder() {
   }
 }
 
-template <class F, class T, int Budget = table_budget, bool AnyOrder = false>
-using DecoderOf = typename decltype(choose_decoder<F, T, Budget, AnyOrder>())::type;
+template <class F, class T, int Budget = table_budget, Freedom Free = Freedom::none>
+using DecoderOf = typename decltype(choose_decoder<F, T, Budget, Free>())::type;
 
 // By all the consumer threads, which come first in their block.
-template <class F, class T, int Budget = table_budget>
+template <class F, class Decoder>
 QC_DEVICE void fill_decoder_table(uint8_t* table, int threads) {
   if constexpr (decoder_bytes_of<F>().table > 0) {
-    DecoderOf<F, T, Budget>::fill(table, threadIdx.x, threads);
+    Decoder::fill(table, threadIdx.x, threads);
     sync_threads<3>(threads);
   }
 }

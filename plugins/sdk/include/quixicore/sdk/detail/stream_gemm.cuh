@@ -21,7 +21,7 @@ namespace qc::sdk::detail {
 template <class F, class T, int Tokens, int Budget>
 struct StreamWorker : StreamBlock {
   using L = Layout<F>;
-  using Decoder = DecoderOf<F, T, Budget, true>;
+  using Decoder = DecoderOf<F, T, Budget, Tokens == 1 ? Freedom::any_gain : Freedom::any_order>;
   using Product = std::conditional_t<Tokens == 1 && !DecodesWholeBlocks<F>, OneTokenProduct<F, T, Decoder>,
                                      FewTokensProduct<F, T, larger(Tokens, 8), Decoder>>;
   using StreamBlock::StreamBlock;
@@ -39,7 +39,7 @@ struct StreamWorker : StreamBlock {
     const TokenTurns turns{static_cast<int>(threadIdx.x) / (config.panel_warps * quads_per_panel),
                            4 * config.slab_warps};
     uint8_t* decoders = shared + config.decoders_offset;
-    fill_decoder_table<F, T, Budget>(decoders, 32 * config.consumer_warps());
+    fill_decoder_table<F, Decoder>(decoders, 32 * config.consumer_warps());
     while (next_pass()) {
       open_inbox();
       QuadWriter writer(problem, tile, first_panel * quads_per_panel + quad);
@@ -146,7 +146,10 @@ __global__ void __launch_bounds__(32 * StreamConfig::max_warps, 1)
 #if __CUDA_ARCH__ >= 900
   if (config.split_bits > 0) cluster_arrive();
 #endif
-  if (problem.block_expert != nullptr) wait_for_previous_kernel();
+  if (problem.block_expert != nullptr) {
+    wait_for_previous_kernel();
+    worker.share_out_used_tiles();
+  }
   if (warp < consumers) {
     worker.consume(warp);
   } else if (warp == consumers) {

@@ -22,12 +22,23 @@ struct StreamBlock {
 
   QC_DEVICE StreamBlock(const Problem& launched, const StreamConfig& launch, uint8_t* memory)
       : problem(launched), config(launch), shared(memory), ring(shared_address(memory), launch.stages) {
-    const Share share = share_of(problem.token_tiles(config.tokens) * problem.panels, config.teams,
-                                 blockIdx.y, problem.panel_granule());
-    next_ = share.begin;
-    end_ = share.end;
+    share_out(problem.token_tiles(config.tokens) * problem.panels, problem.panel_granule());
     units.begin = problem.units * blockIdx.x >> config.split_bits;
     units.end = problem.units * (blockIdx.x + 1) >> config.split_bits;
+  }
+
+  // Blocks of rows that have no expert usually come last. Teams that got only those would stand idle.
+  QC_DEVICE void share_out_used_tiles() {
+    int used = 0;
+#pragma unroll 4
+    for (int block = lane_index(); block < ceil_div(problem.tokens, problem.block_tokens); block += 32)
+      used = problem.block_expert[block] >= 0 ? block + 1 : used;
+    const int all =
+        __reduce_max_sync(~0U, used) * ceil_div(problem.block_tokens, config.tokens) * problem.panels;
+    // A share that ends within an expert costs a pass more, so whole passes are dealt if that is nearly even.
+    const bool by_passes = problem.panels % config.panel_warps == 0 &&
+                           all >= round_up(all, config.teams * config.panel_warps) / 5 * 4;
+    share_out(all, by_passes ? config.panel_warps : problem.panel_granule());
   }
 
   QC_DEVICE bool next_pass() {
@@ -89,6 +100,12 @@ struct StreamBlock {
   }
 
  private:
+  QC_DEVICE void share_out(uint32_t all_panels, int granule) {
+    const Share share = share_of(all_panels, config.teams, blockIdx.y, granule);
+    next_ = share.begin;
+    end_ = share.end;
+  }
+
   // A block that started early would otherwise leave memory idle while the last launch finishes its sums.
   QC_DEVICE void prefetch_weights([[maybe_unused]] const uint8_t* own_panel,
                                   [[maybe_unused]] int64_t left) const {

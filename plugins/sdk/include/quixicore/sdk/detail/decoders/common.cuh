@@ -14,6 +14,13 @@
 
 namespace qc::sdk::detail {
 
+// What a kernel can do to make decoding cheaper.
+enum class Freedom {
+  none,
+  any_order,  // It deals x to suit the decoder.
+  any_gain,   // It also applies scales in f32, where halving one loses nothing.
+};
+
 struct DecoderDefaults {
   static constexpr float centre = 0;
   static constexpr float gain = 1;

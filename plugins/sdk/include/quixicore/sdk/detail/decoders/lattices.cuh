@@ -138,20 +138,24 @@ class OctetDecoder : public LatticeDecoder<F, T> {
 
 // For tables too large to copy. A word of digits costs a third of the bank conflicts that a row of values
 // does. Each lane of a quad looks up one of four octets, and they trade bytes to get a pair of each,
-// unless the kernel can deal x in `AnyOrder`.
-template <class F, class T, bool AnyOrder>
+// unless the kernel can deal x in any order.
+template <class F, class T, Freedom Free>
 class DigitDecoder : public LatticeDecoder<F, T> {
   using Base = LatticeDecoder<F, T>;
+  // 2 and -2 are the top two bits of either dtype, so a shift and a mask give a pair of ternary values.
+  static constexpr bool masks = Free == Freedom::any_gain && !HasSigns<F> && Base::is_ternary;
 
  public:
-  static constexpr bool deals_octets = AnyOrder && !HasSigns<F>;
+  static constexpr bool deals_octets = Free != Freedom::none && !HasSigns<F>;
+  static constexpr float gain = masks ? 0.5F : Base::gain;
 
   QC_DEVICE explicit DigitDecoder(uint32_t table) : table_(table) {}
 
   QC_DEVICE static void fill(uint8_t* table, int thread, int threads) {
 #pragma unroll 8
     for (int index = thread; index < Base::Rows::count; index += threads)
-      reinterpret_cast<uint32_t*>(table)[index] = Base::Rows::at(index);
+      reinterpret_cast<uint32_t*>(table)[index] =
+          masks ? top_bits(Base::Rows::at(index)) : Base::Rows::at(index);
   }
 
   QC_DEVICE void load(const uint8_t* codes, const TileBlocks<F>& /*blocks*/) {
@@ -175,14 +179,26 @@ class DigitDecoder : public LatticeDecoder<F, T> {
   QC_DEVICE void decode(int step, uint32_t (&a)[4]) const {
     QC_UNROLL
     for (int row = 0; row < 2; ++row) {
-      const BytePlanes values = Base::expand(digits_[row][step / 2] >> step % 2 * 16);
-      a[row] = values.pair(0);
-      a[row + 2] = values.pair(1);
+      const uint32_t digits = digits_[row][step / 2];
+      const BytePlanes values = Base::expand(digits >> step % 2 * 16);
+      QC_UNROLL
+      for (int i = 0; i < 2; ++i)
+        a[row + 2 * i] = masks ? digits << (step % 2 * 4 + 2 * i) & 0xC000C000U : values.pair(i);
     }
     this->apply_signs(step, a);
   }
 
  private:
+  // The even digits' values go down from the top of the low half, and the odd ones' from that of the high.
+  QC_DEVICE static uint32_t top_bits(uint32_t digits) {
+    constexpr uint32_t of_digit = 0b01'00'11;
+    uint32_t word = 0;
+    QC_UNROLL
+    for (int i = 0; i < 8; ++i)
+      word |= bit_field(of_digit, 2 * bit_field(digits, 4 * i, 2), 2) << (i % 2 * 16 + 14 - i / 2 * 2);
+    return word;
+  }
+
   // Byte j of lane t becomes byte t of lane j, within a quad.
   QC_DEVICE static uint32_t transposed(uint32_t bytes) {
     bytes = permute_bytes(bytes, __shfl_xor_sync(~0U, bytes, 1), (lane_index() & 1) != 0 ? 0x3715 : 0x6240);
