@@ -6,7 +6,7 @@
 #include "decoding.cuh"
 #include "latent_decode_sm80.cuh"
 #include "latent_decode_sm90.cuh"
-#include "paged_decode.cuh"
+#include "paged_decode_sm90.cuh"
 
 namespace qc::serving {
 namespace {
@@ -39,6 +39,29 @@ Decoding paged_decoding(const Planning& planning, const AttentionProblem& planne
   return paged_decoding_of<fp8_e4m3>(planning, planned);
 }
 
+// A quicker decoding, for the caches that `serves`.
+struct Shortcut {
+  Decoding decoding;
+  bool (*serves)(const StoredRows&);
+};
+
+template <KvFormat Format>
+std::optional<Shortcut> side_by_side(const Planning& planning, const AttentionProblem& planned) {
+  using Shape = SideBySide<Format>;
+  if (!Shape::suits(planned)) return std::nullopt;
+  const auto kernel =
+      planned.dtype == QC_F16 ? paged_decode_sm90<F16, Format> : paged_decode_sm90<BF16, Format>;
+  return Shortcut{{planning, planned, Shape{}, kernel}, Shape::can_copy};
+}
+
+std::optional<Shortcut> hopper_shortcut(const Planning& planning, const AttentionProblem& planned) {
+  using enum KvFormat;
+  if (planned.k.format == q8_0) return side_by_side<q8_0>(planning, planned);
+  if (planned.k.format == q4_0) return side_by_side<q4_0>(planning, planned);
+  if (planned.k.format == fp8_e4m3) return side_by_side<fp8_e4m3>(planning, planned);
+  return std::nullopt;
+}
+
 class PagedAttention : public Kernel {
  public:
   explicit PagedAttention(const Planning& planning) {
@@ -46,8 +69,14 @@ class PagedAttention : public Kernel {
     const AttentionProblem planned = read_paged(in);
     tiles_.emplace(planning, planned);
     decoding_ = paged_decoding(planning, planned);
+    if (decoding_.compiled_arch() >= 90) shortcut_ = hopper_shortcut(planning, planned);
+    if (shortcut_) {
+      Arguments other = in;
+      shortcut_->decoding.schedule(other, planned);
+      workspace_bytes = other.workspace_bytes();
+    }
     decoding_.schedule(in, planned);
-    workspace_bytes = in.workspace_bytes();
+    workspace_bytes = larger(workspace_bytes, in.workspace_bytes());
     variant = "decode";
     reason = "warps take equal runs of all keys; a run with cu_q goes by tiles of queries instead";
   }
@@ -56,13 +85,16 @@ class PagedAttention : public Kernel {
     Arguments in(call, slots_);
     const AttentionProblem problem = read_paged(in);
     if (problem.is_empty()) return;
-    problem.is_ragged() ? tiles_->launch(call, problem) : decoding_.launch(call, in, problem);
+    if (problem.is_ragged()) return tiles_->launch(call, problem);
+    const bool is_quick = shortcut_ && shortcut_->serves(problem.k) && shortcut_->serves(problem.v);
+    (is_quick ? shortcut_->decoding : decoding_).launch(call, in, problem);
   }
 
  private:
   std::vector<Slot> slots_;
   std::optional<AmpereAttention<CachedKeys>> tiles_;
   Decoding decoding_;
+  std::optional<Shortcut> shortcut_;
 };
 
 class QuantizedAttention : public Kernel {

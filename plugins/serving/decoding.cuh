@@ -80,6 +80,7 @@ class Decoding {
   template <class Shape>
   static int workers_per_block(const qc_gpu_info& gpu, int units) {
     int count = 1;
+    if constexpr (requires { Shape::least_in_block; }) count = Shape::least_in_block;
     while (count < Shape::most_in_block && units % (2 * count) == 0 &&
            5 * resident_workers<Shape>(gpu, 2 * count) >= 4 * resident_workers<Shape>(gpu, count)) {
       count *= 2;

@@ -6,7 +6,7 @@
 
 namespace qc::serving {
 
-inline constexpr int most_merging_warps = 16;
+inline constexpr int most_merging_warps = 8;
 inline constexpr int merged_columns = 128;
 
 // Four columns, summed over some parts with the weights that their masses give.

@@ -4,8 +4,7 @@
 // in step, because their rows are neighbours and the memory is faster when they are asked for together.
 #pragma once
 
-#include "cache_tile.cuh"
-#include "decode_schedule.cuh"
+#include "unit_sums.cuh"
 
 namespace qc::serving {
 
@@ -23,49 +22,6 @@ struct PagedShape {
   using Tile = CacheTile<Width, Format>;
   static constexpr int query_bytes = unit_rows * SharedTile<Width>::stride;
   static constexpr int shared_bytes = query_bytes + 2 * Tile::bytes;
-};
-
-// A unit's products with a tile, and their sums.
-template <class T, int Width, KvFormat Format, int Halves>
-struct UnitSums {
-  SumsOfEight<Width> sums[Halves];
-
-  QC_DEVICE static void score(float (&scores)[1][8], SharedTile<Width> q, CacheTile<Width, Format> tile) {
-    add_coded_scores<T, Format, Halves>(scores[0], q, [&](int key) { return tile.row(key); });
-  }
-
-  QC_DEVICE void add(const float (&weights)[1][8], const float (&rescale)[2], CacheTile<Width, Format> tile) {
-    if (__any_sync(~0U, rescale[0] != 1 || rescale[Halves - 1] != 1)) {
-      QC_UNROLL
-      for (int half = 0; half < Halves; ++half) sums[half].rescale(rescale[half]);
-    }
-    add_coded_values<T, Format>(sums, weights[0], [&](int key) { return tile.row(16 + key); });
-  }
-
-  QC_DEVICE void store(const Segments<16>& segment) const {
-    QC_UNROLL
-    for (int half = 0; half < Halves; ++half)
-      sums[half].store(segment.rows.count - 8 * half,
-                       [&](int row) { return segment.part_sums(8 * half + row); });
-  }
-};
-
-template <class T, int Width>
-struct UnitSums<T, Width, KvFormat::plain, 2> {
-  using Tile = CacheTile<Width, KvFormat::plain>;
-
-  float sums[1][Width / 2] = {};
-
-  QC_DEVICE static void score(float (&scores)[1][8], SharedTile<Width> q, Tile tile) {
-    add_row_products<T, Width>(scores, q, {tile.data});
-  }
-
-  QC_DEVICE void add(const float (&weights)[1][8], const float (&rescale)[2], Tile tile) {
-    RunningSoftmax::rescale_sums(sums[0], rescale);
-    add_weighted_rows<T>(sums, weights, SharedTile<Width>{tile.data}.from(16));
-  }
-
-  QC_DEVICE void store(const Segments<16>& segment) const { segment.store_sums(sums[0]); }
 };
 
 // Finding the first keys takes microseconds, so it is tried while the previous kernel still runs. What that

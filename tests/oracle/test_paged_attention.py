@@ -91,6 +91,13 @@ class Paged(AttentionCase):
             heads=((8, 1), (11, 1), (60, 3)),
         )
 
+    def test_packed_heads_that_are_fetched_together(self):
+        fixed = {"ragged": (False,), "name": BLOCK_BYTES, "length": (128,)}
+        self.each(self.check_paged, dtype=HALVES, heads=((8, 8), (32, 4), (48, 16)), **fixed)
+        self.each(self.check_paged, heads=((16, 8),), rows=(1, 5), hides=(False, True), **fixed)
+        self.each(self.check_paged, heads=((16, 8),), lengths=((9000, 0, 3),), **fixed)
+        self.each(self.check_paged, heads=((16, 8),), place=(misaligned,), **fixed)
+
     def test_page_sizes_and_hidden_pages(self):
         self.each(self.check_paged, ragged=(False, True), rows=(1, 5, 256), hides=(False, True))
 
