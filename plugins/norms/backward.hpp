@@ -8,7 +8,7 @@ namespace qc::norms {
 
 template <Norm Kind>
 struct ParameterSums {
-  static constexpr int64_t most_parts = 512;
+  static constexpr int64_t most_parts = Kind == Norm::layer ? 512 : 448;
   static constexpr int parameters = Kind == Norm::layer ? 2 : 1;
 
   int64_t tokens;
@@ -24,14 +24,14 @@ struct ParameterSums {
         parts(gradients[0].present() || gradients[1].present() ? smaller(tokens, +most_parts) : tokens),
         sums(in.workspace<float>(parameters * most_parts * length)) {}
 
-  [[nodiscard]] QC_HD float* part_of(int parameter, int64_t part) const {
-    return sums + (parameter * most_parts + part) * length;
+  [[nodiscard]] QC_HD Vector part_row(int parameter, int64_t part) const {
+    return {reinterpret_cast<char*>(sums + (parameter * most_parts + part) * length), QC_F32};
   }
 };
 
 template <Norm Kind>
 struct InputGradient : ParameterSums<Kind> {
-  using ParameterSums<Kind>::length;
+  using ParameterSums<Kind>::length, ParameterSums<Kind>::part_row;
   static constexpr bool needs_many_registers = true;
   static constexpr bool fills_the_gpu_once = true;
 
@@ -65,24 +65,28 @@ struct InputGradient : ParameterSums<Kind> {
   }
 
  private:
-  template <class Chunk>
+  template <class Chunk, class X = Chunk>
   struct Operands {
-    Chunk x, dy;
+    X x;
+    Chunk dy;
   };
-
-  [[nodiscard]] QC_HD Vector part_row(int parameter, int64_t part) const {
-    return {reinterpret_cast<char*>(this->part_of(parameter, part)), QC_F32};
-  }
 
   template <class Team, class Sums>
   QC_HD void run_token(const Team& team, int64_t token, int64_t part, const Sums& sums) const {
-    using Held = Operands<typename Team::Chunk>;
-    const auto row = team.hold(length, [&](int column) -> Held {
+    using Chunk = typename Team::Chunk;
+    using Held = Operands<Chunk, Floats<Team::width>>;
+    const auto given = team.hold(length, [&](int column) -> Operands<Chunk> {
       return {team.load(x.row(token), column), team.load(dy.row(token), column)};
     });
-    team.prefetch(x, token + this->parts, this->tokens, length);
-    team.prefetch(dy, token + this->parts, this->tokens, length);
-    const Moments moments = moments_of(row, token);
+    // Only the layer norm computes for so long that memory would go idle.
+    if constexpr (Kind == Norm::layer) {
+      team.prefetch(x, token + this->parts, this->tokens, length);
+      team.prefetch(dy, token + this->parts, this->tokens, length);
+    }
+    const Moments moments = moments_of(given, token);
+    const auto row = given.map([&](int /*column*/, const Operands<Chunk>& held) -> Held {
+      return {team.values([&](int i) { return moments.normalised(held.x[i]); }), held.dy};
+    });
     // The weights are loaded again for each use, to leave their registers to the sums.
     const auto weighted = [&](int column, const Held& held) {
       const auto weights = team.load(weight.row(), column);
@@ -92,8 +96,7 @@ struct InputGradient : ParameterSums<Kind> {
       const auto g = weighted(column, held);
       Both<float> total{0, 0};
       QC_UNROLL
-      for (int i = 0; i < Team::width; ++i)
-        total = {total.first + g[i], fmaf(g[i], moments.normalised(held.x[i]), total.second)};
+      for (int i = 0; i < Team::width; ++i) total = {total.first + g[i], fmaf(g[i], held.x[i], total.second)};
       return total;
     });
     const auto count = static_cast<float>(length);
@@ -104,14 +107,13 @@ struct InputGradient : ParameterSums<Kind> {
     const float along_x =
         totals.sum([](Both<float> total, int i) { return i == 0 ? total.second : -0.0F; }) / count;
     const auto finish = [&](int column, const Held& held, Floats<Team::width>& sum) {
-      const auto unit = team.values([&](int i) { return moments.normalised(held.x[i]); });
       const auto g = weighted(column, held);
-      const auto term = [&](int i) { return held.dy[i] * unit[i]; };
-      sum = team.values([&](int i) { return sum[i] + term(i); });
+      const auto term = [&](int i) { return held.dy[i] * held.x[i]; };
+      sum = team.values([&](int i) { return fmaf(held.dy[i], held.x[i], sum[i]); });
       if (!Team::is_common) add_to_part(team, 0, part, token, column, term);
       add_to_part(team, 1, part, token, column, [&](int i) { return held.dy[i]; });
       team.store(dx.row(token), column,
-                 team.values([&](int i) { return moments.rstd * (g[i] - mean_g - unit[i] * along_x); }));
+                 team.values([&](int i) { return moments.rstd * fmaf(-held.x[i], along_x, g[i] - mean_g); }));
     };
     if constexpr (Team::is_common) {
       row.each_with(sums, finish);
@@ -125,7 +127,7 @@ struct InputGradient : ParameterSums<Kind> {
   [[nodiscard]] QC_HD Moments moments_of(const Row& row, int64_t token) const {
     const auto value = [](const auto& held, int i) { return held.x[i]; };
     Moments moments;
-    if (mean.present()) {
+    if (Kind == Norm::layer && mean.present()) {
       moments.mean = mean.at<float>(token);
     } else if (Kind == Norm::layer) {
       moments.find_mean(row, value, length);
@@ -148,24 +150,38 @@ struct InputGradient : ParameterSums<Kind> {
   }
 };
 
-// A span is a column.
+// A span is some columns of one parameter, as many as fill a sector of memory.
 template <Norm Kind>
 struct ParameterGradients : ParameterSums<Kind> {
-  using ParameterSums<Kind>::ParameterSums;
+  using ParameterSums<Kind>::length;
+  static constexpr int columns = 8;
 
-  // Small teams, so that a warp reads neighbouring columns.
+  qc_dtype dtype = QC_F32;
+
+  explicit ParameterGradients(Arguments& in) : ParameterSums<Kind>(in) { in.need_whole_chunks(length); }
+
   [[nodiscard]] Spans spans() const {
-    return {this->gradients[0].present() || this->gradients[1].present() ? this->length : 0, 32};
+    const int wanted = this->gradients[1].present() ? 2 : this->gradients[0].present() ? 1 : 0;
+    return {wanted * ceil_div(length, columns), this->most_parts * columns};
   }
 
   template <class Team>
-  QC_HD void run(const Team& team, int64_t column) const {
-    for (int parameter = 0; parameter < this->parameters; ++parameter) {
-      const View& gradient = this->gradients[parameter];
-      if (!gradient.present()) continue;
-      const float total = team.sum_of(static_cast<int>(this->parts),
-                                      [&](int part) { return this->part_of(parameter, part)[column]; });
-      if (team.leads()) gradient.at<float>(column) = total;
+  QC_HD void run(const Team& team, int64_t span) const {
+    const TokenPart at(span, ceil_div(length, columns));
+    const auto parameter = static_cast<int>(at.token);
+    const View& gradient = this->gradients[parameter];
+    if (!gradient.present()) return;
+    const int end = smaller((at.part + 1) * columns, length);
+    for (int first = at.part * columns; first < end; first += Team::width) {
+      const auto parts = team.hold(static_cast<int>(this->parts) * Team::width, [&](int place) {
+        return team.load(this->part_row(parameter, place / Team::width), first);
+      });
+      QC_UNROLL
+      for (int column = 0; column < Team::width; ++column) {
+        const float total =
+            parts.sum([&](const auto& chunk, int i) { return i == column ? chunk[i] : -0.0F; });
+        if (team.leads()) gradient.at<float>(first + column) = total;
+      }
     }
   }
 };

@@ -129,6 +129,24 @@ class Quantized(Case):
 
         self.each(check, length=(512, 20096))
 
+    def test_many_rows_in_groups_of_each_size(self):
+        """Their rows have the bits that they have alone, when other threads hold them."""
+
+        def check(size, code_dtype):
+            x, weight = normal(700, 1280, dtype=torch.bfloat16), normal(1280, dtype=torch.bfloat16)
+            x[1, 256:512], x[2, :256] = 0, x[2, :256] * 1e-25
+            codes, scale = poisoned(2, *x.shape, dtype=code_dtype), poisoned(2, 700, 1280 // size)
+            named = {"weight": weight, "granularity": "group", "group_size": size}
+            self.call("norm_quant", x=x, codes=codes[0], scale=scale[0], **named)
+            self.call("norm_quant", x=x[:4], codes=codes[1, :4], scale=scale[1, :4], **named)
+            self.assert_bits(codes[0, :4], codes[1, :4])
+            self.assert_bits(scale[0, :4], scale[1, :4])
+            groups = normed("rms", x, weight).view(700, -1, size)
+            self.assert_elements(scale[0], dynamic_scales(groups, code_dtype))
+            self.assert_codes(codes[0].view(groups.shape), (groups / scale[0, ..., None]).nan_to_num())
+
+        self.each(check, size=(8, 16, 32, 128, 256), code_dtype=(E4M3, torch.int8))
+
     def test_zeros_and_faults(self):
         x, codes, scale = torch.zeros(2, 64), poisoned(2, 64, dtype=torch.int8), poisoned(2)
         named = {"x": x, "weight": torch.ones(64), "codes": codes}
@@ -165,7 +183,7 @@ class Backward(Case):
             for output, leaf in zip(outputs, leaves, strict=False):
                 self.assert_rows(output, leaf.grad)
 
-        shapes = ((3, 7), (530, 64), (2, 20008))
+        shapes = ((3, 7), (530, 64), (1100, 1096), (2, 20008))
         self.each(check, kind=("rms", "layer"), dtype=FLOATS, shape=shapes, given=(False, True))
 
     def test_no_tokens_give_zero_gradients(self):

@@ -33,6 +33,8 @@ class ChunkEncoder {
 
   QC_DEVICE ChunkEncoder(const QuantRule& rule, Scaling by)
       : rule_(rule), scale_(by.scale), inverse_(1 / by.scale), zero_(static_cast<float>(by.zero)) {}
+  QC_DEVICE ChunkEncoder(const QuantRule& rule, float scale, float inverse)
+      : rule_(rule), scale_(scale), inverse_(inverse), zero_(0) {}
 
   template <class Values>
   QC_DEVICE uint2 operator()(const Values& values) const {

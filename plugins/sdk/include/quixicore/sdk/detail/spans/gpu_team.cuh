@@ -5,6 +5,7 @@
 #pragma once
 
 #include <quixicore/sdk/cuda/cache_hints.cuh>
+#include <quixicore/sdk/detail/spans/group_encoder.cuh>
 #include <quixicore/sdk/detail/spans/teammates.cuh>
 #include <quixicore/sdk/detail/spans/whole_chunks.cuh>
 
@@ -170,6 +171,27 @@ struct GpuTeam : Access, Teammates {
         value = fmaxf(value, __shfl_xor_sync(~0U, value, distance & (chunks - 1)));
     }
     return value;
+  }
+
+  // The quick way of such a team to quantize a row by groups. False if it has left the row undone.
+  template <class Row>
+  QC_DEVICE bool encode_groups(const Row& row, const QuantRule& rule, int group_shift, char* codes,
+                               float* scales) const {
+    if constexpr (Held == held_chunks) {
+      const int lanes = (1 << group_shift) / Access::width;
+      const GroupEncoders encoders(row.held, lanes, rule);
+      if (lanes < 4 || !encoders.serve()) return false;
+      const int own = column(lane_index() % 4);
+      if ((lane_index() & (lanes - 1)) < 4 && own < row.length)
+        scales[own >> group_shift] = encoders.own_scale();
+      QC_UNROLL
+      for (int i = 0; i < Held; ++i) {
+        const uint2 words = encoders.of_chunk(i)(row.held[i]);
+        if (column(i) < row.length) *reinterpret_cast<uint2*>(codes + column(i)) = words;
+      }
+      return true;
+    }
+    return false;
   }
 
   template <class Body>

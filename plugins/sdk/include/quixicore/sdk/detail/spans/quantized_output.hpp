@@ -62,6 +62,8 @@ struct QuantizedOutput {
   // Then this stores all the groups of a token at once.
   template <class Team, class Row>
   QC_HD void store_groups(const Team& team, const Row& row, int64_t token, const char* source) const {
+    float* const scales = &scale.at<float>(token);
+    if (team.encode_groups(row, rule, group_shift, codes.row(token).data, scales)) return;
     const auto measured = row.map([&](int /*column*/, const auto& values) {
       const auto largest = [&](auto size_of) {
         float magnitude = 0;
@@ -75,7 +77,6 @@ struct QuantizedOutput {
         magnitude = largest([](float size) { return size < INFINITY ? size : 0; });
       return both(values, team.largest_in_group(magnitude, group_size));
     });
-    float* const scales = &scale.at<float>(token);
     measured.each([&](int column, const auto& held) {
       const float by = symmetric_scale(rule, held.second);
       if ((column & (group_size - 1)) == 0) scales[column >> group_shift] = by;
