@@ -7,10 +7,16 @@ const std::vector<SizeTable>& sampling_tables() {
   using enum Effort;
   static const std::vector<SizeTable> tables{
       {{"R", "V"},
-       {{smoke, {3, 2100}}, {light, {0, 5}}, {light, {5, 1}}, {light, {9, 37}}, {full, {4, 50257}}}},
+       {{smoke, {3, 2100}},
+        {smoke, {2, 8300}},
+        {light, {0, 5}},
+        {light, {5, 1}},
+        {light, {9, 37}},
+        {full, {4, 50257}}}},
       {{"R", "V", "top_k"},
        {{smoke, {3, 2100, 40}},
         {smoke, {2, 2100, 700}},
+        {smoke, {2, 8300, 40}},
         {light, {0, 5, 1}},
         {light, {5, 7, 9}},
         {light, {9, 37, 0}},

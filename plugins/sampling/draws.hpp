@@ -2,17 +2,26 @@
 #pragma once
 
 #include "rejection.hpp"
+#include "segments.hpp"
 
 namespace qc::sampling {
 
 struct Argmax : RowJob {
-  View logits, token;
+  SegmentMaxima measured;
+  View token;
 
-  explicit Argmax(Arguments& in) : RowJob(in), logits(in.view("logits")), token(in.view("token")) {}
+  explicit Argmax(Arguments& in) : RowJob(in), measured(in), token(in.view("token")) {}
+
+  template <class Team>
+  QC_HD auto scaled(const Team& team, int64_t row, Shared& memory, float gain) const {
+    return whole_row(
+        team, memory, measured.logits.row(row), vocabulary, [gain](float value, int) { return value * gain; },
+        measured.of_row(row));
+  }
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t row, Shared& memory) const {
-    const uint64_t best = best_key(as_stored(team, memory, logits.row(row)));
+    const uint64_t best = best_key(scaled(team, row, memory, 1));
     if (team.leads()) token.at<int32_t>(row) = index_of_key(best);
   }
 };
@@ -42,8 +51,7 @@ struct SampleCategorical : Argmax {
         check_range(static_cast<float>(best), 0, INFINITY, "top_k", row)) {
       const float gain = 1 / temperature[row];
       if (!is_finite(gain)) return Argmax::run(team, row, memory);
-      const auto all = whole_row(team, memory, logits.row(row), vocabulary,
-                                 [gain](float value, int) { return value * gain; });
+      const auto all = scaled(team, row, memory, gain);
       if (best > 0 && best <= most_listed) {
         drawn = filters.draw(shortlist(all, best), {}, noise.of_row(row));
       } else {

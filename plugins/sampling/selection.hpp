@@ -24,7 +24,15 @@ struct SelectionMemory {
   uint32_t found, passed;
 };
 
-// A row in memory. value(stored, index) is what counts.
+// Equal runs of a row, and the largest stored value of each.
+struct Segments {
+  static constexpr int count = longest_list;
+
+  const float* maxima = nullptr;  // null if they are not known
+  int length = 0;
+};
+
+// A row in memory. value(stored, index) is what counts. With segments, it must keep the stored values' order.
 template <class Team, class Value>
 struct WholeRow {
   const Team& team;
@@ -32,13 +40,14 @@ struct WholeRow {
   Vector data;
   int length;
   Value value;
+  Segments segments;
 
   [[nodiscard]] QC_HD float at(int index) const { return usable(value(data.get(index), index)); }
 
   // Leaves out what is masked.
   template <class Visit>
-  QC_HD void each(Visit visit, int first, int step) const {
-    team.read(data, first, step, length, [&](float stored, int index) {
+  QC_HD void each(Visit visit, int first, int step, int end) const {
+    team.read(data, first, step, end, [&](float stored, int index) {
       const float own = usable(value(stored, index));
       if (own > -INFINITY) visit(own, index);
     });
@@ -46,7 +55,32 @@ struct WholeRow {
 
   template <class Visit>
   QC_HD void each(Visit visit) const {
-    each(visit, team.rank, Team::size);
+    each(visit, team.rank, Team::size, length);
+  }
+
+  // Of one of Segments::count parts of the row.
+  [[nodiscard]] QC_HD float largest_of_part(int part) const {
+    if (segments.maxima != nullptr) return usable(value(segments.maxima[part], 0));
+    float largest = -INFINITY;
+    each([&](float own, int) { largest = fmaxf(largest, own); }, part, Segments::count, length);
+    return largest;
+  }
+
+  // It may leave out values below `lowest`.
+  template <class Visit>
+  QC_HD void each_from(float lowest, Visit visit) const {
+    if (segments.maxima == nullptr) return each(visit);
+    team.sync();
+    if (team.leads()) memory.passed = 0;
+    team.sync();
+    team.for_each(Segments::count, [&](int part) {
+      if (largest_of_part(part) >= lowest) memory.words[team.add_to(memory.passed, 1)] = part;
+    });
+    team.sync();
+    team.for_each_warp(static_cast<int>(memory.passed), [&](const auto& warp, int i) {
+      const int first = static_cast<int>(memory.words[i]) * segments.length;
+      each(visit, first + warp.rank, warp.size, smaller(first + segments.length, length));
+    });
   }
 
   // The largest t for which the weights of the values with rank(value, index) >= t reach target(all weights),
@@ -94,8 +128,8 @@ struct WholeRow {
 
 template <class Team, class Value>
 QC_HD WholeRow<Team, Value> whole_row(const Team& team, SelectionMemory& memory, Vector data, int length,
-                                      Value value) {
-  return {team, memory, data, length, value};
+                                      Value value, Segments segments = {}) {
+  return {team, memory, data, length, value, segments};
 }
 
 // The keys in memory.sorted, with the same functions.
@@ -157,6 +191,19 @@ QC_HD uint64_t best_key(const Items& items) {
   return best_key(items, [](float value, int /*index*/) { return value; });
 }
 
+template <class Team, class Value>
+QC_HD uint64_t best_key(const WholeRow<Team, Value>& row) {
+  float largest = -INFINITY;
+  if (row.segments.maxima != nullptr) {
+    row.team.for_each(Segments::count,
+                      [&](int part) { largest = fmaxf(largest, row.largest_of_part(part)); });
+    largest = team_largest(row.team, largest);
+  }
+  uint64_t best = 0;
+  row.each_from(largest, [&](float value, int index) { best = larger(best, key_of(value, index)); });
+  return team_largest(row.team, best);
+}
+
 // The least key among the `count` largest, or 0 if there are fewer.
 template <class Row>
 QC_HD uint64_t least_key_of_best(const Row& row, uint32_t count) {
@@ -182,10 +229,8 @@ QC_HD uint64_t bound_of_best(const Row& row, int count) {
   row.team.sync();
   row.team.for_each(groups, [&](int group) { maxima[group] = 0; });
   row.team.sync();
-  row.team.for_each(longest_list, [&](int lane) {
-    float largest = -INFINITY;
-    row.each([&](float value, int) { largest = fmaxf(largest, value); }, lane, longest_list);
-    row.team.raise_to(maxima[lane & (groups - 1)], order_of(largest));
+  row.team.for_each(Segments::count, [&](int part) {
+    row.team.raise_to(maxima[part & (groups - 1)], order_of(row.largest_of_part(part)));
   });
   row.team.sync();
   uint32_t edge = 0;
@@ -197,7 +242,8 @@ QC_HD uint64_t bound_of_best(const Row& row, int count) {
   return uint64_t{team_largest(row.team, edge)} << 32;
 }
 
-// The `count` largest in order, for a count up to most_listed. It usually reads the row twice.
+// The `count` largest in order, for a count up to most_listed. Without segments it usually reads the row
+// twice.
 template <class Team, class Value>
 QC_HD Shortlist<Team> shortlist(const WholeRow<Team, Value>& row, int count) {
   SelectionMemory& memory = row.memory;
@@ -208,7 +254,7 @@ QC_HD Shortlist<Team> shortlist(const WholeRow<Team, Value>& row, int count) {
     if (row.team.leads()) memory.found = 0;
     row.team.sync();
     const float lowest = least == 0 ? -INFINITY : value_of_key(least);
-    row.each([&](float value, int index) {
+    row.each_from(lowest, [&](float value, int index) {
       if (value < lowest || key_of(value, index) < least) return;
       const uint32_t place = row.team.add_to(memory.found, 1);
       if (place < longest_list) memory.gathered[place] = key_of(value, index);

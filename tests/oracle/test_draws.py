@@ -40,6 +40,7 @@ class Draws(Case):
             self.assertEqual(self.sample(logits, seed=99, **filters).tolist(), expected)
 
         self.each(check, dtype=FLOATS, length=(2, 5003), filters=FILTERS)
+        self.each(check, dtype=FLOATS[1:2], length=(8200,), filters=FILTERS)
         self.each(check, dtype=FLOATS[2:], length=(128256,), filters=FILTERS[:3])
 
     def test_winners_outside_the_nucleus_and_ties_at_its_edge(self):
@@ -57,15 +58,29 @@ class Draws(Case):
         self.each(check, size=(0.2, 4.0), filters=filters)
 
     def test_ties_and_rows_without_a_logit(self):
-        logits = torch.zeros(4, 5000)
-        logits[1], logits[2], logits[3, :4000] = -math.inf, math.nan, math.nan
-        self.assertEqual(self.sample(logits, top_k=1).tolist(), [0, -1, -1, 4000])
-        self.assertEqual(self.sample(logits, temperature=0.0).tolist(), [0, -1, -1, 4000])
-        self.assertEqual(self.sample(logits, top_p=0.5)[1:3].tolist(), [-1, -1])
-        self.assertEqual(self.sample(logits[:1], top_k=700, seed=5).item(), draw(logits[0], 5, 0, top_k=700))
-        token = poisoned(4, dtype=torch.int32)
-        self.call("argmax", logits=logits, token=token)
-        self.assertEqual(token.tolist(), [0, -1, -1, 4000])
+        def check(length):
+            logits, token = torch.zeros(5, length), poisoned(5, dtype=torch.int32)
+            logits[1], logits[2], logits[3, :4000], logits[4, -1] = -math.inf, math.nan, math.nan, math.inf
+            firsts = [0, -1, -1, 4000, length - 1]
+            self.assertEqual(self.sample(logits, top_k=1, temperature=2.0).tolist(), firsts)
+            self.assertEqual(self.sample(logits, temperature=0.0).tolist(), firsts)
+            self.assertEqual(self.sample(logits, top_p=0.5)[1:3].tolist(), [-1, -1])
+            for best in (300, 700):
+                drawn = self.sample(logits[:1], top_k=best, seed=5).item()
+                self.assertEqual(drawn, draw(logits[0], 5, 0, top_k=best))
+            self.call("argmax", logits=logits, token=token)
+            self.assertEqual(token.tolist(), firsts)
+
+        self.each(check, length=(5000, 9001))
+
+    def test_a_long_row_draws_the_same_among_few_rows_and_many(self):
+        def check(filters):
+            logits = normal(130, 8300, dtype=torch.bfloat16, size=2)
+            self.assertEqual(
+                self.sample(logits, **filters)[:9].tolist(), self.sample(logits[:9], **filters).tolist()
+            )
+
+        self.each(check, filters=FILTERS)
 
     def test_a_request_draws_the_same_wherever_it_sits(self):
         logits, order = normal(9, 3000), torch.randperm(9)

@@ -35,6 +35,11 @@ struct LoneThread {
   }
 
   template <class T>
+  static T largest(T value) {
+    return value;
+  }
+
+  template <class T>
   static T sum_before(T value, T& total) {
     total = value;
     return 0;

@@ -48,6 +48,13 @@ struct BlockTeam {
   }
 
   template <class T>
+  QC_DEVICE T largest(T value) const {
+    value = largest_in_warp(value);
+    if constexpr (Threads > 32) value = largest_in_warp(of_warps(value, 0)[lane_index() % (Threads / 32)]);
+    return value;
+  }
+
+  template <class T>
   QC_DEVICE T sum_before(T value, T& total) const {
     const T in_warp = sum_up_to_lane(value);
     const T* warps = of_warps(in_warp, 31);
@@ -86,6 +93,19 @@ struct BlockTeam {
   }
 
  private:
+  template <class T>
+  QC_DEVICE static T largest_in_warp(T value) {
+    if constexpr (std::is_same_v<T, uint64_t>) {
+      const uint32_t high = __reduce_max_sync(~0U, static_cast<uint32_t>(value >> 32));
+      return uint64_t{high} << 32 |
+             __reduce_max_sync(~0U, value >> 32 == high ? static_cast<uint32_t>(value) : 0);
+    } else if constexpr (std::is_same_v<T, uint32_t>) {
+      return __reduce_max_sync(~0U, value);
+    } else {
+      return warp_reduce(value, Largest{});
+    }
+  }
+
   // Each warp's value in that lane.
   template <class T>
   QC_DEVICE const T* of_warps(T value, int lane) const {
@@ -122,6 +142,19 @@ struct CudaBlocks {
     }
 
    private:
+    template <class T>
+    QC_DEVICE static T largest_in_warp(T value) {
+      if constexpr (std::is_same_v<T, uint64_t>) {
+        const uint32_t high = __reduce_max_sync(~0U, static_cast<uint32_t>(value >> 32));
+        return uint64_t{high} << 32 |
+               __reduce_max_sync(~0U, value >> 32 == high ? static_cast<uint32_t>(value) : 0);
+      } else if constexpr (std::is_same_v<T, uint32_t>) {
+        return __reduce_max_sync(~0U, value);
+      } else {
+        return warp_reduce(value, Largest{});
+      }
+    }
+
     GpuFunction function_;
   };
 };

@@ -14,6 +14,7 @@
 //
 //   for_each(count, body)      Shares out body(i). for_each_warp gives body(smaller team, i).
 //   reduce(value, combine)     In a fixed order. Keep sums in a Team::Sum.
+//   largest(value)             The same, and quicker for unsigned integers.
 //   sum_before(value, total)   The sum of the earlier threads' values; `total` gets that of all.
 //   own_run(count)             This thread's neighbouring part of that many items, in the threads' order.
 //
@@ -74,7 +75,7 @@ QC_HD T team_sum(const Team& team, T value) {
 
 template <class Team, class T>
 QC_HD T team_largest(const Team& team, T value) {
-  return team.reduce(value, [](T a, T b) { return larger(a, b); });
+  return team.largest(value);
 }
 
 }  // namespace qc::sdk::detail
