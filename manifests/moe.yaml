@@ -78,14 +78,17 @@ operations:
   moe_unpermute_weighted_reduce:
     description: >-
       out[t] is the sum of weights[t, j] * y[inverse[t * k + j]] in the order of j, without those that are -1.
+      Without inverse, that row of y is t * k + j.
     dims: {T: free, k: fixed, C: free, N: free}
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
     tensors:
       y: {dtype: dtype, shape: [C, N]}
       weights: {dtype: f32, shape: [T, k]}
-      inverse: {dtype: i32, shape: [T * k], fill: index, limit: C}
+      inverse: {dtype: i32, shape: [T * k], fill: index, limit: C, optional: true}
       out: {dtype: dtype, shape: [T, N], access: out, compare: bits}
+    rules:
+      - {check: has(inverse) || C >= T * k, message: without inverse y needs T * k rows}
 
   permute_cols:
     description: y[r, c] = x[r, perm[c]], bit for bit.

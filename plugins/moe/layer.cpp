@@ -82,11 +82,11 @@ class Layer : public Kernel {
          given("renormalize"), given("scale"), given("groups"), given("top_groups"), given("group_score")});
     finalize_ = SubPlan(planning, "moe_unpermute_weighted_reduce", {given("dtype"), given("k")});
     // A block holds twice what an expert gets on average, or all the tokens.
-    for (const int block : {8, 16, 32, 64, 128}) {
+    for (const int block : {1, 8, 16, 32, 64, 128}) {
       Sizes sizes = bounds_;
-      if (block < 128)
-        sizes.tokens =
-            smaller(bounds_.tokens, larger<int64_t>(block * bounds_.experts / (2 * bounds_.k), block));
+      const int64_t suited =
+          block == 1 ? 1 : larger<int64_t>(block * bounds_.experts / (2 * bounds_.k), block);
+      if (block < 128) sizes.tokens = smaller(bounds_.tokens, suited);
       const Arg rows{"C", sizes.rows(block)};
       steps_.push_back({sizes.tokens,
                         block,
@@ -133,28 +133,41 @@ class Layer : public Kernel {
     const Arg weights = routes ? Arg("weights", between.weights) : Arg(call[weights_]);
     const uint64_t used = between.bytes;
     if (routes) route_.run(call, used, {call[logits_], renamed(call[router_bias_], "bias"), ids, weights});
-    const Arg sorted{"sorted", between.sorted}, block_expert{"block_expert", between.block_expert},
-        inverse{"inverse", between.inverse};
-    steps.align.run(call, used, {ids, sorted, block_expert, inverse});
+    if (routes && sizes.tokens == 1) {
+      // Its choices are the blocks' experts as they stand, and every row is x.
+      Tensor repeated = between.xs;
+      repeated.data = call.tensor(x_)->data;
+      repeated.strides[0] = 0;
+      repeated.strides[1] = 1;
+      multiply(call, steps, between, repeated, Tensor(between.ids.data, QC_I32, {sizes.k}, device_));
+      return finalize_.run(call, used, {{"y", between.xs}, weights, call[out_]});
+    }
+    const Arg sorted{"sorted", between.sorted}, inverse{"inverse", between.inverse};
+    steps.align.run(call, used, {ids, sorted, {"block_expert", between.block_expert}, inverse});
     between.sorted.shape[0] = sizes.rows(steps.block);
     between.block_expert.shape[0] = sizes.rows(steps.block) / steps.block;
     steps.gather.run(call, used, {call[x_], sorted, {"xs", between.xs}});
-    steps.up.run(call, used,
-                 {{"xs", between.xs},
-                  renamed(call[w_up_], "w"),
-                  block_expert,
-                  renamed(call[bias_up_], "bias"),
-                  {"y", between.gated}});
-    steps.down.run(call, used,
-                   {{"xs", between.gated},
-                    renamed(call[w_down_], "w"),
-                    block_expert,
-                    renamed(call[bias_down_], "bias"),
-                    {"y", between.xs}});
+    multiply(call, steps, between, between.xs, between.block_expert);
     finalize_.run(call, used, {{"y", between.xs}, inverse, weights, call[out_]});
   }
 
  private:
+  void multiply(const Call& call, const Steps& steps, const Between& between, const Tensor& rows,
+                const Tensor& block_expert) const {
+    steps.up.run(call, between.bytes,
+                 {{"xs", rows},
+                  renamed(call[w_up_], "w"),
+                  {"block_expert", block_expert},
+                  renamed(call[bias_up_], "bias"),
+                  {"y", between.gated}});
+    steps.down.run(call, between.bytes,
+                   {{"xs", between.gated},
+                    renamed(call[w_down_], "w"),
+                    {"block_expert", block_expert},
+                    renamed(call[bias_down_], "bias"),
+                    {"y", between.xs}});
+  }
+
   Device device_;
   Sizes bounds_;
   Slot x_, logits_, router_bias_, ids_, weights_, w_up_, bias_up_, w_down_, bias_down_, out_;

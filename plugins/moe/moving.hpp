@@ -82,7 +82,10 @@ struct Finalize {
     typename Team::Chunk chunks[at_once] = {};
     QC_UNROLL
     for (int j = 0; j < at_once; ++j) {
-      from[j] = first + j < k ? inverse.at<int32_t>(token * k + first + j) : -1;
+      const int64_t assignment = token * k + first + j;
+      from[j] = first + j >= k      ? -1
+                : inverse.present() ? inverse.at<int32_t>(assignment)
+                                    : static_cast<int>(assignment);
       by[j] = weights.at<float>(token, smaller(first + j, k - 1));
     }
     QC_UNROLL

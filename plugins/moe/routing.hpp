@@ -49,11 +49,18 @@ struct Route {
   QC_HD void run(const Team& team, int64_t token, Shared& shared) const {
     score(team, token, shared);
     if (top_groups < groups) drop_groups(team, shared);
+    constexpr int at_once = 4;  // so that the loads overlap
     uint64_t last = ~uint64_t{0};
     float total = 0;
     for (int place = 0; place < k; ++place) {
       uint64_t best = 0;
-      team.for_each(experts, [&](int e) { best = larger(best, shared.keys[e] < last ? shared.keys[e] : 0); });
+      for (int first = team.rank; first < experts; first += at_once * Team::size) {
+        QC_UNROLL
+        for (int i = 0; i < at_once; ++i) {
+          const uint64_t key = shared.keys[smaller(first + i * Team::size, experts - 1)];
+          best = larger(best, key < last ? key : 0);
+        }
+      }
       last = team_largest(team, best);
       total += shared.scores[index_of_key(last)];
       if (team.leads()) shared.chosen[place] = index_of_key(last);
@@ -110,6 +117,7 @@ struct Route {
       for (int other = 0; other < groups; ++other) better += shared.group_keys[other] > own ? 1 : 0;
       if (better >= top_groups) shared.keys[e] = 0;
     });
+    team.sync();
   }
 };
 

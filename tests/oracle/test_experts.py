@@ -116,6 +116,12 @@ class Routing(Case):
 
         self.each(check, sizes=((5, 11, 7, 4), (33, 2, 3, 1), (8192, 8, 128, 32)), dtype=FLOATS[1:])
 
+    def test_rows_in_the_order_of_the_assignments_need_no_inverse(self):
+        y, weights, out = normal(5, 3, 24), torch.rand(5, 3), poisoned(5, 24)
+        self.call("moe_unpermute_weighted_reduce", y=y.flatten(0, 1), weights=weights, out=out)
+        self.assert_elements(out, (y.double() * weights[..., None]).sum(1))
+        self.assert_refused("T * k rows", "moe_unpermute_weighted_reduce", y=y[0], weights=weights, out=out)
+
     def test_lora_align(self):
         ids, adapters = torch.randint(5, (40, 2)).int(), torch.randint(-1, 4, (40,)).int()
         rows, owners, totals = (poisoned(4, *shape, dtype=torch.int32) for shape in ((96,), (24,), ()))
