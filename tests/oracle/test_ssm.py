@@ -16,11 +16,11 @@ def ssd(x, a, b, c, state):
 
 
 class Ssd(Case):
-    def check(self, size, dtype, a=None, has_state=True):
+    def check(self, size, dtype, a=None, has_state=True, signs=torch.clone):
         length, heads, groups, width, states = size
         named = {"x": normal(2, length, heads, width, dtype=dtype)}
         named["a"] = -(torch.rand(2, length, heads) ** 4) if a is None else a
-        named |= {name: normal(2, length, groups, states, dtype=dtype) for name in "bc"}
+        named |= {name: signs(normal(2, length, groups, states, dtype=dtype)) for name in "bc"}
         y, state = like(named["x"]), normal(2, heads, width, states)
         expected = ssd(*(tensor.double() for tensor in named.values()), state.double() * has_state)
         self.call("ssd_prefill", y=y, state_in=state if has_state else None, state_out=state, **named)
@@ -40,7 +40,8 @@ class Ssd(Case):
     def test_decays_whose_sums_overflow(self):
         a = -torch.rand(2, 700, 2) * torch.tensor([0.02, 8])
         a[:, [5, 128, 130]] = -torch.inf
-        self.each(lambda dtype: self.check((700, 2, 1, 16, 16), dtype, a), dtype=FLOATS)
+        # After a strong decay a whole row is one multiple of b . c. If that cancels, f32 has no digits left.
+        self.each(lambda dtype: self.check((700, 2, 1, 16, 16), dtype, a, signs=torch.abs), dtype=FLOATS)
 
 
 def scan(named, own, state, softplus):
