@@ -1,12 +1,14 @@
 #include "generate/generator.hpp"
 
 #include <cmath>
+#include <deque>
 
 namespace qc::generate {
 namespace {
 
 constexpr int64_t kPrefillTokens = 2048;
 constexpr int64_t kPrefillTokensWithLogits = 256;  // A row of logits is large.
+constexpr int64_t kGpuStepsAtOnce = 8;  // The GPU idles whenever the host reads tokens.
 
 int64_t pages_for(int64_t tokens) { return (tokens + kPageTokens - 1) / kPageTokens; }
 
@@ -64,7 +66,7 @@ Generator::Generator(const Registry& registry, const model::Model& model, Device
            &memory_.tensor(QC_I32, {2})},
       all_{memory_.tensor(QC_I32, {batch_, table_width_}), memory_.tensor(QC_I32, {batch_}), nullptr},
       counters_(memory_.tensor(QC_U32, {batch_})),
-      sampled_(memory_.tensor(QC_I32, {batch_})),
+      sampled_(memory_.tensor(QC_I32, {device.type == QC_CUDA ? kGpuStepsAtOnce : 1, batch_})),
       status_(memory_.tensor(QC_U32, {1})),
       prefill_(memory_),
       decode_(memory_) {
@@ -74,7 +76,7 @@ Generator::Generator(const Registry& registry, const model::Model& model, Device
   if (request_.take_logits) logits_ = &transformer_.add_logits(prefill_, logit_rows);
   transformer_.set_tokens(batch_);
   transformer_.add_layers(decode_, all_);
-  transformer_.add_sampling(decode_, request_.sampler, counters_, sampled_, logit_rows);
+  transformer_.add_sampling(decode_, request_.sampler, counters_, transformer_.ids(), logit_rows);
   parameters_.require_all_used();
   workspace_ = &memory_.tensor(
       QC_U8, {static_cast<int64_t>(std::max(prefill_.workspace_bytes(), decode_.workspace_bytes()))});
@@ -88,6 +90,7 @@ void Generator::load() {
       block_table_.push_back(page < first_pages_[sequence + 1] ? static_cast<int32_t>(page) : -1);
   }
   write(all_.block_table, block_table_);
+  step_.emplace(memory_.stream(), [this] { decode_.run(launch()); });
 }
 
 // Loading has finished, so no earlier work writes the weights.
@@ -148,37 +151,52 @@ void Generator::prefill() {
   }
 }
 
+Generator::Step Generator::step_after(int64_t done) const {
+  Step step;
+  for (int64_t i = 0; i < batch_; ++i) {
+    step.lengths.push_back(static_cast<int32_t>(std::ssize(request_.prompts[i]) + done));
+    step.positions.push_back(step.lengths[i] - 1);
+    step.slots.push_back(slot_of(i, step.positions[i]));
+    step.counters.push_back(static_cast<uint32_t>(done * batch_ + i));
+  }
+  return step;
+}
+
+// A step leaves its tokens where the next one reads them, so the host need not wait in between.
+Tokens Generator::run_steps(int64_t done, int64_t count) {
+  std::deque<Step> steps;
+  for (int64_t i = 0; i < count; ++i) {
+    const Step& step = steps.emplace_back(step_after(done + i));
+    write(transformer_.positions(), step.positions);
+    write(transformer_.slots(), step.slots);
+    write(all_.lengths, step.lengths);
+    write(counters_, step.counters);
+    step_->launch();
+    memory_.stream().copy(static_cast<int32_t*>(sampled_.data) + i * batch_, transformer_.ids().data,
+                          batch_ * sizeof(int32_t));
+  }
+  Tokens tokens(count * batch_);
+  std::memcpy(tokens.data(), read(sampled_).data(), tokens.size() * sizeof(int32_t));
+  return tokens;
+}
+
 // The first step takes each prompt's last token again, so that prefill needs no path of its own to the head.
 std::vector<Tokens> Generator::decode() {
   transformer_.set_tokens(batch_);
-  const host::Graph step(memory_.stream(), [&] { decode_.run(launch()); });
+  Tokens last;
+  for (const Tokens& prompt : request_.prompts) last.push_back(prompt.back());
+  write(transformer_.ids(), last);
   std::vector<Tokens> results(batch_);
   std::vector<bool> ended(batch_);
-  Tokens ids;
-  for (const Tokens& prompt : request_.prompts) ids.push_back(prompt.back());
-  std::vector<int64_t> positions(batch_);
-  std::vector<int64_t> slots(batch_);
-  std::vector<int32_t> lengths(batch_);
-  std::vector<uint32_t> counters(batch_);
-  for (int64_t done = 0; done < request_.new_tokens && std::ranges::count(ended, true) < batch_; ++done) {
-    for (int64_t i = 0; i < batch_; ++i) {
-      lengths[i] = static_cast<int32_t>(std::ssize(request_.prompts[i]) + done);
-      positions[i] = lengths[i] - 1;
-      slots[i] = slot_of(i, positions[i]);
-      counters[i] = static_cast<uint32_t>(done * batch_ + i);
-    }
-    write(transformer_.ids(), ids);
-    write(transformer_.positions(), positions);
-    write(transformer_.slots(), slots);
-    write(all_.lengths, lengths);
-    write(counters_, counters);
-    step.launch();
-    std::memcpy(ids.data(), read(sampled_).data(), ids.size() * sizeof(int32_t));
-    for (int64_t i = 0; i < batch_; ++i) {
-      if (ids[i] < 0) refuse_overflow();
-      if (ended[i]) continue;
-      results[i].push_back(ids[i]);
-      ended[i] = !request_.ignore_end && ids[i] == architecture_.end_token;
+  const int64_t at_once = sampled_.shape[0];
+  for (int64_t done = 0; done < request_.new_tokens && std::ranges::count(ended, true) < batch_;
+       done += at_once) {
+    const Tokens tokens = run_steps(done, std::min(at_once, request_.new_tokens - done));
+    for (int64_t i = 0; i < std::ssize(tokens); ++i) {
+      if (ended[i % batch_]) continue;
+      if (tokens[i] < 0) refuse_overflow();
+      results[i % batch_].push_back(tokens[i]);
+      ended[i % batch_] = !request_.ignore_end && tokens[i] == architecture_.end_token;
     }
   }
   check_status();

@@ -3,6 +3,8 @@
 
 #include "generate/transformer.hpp"
 
+#include <optional>
+
 namespace qc::generate {
 
 using Tokens = std::vector<int32_t>;
@@ -31,12 +33,21 @@ class Generator {
   std::vector<Tokens> decode();
 
  private:
+  // What a step needs for each sequence.
+  struct Step {
+    std::vector<int64_t> positions, slots;
+    std::vector<int32_t> lengths;
+    std::vector<uint32_t> counters;
+  };
+
   template <class T>
   void write(const Tensor& to, const std::vector<T>& values) const {
     memory_.stream().copy(to.data, values.data(), values.size() * sizeof(T));
   }
   [[nodiscard]] host::Bytes read(const Tensor& from) const;
   void prefill_chunk(int64_t sequence, int64_t begin, int64_t end);
+  [[nodiscard]] Step step_after(int64_t done) const;
+  Tokens run_steps(int64_t done, int64_t count);
   [[nodiscard]] int64_t slot_of(int64_t sequence, int64_t position) const;
   [[nodiscard]] Launch launch() const;
   void check_status() const;
@@ -55,12 +66,13 @@ class Generator {
   Sequences one_;
   Sequences all_;
   const Tensor& counters_;
-  const Tensor& sampled_;
+  const Tensor& sampled_;  // [steps between two looks by the host, sequence]
   const Tensor& status_;
   const Tensor* logits_ = nullptr;
   const Tensor* workspace_ = nullptr;
   Program prefill_;
   Program decode_;
+  std::optional<host::Graph> step_;
 };
 
 }  // namespace qc::generate
