@@ -1,5 +1,6 @@
 """What differs between NumPy, CuPy and PyTorch. The last two are imported only when needed."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -126,7 +127,10 @@ class PyTorch(Framework):
         return self.module.bool if name == "bool" else super().dtype(name)
 
     def allocator(self, shape: Sequence[int], dtype: str, gpu: Gpu) -> Callable[[], Array]:
-        return partial(self.module.empty, tuple(shape), dtype=self.dtype(dtype), device=self.device(gpu))
+        # torch.empty takes half as long again to parse its arguments. The prototype holds no memory.
+        prototype = self.module.empty(0, dtype=self.dtype(dtype), device=self.device(gpu))
+        strides = tuple(math.prod(max(n, 1) for n in shape[axis + 1 :]) for axis in range(len(shape)))
+        return partial(prototype.new_empty_strided, tuple(shape), strides)
 
     def stream(self, gpu: int) -> int:
         return int(self.module.cuda.current_stream(gpu).cuda_stream)
