@@ -3,12 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from baseline import Record, settings_of
 from figures import FOUR_SHAPES, RATES, TOKENS, Baseline, Series, earlier_peers, mean_us
 
 # Our format with the peers' bits: 4, and a scale for every 128.
 LIKE_THE_PEERS = "kU4B8"
+SEQUENCE_LAYERS = {
+    *("linear_attention", "based_attention", "hedgehog_attention", "gdn_recurrence"),
+    *("ssd_prefill", "selective_scan", "fft_convolution"),
+}
 
 Table = list[list[str]]
 
@@ -78,19 +83,20 @@ def peers_table(data: Baseline) -> Table:
     ]
 
 
-def is_of_transformer(row: Record) -> bool:
-    """Whether transformer.py timed it."""
-    return (
-        "L" in row["shape"]
-        or "R" in row["shape"]
-        or ("T" in row["shape"] and "torch" in row.get("baselines", {}))
-    )
+def topic_of(row: Record) -> str | None:
+    """The table of a row that transformer.py timed."""
+    if "format" in row:
+        return None
+    if row["kernel"] in SEQUENCE_LAYERS:
+        return "sequences"
+    by_axis = {"L": "attention", "R": "serving", "T": "memory", "M": "dense"}
+    return next((topic for axis, topic in by_axis.items() if axis in row["shape"]), None)
 
 
-def transformer_table(data: Baseline, axis: str) -> Table:
+def transformer_table(data: Baseline, topic: str) -> Table:
     table = [["Operation", "Sizes", "µs", "Rate", "Reference/ours"]]
     for row in data.rows:
-        if is_of_transformer(row) and axis in row["shape"]:
+        if topic_of(row) == topic:
             ours = row["target_ms"]
             rates = [f"{row[key] / per:.0f} {unit}" for key, per, unit in RATES if key in row]
             ratios = [f"{name} {ratio_cell(each['ms'], ours)}" for name, each in row["baselines"].items()]
@@ -103,7 +109,7 @@ def transformer_table(data: Baseline, axis: str) -> Table:
 def other_table(data: Baseline) -> Table:
     groups: dict[tuple[str, str, str, int], list[Record]] = defaultdict(list)
     for row in data.rows:
-        if row["kernel"] not in ("qgemm", "dequantize") and not is_of_transformer(row):
+        if row["kernel"] not in ("qgemm", "dequantize") and topic_of(row) is None:
             name = f"`{row['kernel']}` {settings_of(row)}".strip()
             groups[name, row.get("format") or "-", row["dtype"], row["shape"].get("M", -1)].append(row)
     table = [["Operation", "Format", "dtype", "M", "Shapes", "µs", "Reference/ours"]]
@@ -123,9 +129,10 @@ TABLES: dict[str, Callable[[Baseline], Table]] = {
     "forced": forced_table,
     "peers": peers_table,
     "other": other_table,
-    "attention": lambda data: transformer_table(data, "L"),
-    "serving": lambda data: transformer_table(data, "R"),
-    "memory": lambda data: transformer_table(data, "T"),
+    **{
+        topic: partial(transformer_table, topic=topic)
+        for topic in ("attention", "serving", "memory", "dense", "sequences")
+    },
 }
 
 

@@ -43,10 +43,20 @@ def doctest_jobs(build):
     return jobs
 
 
+def cases_of(module):
+    """Those that start programs are slow, so each gets a process."""
+    text = (TESTS / f"python/{module}.py").read_text()
+    if "self.quixi(" not in text:
+        return [module]
+    classes = re.findall(r"^class (\w+)(.*?)(?=^class |\Z)", text, re.M | re.S)
+    return [f"{module}.{name}.{case}" for name, body in classes for case in re.findall(r"def (test\w+)", body)]
+
+
 def python_jobs(build):
     oracle = [sys.executable, TESTS / "oracle/run.py", build / "lib/libquixicore.so", "cuda"]
     package = [sys.executable, TESTS / "python/run.py", "cuda"]
-    on_gpu = (TESTS / "python/on_both_devices.txt").read_text().split()
+    modules = (TESTS / "python/on_both_devices.txt").read_text().split()
+    on_gpu = [case for module in modules for case in cases_of(module)]
     on_gpu += ["test_gpu.Torch", "test_gpu.CuPy"]
     return [
         *(
