@@ -168,7 +168,7 @@ operations:
     notes: Another name for act_quant.
   adamw:
     family: optimizers
-    status: experimental
+    status: partial
     path: plugins/optimizers
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -246,7 +246,7 @@ operations:
     notes: Multiplies each head of Q by tanh(lin[t, 0, h]) + tau[positions[t], h], and of V by the same with lin[t, 1, h].
   based_attention:
     family: linear_attention
-    status: experimental
+    status: partial
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -254,7 +254,7 @@ operations:
     notes: o_i = sum over j <= i of (1 + s + s * s / 2) * v_j, where s = q_i . k_j / 4. It is not normalised.
   based:
     family: linear_attention
-    status: experimental
+    status: partial
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -278,7 +278,7 @@ operations:
     notes: Gives a table in which each beam has its parent's pages, or the pairs with which kv_cache_copy_blocks copies them to its own.
   complex_gemm:
     family: matmul
-    status: experimental
+    status: partial
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -286,7 +286,7 @@ operations:
     notes: y = a * b, where plane 0 of each holds the real parts and plane 1 the imaginary.
   cross_entropy:
     family: utils
-    status: experimental
+    status: partial
     path: plugins/utils
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -294,7 +294,7 @@ operations:
     notes: For each row z of the logits, loss = lse - (1 - label_smoothing) * z[target] - label_smoothing * mean(z) + z_loss * lse * lse. A row that is ignored gives 0 in both outputs.
   cross_entropy_backward:
     family: utils
-    status: experimental
+    status: partial
     path: plugins/utils
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -302,7 +302,7 @@ operations:
     notes: The gradient of cross_entropy with the same attributes. A row that is ignored gives zeros.
   dense_gemm:
     family: matmul
-    status: experimental
+    status: partial
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -319,7 +319,7 @@ operations:
     notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   dropout:
     family: utils
-    status: experimental
+    status: partial
     path: plugins/utils
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -383,7 +383,7 @@ operations:
     notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros.
   fft_convolution:
     family: ssm
-    status: experimental
+    status: partial
     path: plugins/ssm
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -391,7 +391,7 @@ operations:
     notes: y[t] = sum(filter[j] * u[(t - j) mod fft_size]), with both padded by zeros. It is circular by default, and the causal linear convolution when fft_size is at least L + Lf - 1.
   fftconv:
     family: ssm
-    status: experimental
+    status: partial
     path: plugins/ssm
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -399,7 +399,7 @@ operations:
     notes: Another name for fft_convolution.
   fp8_scaled_gemm:
     family: matmul
-    status: experimental
+    status: partial
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -407,7 +407,7 @@ operations:
     notes: y[m, n] = scale_a[m] * scale_b[n] * sum(a[m, k] * b[n, k]). A scale that is left out is 1.
   fp8_gemm:
     family: matmul
-    status: experimental
+    status: partial
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -415,7 +415,7 @@ operations:
     notes: Another name for fp8_scaled_gemm.
   fp8fp32_matmul:
     family: matmul
-    status: experimental
+    status: partial
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -423,7 +423,7 @@ operations:
     notes: Another name for fp8_scaled_gemm.
   gdn_recurrence:
     family: linear_attention
-    status: experimental
+    status: partial
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -449,7 +449,7 @@ operations:
     notes: dx = dy * gelu'(x).
   gemm_gate_residual:
     family: matmul
-    status: experimental
+    status: partial
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -500,7 +500,7 @@ operations:
     notes: Multiplies each block of rows by the transpose of its own dense expert.
   hadamard:
     family: utils
-    status: experimental
+    status: partial
     path: plugins/utils
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -508,7 +508,7 @@ operations:
     notes: y[i] = scale * sum((-1)^popcount(i & j) * x[j]), where D is a power of two. At the default scale the two directions undo each other.
   hedgehog_attention:
     family: linear_attention
-    status: experimental
+    status: partial
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -516,7 +516,7 @@ operations:
     notes: Softmax attention, weighted by beta, to the keys in a query's chunk of 64 and the one before; linear attention on learned features, weighted by alpha, to the earlier ones; and one normaliser for both.
   hedgehog:
     family: linear_attention
-    status: experimental
+    status: partial
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -540,7 +540,7 @@ operations:
     notes: Writes fp8 act_quant of k to the lightning indexer's cache, where a page holds all its codes and then all its f32 scales.
   int8_gemm:
     family: matmul
-    status: experimental
+    status: partial
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -548,7 +548,7 @@ operations:
     notes: y = a * transpose(b), exact unless a sum leaves 32 bits, when it wraps.
   int8_matmul:
     family: matmul
-    status: experimental
+    status: partial
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -610,7 +610,7 @@ operations:
     notes: The gradients of layer_norm. mean and rstd are found again unless they are given.
   linear_attention:
     family: linear_attention
-    status: experimental
+    status: partial
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -618,7 +618,7 @@ operations:
     notes: o_i = sum over j <= i of exp(-slope * (i - j)) * (q_i . k_j) * v_j, with no scale, feature map or normaliser. Unless it is causal, the sum is over all j.
   linear_attn:
     family: linear_attention
-    status: experimental
+    status: partial
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -626,7 +626,7 @@ operations:
     notes: Another name for linear_attention.
   linear_epilogue:
     family: matmul
-    status: experimental
+    status: partial
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -634,7 +634,7 @@ operations:
     notes: y = activation(x * transpose(w) + bias).
   decode_linear_epilogue:
     family: matmul
-    status: experimental
+    status: partial
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -827,7 +827,7 @@ operations:
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
-    notes: out[t] is the sum of weights[t, j] * y[inverse[t * k + j]] in the order of j, without those that are -1.
+    notes: out[t] is the sum of weights[t, j] * y[inverse[t * k + j]] in the order of j, without those that are -1. Without inverse, that row of y is t * k + j.
   norm_quant:
     family: norms
     status: implemented
@@ -1055,7 +1055,7 @@ operations:
     notes: Another name for sample_categorical.
   selective_scan:
     family: ssm
-    status: experimental
+    status: partial
     path: plugins/ssm
     bindings:
       c: core/include/quixicore/quixicore.h
@@ -1113,7 +1113,7 @@ operations:
     notes: Walks from the root of each tree of drafts by the target's probabilities, and ends with one more token.
   ssd_prefill:
     family: ssm
-    status: experimental
+    status: partial
     path: plugins/ssm
     bindings:
       c: core/include/quixicore/quixicore.h

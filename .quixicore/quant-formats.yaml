@@ -124,7 +124,7 @@ formats:
       - unprepare
     notes: 8-bit E4M3 floats with a scale for every 32.
   fp8_f32:
-    status: experimental
+    status: implemented
     block_size: 32
     layouts:
       - canonical
@@ -770,7 +770,7 @@ formats:
       - unprepare
     notes: Ternary weights in 2 bits, with a scale for every 256.
   u4_f32:
-    status: experimental
+    status: implemented
     block_size: 32
     layouts:
       - canonical
@@ -789,7 +789,7 @@ formats:
       - unprepare
     notes: 4-bit integers with an f32 scale and zero point for every 32.
   u4_g32:
-    status: experimental
+    status: implemented
     block_size: 32
     layouts:
       - canonical

@@ -111,7 +111,7 @@ operations:
       - {check: "Hk >= 1 && Hv % Hk == 0", message: Hk must divide Hv}
       - {check: Dk <= 256, message: keys have at most 256 values}
 kernels:
-  - {operation: linear_attention, devices: [cpu, cuda], status: experimental}
-  - {operation: based_attention, devices: [cpu, cuda], status: experimental}
-  - {operation: hedgehog_attention, devices: [cpu, cuda], status: experimental}
-  - {operation: gdn_recurrence, devices: [cpu, cuda], status: experimental}
+  - {operation: linear_attention, devices: [cpu, cuda]}
+  - {operation: based_attention, devices: [cpu, cuda]}
+  - {operation: hedgehog_attention, devices: [cpu, cuda]}
+  - {operation: gdn_recurrence, devices: [cpu, cuda]}

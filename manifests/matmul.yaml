@@ -82,9 +82,9 @@ operations:
       b: {dtype: dtype, shape: [2, K, N]}
       y: {dtype: dtype, shape: [2, M, N], access: out, compare: rows}
 kernels:
-  - {operation: dense_gemm, devices: [cpu, cuda], status: experimental}
-  - {operation: int8_gemm, devices: [cpu, cuda], status: experimental}
-  - {operation: fp8_scaled_gemm, devices: [cpu, cuda], status: experimental}
-  - {operation: linear_epilogue, devices: [cpu, cuda], status: experimental}
-  - {operation: gemm_gate_residual, devices: [cpu, cuda], status: experimental}
-  - {operation: complex_gemm, devices: [cpu, cuda], status: experimental}
+  - {operation: dense_gemm, devices: [cpu, cuda]}
+  - {operation: int8_gemm, devices: [cpu, cuda]}
+  - {operation: fp8_scaled_gemm, devices: [cpu, cuda]}
+  - {operation: linear_epilogue, devices: [cpu, cuda]}
+  - {operation: gemm_gate_residual, devices: [cpu, cuda]}
+  - {operation: complex_gemm, devices: [cpu, cuda]}

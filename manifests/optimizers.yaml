@@ -25,4 +25,4 @@ operations:
       m: {dtype: f32, shape: [N], access: inout}
       v: {dtype: f32, shape: [N], access: inout, fill: positive}
 kernels:
-  - {operation: adamw, devices: [cpu, cuda], status: experimental}
+  - {operation: adamw, devices: [cpu, cuda]}

@@ -89,6 +89,6 @@ operations:
       filter: {dtype: [f32, f16, bf16], shape: [H, Lf]}
       y: {dtype: dtype, shape: [B, H, L], access: out, may_alias: [u], compare: rows}
 kernels:
-  - {operation: ssd_prefill, devices: [cpu, cuda], status: experimental}
-  - {operation: selective_scan, devices: [cpu, cuda], status: experimental}
-  - {operation: fft_convolution, devices: [cpu, cuda], status: experimental}
+  - {operation: ssd_prefill, devices: [cpu, cuda]}
+  - {operation: selective_scan, devices: [cpu, cuda]}
+  - {operation: fft_convolution, devices: [cpu, cuda]}

@@ -68,7 +68,7 @@ operations:
     rules:
       - {check: D <= 8192, message: D is at most 8192}
 kernels:
-  - {operation: cross_entropy, devices: [cpu, cuda], status: experimental}
-  - {operation: cross_entropy_backward, devices: [cpu, cuda], status: experimental}
-  - {operation: dropout, devices: [cpu, cuda], status: experimental}
-  - {operation: hadamard, devices: [cpu, cuda], status: experimental}
+  - {operation: cross_entropy, devices: [cpu, cuda]}
+  - {operation: cross_entropy_backward, devices: [cpu, cuda]}
+  - {operation: dropout, devices: [cpu, cuda]}
+  - {operation: hadamard, devices: [cpu, cuda]}

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kPrefillTokens = 2048;
 constexpr int64_t kPrefillTokensWithLogits = 256;  // A row of logits is large.
-constexpr int64_t kGpuStepsAtOnce = 8;  // The GPU idles whenever the host reads tokens.
+constexpr int64_t kGpuStepsAtOnce = 8;             // The GPU idles whenever the host reads tokens.
 
 int64_t pages_for(int64_t tokens) { return (tokens + kPageTokens - 1) / kPageTokens; }
 

@@ -10,7 +10,6 @@ formats:
     block_length: 32
     block_bytes: 36
     group: fp8
-    status: experimental  # Its CUDA kernels have not run on a GPU.
     layout: f32 scale d, then 32 E4M3 codes q. w = d * q
     example:
       block: 00000040 0038b8407e300000 0000000000000000 0000000000000000 0000000000000000

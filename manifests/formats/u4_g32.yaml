@@ -10,7 +10,6 @@ formats:
     block_length: 32
     block_bytes: 20
     group: integer
-    status: experimental  # Its CUDA kernels have not run on a GPU.
     layout: f16 scale d and zero point z, then 32 codes q of 4 bits. w = d * (q - z)
     example:
       block: 0040 0042 f0e1d2c3b4a59687 78695a4b3c2d1e0f

@@ -51,6 +51,18 @@ def seeded(model_type, **changes):
     return model
 
 
+def clearly_routed_ids(model, *shape):
+    """Where two experts nearly tie, rounding to f16 would choose between them. Such tokens are drawn again."""
+    ids, k = torch.randint(300, shape), getattr(model.config, "num_experts_per_tok", None)
+    while k is not None:
+        best = torch.stack(model(ids, output_router_logits=True).router_logits).topk(k + 1).values
+        unclear = ((best[..., -2] - best[..., -1]).amin(0).flatten() < 0.01).nonzero()
+        if len(unclear) == 0:
+            break
+        ids.view(-1)[unclear[0]] = torch.randint(300, (1,))
+    return ids
+
+
 def head_size(config):
     return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
 

@@ -1,5 +1,6 @@
 """quixi generate on small seeded models, against transformers with the same decoded weights."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -61,7 +62,8 @@ class Seeded(GenerateCase):
     def test_each_architecture(self):
         for kind, changes in VARIANTS:
             with self.subTest(kind, **changes):
-                reference, prompt = self.quantized(kind, ["*attn_v*=q6_K"], **changes), self.prompt(300)
+                reference = self.quantized(kind, ["*attn_v*=q6_K"], **changes)
+                prompt = models.clearly_routed_ids(reference, 1, 300)[0].tolist()
                 self.check("model.gguf", reference, prompt)
                 self.check_greedy(
                     reference, prompt[:5], self.generate("model.gguf", [prompt[:5]], "-n", 20)[0]
@@ -189,7 +191,7 @@ class Seeded(GenerateCase):
                 "model.gguf",
                 "--tokens",
                 "1",
-                env={"LD_PRELOAD": str(self.folder / missing / "libquixicore.so.1")},
+                env=os.environ | {"LD_PRELOAD": str(self.folder / missing / "libquixicore.so.1")},
             )
             self.assertEqual(done.returncode, 1)
             self.assertIn(pattern, done.stderr)

@@ -23,21 +23,9 @@ VARIANTS = [
 ]
 
 
-def clearly_routed_ids(model):
-    """Where two experts nearly tie, a GPU's rounding to f16 would choose between them."""
-    k = getattr(model.config, "num_experts_per_tok", None)
-    while True:
-        ids = torch.randint(300, (2, 40))
-        if k is None:
-            return ids
-        best = torch.cat(model(ids, output_router_logits=True).router_logits).topk(k + 1).values
-        if (best[:, -2] - best[:, -1]).min() > 3e-3:
-            return ids
-
-
 class Loading(Case):
     def check(self, path, expected, packed_share=0.99):
-        model, ids = qt.load_model(path, device=DEVICE, dtype=torch.float32), clearly_routed_ids(expected)
+        model, ids = qt.load_model(path, device=DEVICE, dtype=torch.float32), models.clearly_routed_ids(expected, 2, 40)
         self.assertGreater(1 - qt.format_shares(model)["dense"], packed_share)
         self.assertLess(
             divergence(expected(ids).logits, model(ids.to(DEVICE)).logits), 1e-8 if DEVICE == "cpu" else 1e-3

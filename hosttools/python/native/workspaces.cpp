@@ -1,6 +1,7 @@
 #include "python/native/workspaces.hpp"
 
 #include <map>
+#include <utility>
 
 namespace qc::python {
 namespace {
@@ -38,7 +39,10 @@ Workspace find_workspace(const ArrayType& library, Device device, void* stream, 
   const std::pair key(device.ordinal, stream);
   if (const auto found = of_stream.find(key); found != of_stream.end() && found->second.bytes >= bytes)
     return found->second;
-  return of_stream[key] = allocate_workspace(library, device, bytes);
+  // Allocating and freeing may let another thread run, and put its own workspace there.
+  Workspace fresh = allocate_workspace(library, device, bytes);
+  const Workspace outgrown = std::exchange(of_stream[key], fresh);
+  return fresh;
 }
 
 void release_workspaces() {
