@@ -104,20 +104,43 @@ struct EmbeddingGradient : Occurrences {
 
   [[nodiscard]] Spans spans() const { return pieces.spans(); }
 
+  // The first token from `first` on that has this id, or else `end`. The team searches ever longer windows.
+  template <class Team>
+  QC_HD int find(const Team& team, int64_t id, int first, int end) const {
+    constexpr int longest = 1 << 16;
+    for (int window = 256; first < end; window = smaller(2 * window, longest)) {
+      const int count = smaller(window, end - first);
+      float nearest = longest;
+      team.for_each(count, [&](int i) {
+        if (ids.at<int32_t>(first + i) == id) nearest = fminf(nearest, static_cast<float>(i));
+      });
+      nearest = team.reduce(nearest, longest, [](float a, float b) { return fminf(a, b); });
+      if (nearest < longest) return first + static_cast<int>(nearest);
+      first += count;
+    }
+    return end;
+  }
+
+  // The sums stay in dtable between tokens; a thread reads back only what it wrote.
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
     const Pieces::Piece piece = pieces[span];
     const Reach reach = reaches[piece.row];
-    team.for_each(piece.length / Team::width, [&](int chunk) {
-      const int column = piece.first + chunk * Team::width;
-      Floats<Team::width> sums{};
-      for (int token = tokens - reach.from_end; token < reach.end; ++token) {
-        if (ids.at<int32_t>(token) != piece.row) continue;
-        const auto term = team.load(dy.row(token), column);
-        sums = team.values([&](int i) { return sums[i] + term[i]; });
-      }
-      team.store_any(dtable.row(piece.row), column, team.values([&](int i) { return scale * sums[i]; }));
-    });
+    const Vector row = dtable.row(piece.row);
+    const int first = tokens - reach.from_end;
+    int token = first;
+    do {
+      const Vector gradient = token < reach.end ? dy.row(token) : Vector{};
+      const int next = token < reach.end ? find(team, piece.row, token + 1, reach.end) : reach.end;
+      const float factor = next == reach.end ? scale : 1.0F;
+      team.for_each(piece.length / Team::width, [&](int chunk) {
+        const int column = piece.first + chunk * Team::width;
+        const auto term = load_optional(team, gradient, column);
+        const auto sums = token == first ? Floats<Team::width>{} : team.load_any(row, column);
+        team.store_any(row, column, team.values([&](int i) { return factor * (sums[i] + term[i]); }));
+      });
+      token = next;
+    } while (token < reach.end);
   }
 };
 

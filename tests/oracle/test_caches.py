@@ -224,3 +224,10 @@ class Embedding(Case):
             self.assert_elements(add, expected.detach())
 
         self.each(check, dtype=FLOATS, length=(7, 4104))
+
+    def test_gradient_of_ids_that_recur_far_apart(self):
+        ids, dy = torch.randint(1500, (3000,)), normal(3000, 24, dtype=torch.float16)
+        ids[[0, 512, 1025, 2999]] = 1500
+        dtable = poisoned(1501, 24)
+        self.call("embedding_backward", ids=ids.int(), dy=dy, dtable=dtable)
+        self.assert_rows(dtable, torch.zeros(1501, 24).double().index_add_(0, ids, dy.double()))
