@@ -1,5 +1,7 @@
 #include "model/conversion.hpp"
 
+#include <malloc.h>
+
 #include <cmath>
 
 #include "model/packed_file.hpp"
@@ -164,6 +166,7 @@ SquaredError Conversion::run(const Step& step, const Sink& sink) const {
     return SquaredError{};
   });
   model_.release_pages();
+  malloc_trim(0);  // Freed tensors would otherwise pile up in the heap's gaps.
   return error;
 }
 
