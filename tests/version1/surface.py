@@ -138,6 +138,13 @@ def write_kept(facts):
     KEPT.write_text("".join(start + " ".join(facts) + "\n" for start, facts in lines.items()))
 
 
+def needs_no_more(fact, present):
+    """An argument that becomes optional breaks no caller."""
+    subject, needs, names = fact.partition(" needs ")
+    now = [line.partition(needs)[2] for line in present if line.startswith(subject + needs)] if needs else []
+    return bool(now) and set(now[0].split()) <= set(names.split())
+
+
 def main(quixi, compiler, *options):
     present = {
         line.strip() for line in (*operations(quixi), *formats(quixi), *commands(quixi), *sdk(), *python())
@@ -145,7 +152,7 @@ def main(quixi, compiler, *options):
     kept = set(read_kept())
     if options == ("--add",):
         write_kept(kept := kept | present)
-    broken = (kept - present) | (
+    broken = {fact for fact in kept - present if not needs_no_more(fact, present)} | (
         c_layout(compiler, HERE / "include") - c_layout(compiler, ROOT / "core/include")
     )
     print(*(f"no longer true: {line}" for line in sorted(broken)), f"{len(kept)} facts are kept", sep="\n")
