@@ -49,7 +49,9 @@ def cases_of(module):
     if "self.quixi(" not in text:
         return [module]
     classes = re.findall(r"^class (\w+)(.*?)(?=^class |\Z)", text, re.M | re.S)
-    return [f"{module}.{name}.{case}" for name, body in classes for case in re.findall(r"def (test\w+)", body)]
+    return [
+        f"{module}.{name}.{case}" for name, body in classes for case in re.findall(r"def (test\w+)", body)
+    ]
 
 
 def python_jobs(build):

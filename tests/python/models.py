@@ -52,7 +52,7 @@ def seeded(model_type, **changes):
 
 
 def clearly_routed_ids(model, *shape):
-    """Where two experts nearly tie, rounding to f16 would choose between them. Such tokens are drawn again."""
+    """Where two experts nearly tie, rounding to f16 would decide. Such tokens are drawn again."""
     ids, k = torch.randint(300, shape), getattr(model.config, "num_experts_per_tok", None)
     while k is not None:
         best = torch.stack(model(ids, output_router_logits=True).router_logits).topk(k + 1).values

@@ -25,7 +25,8 @@ VARIANTS = [
 
 class Loading(Case):
     def check(self, path, expected, packed_share=0.99):
-        model, ids = qt.load_model(path, device=DEVICE, dtype=torch.float32), models.clearly_routed_ids(expected, 2, 40)
+        model = qt.load_model(path, device=DEVICE, dtype=torch.float32)
+        ids = models.clearly_routed_ids(expected, 2, 40)
         self.assertGreater(1 - qt.format_shares(model)["dense"], packed_share)
         self.assertLess(
             divergence(expected(ids).logits, model(ids.to(DEVICE)).logits), 1e-8 if DEVICE == "cpu" else 1e-3
