@@ -142,19 +142,6 @@ struct CudaBlocks {
     }
 
    private:
-    template <class T>
-    QC_DEVICE static T largest_in_warp(T value) {
-      if constexpr (std::is_same_v<T, uint64_t>) {
-        const uint32_t high = __reduce_max_sync(~0U, static_cast<uint32_t>(value >> 32));
-        return uint64_t{high} << 32 |
-               __reduce_max_sync(~0U, value >> 32 == high ? static_cast<uint32_t>(value) : 0);
-      } else if constexpr (std::is_same_v<T, uint32_t>) {
-        return __reduce_max_sync(~0U, value);
-      } else {
-        return warp_reduce(value, Largest{});
-      }
-    }
-
     GpuFunction function_;
   };
 };
