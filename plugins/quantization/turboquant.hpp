@@ -1,13 +1,54 @@
-// turboquant and turboquant_decode. A span is one group of one head of a key or of a value.
+// turboquant and turboquant_decode. A thread takes one group of one head of a key or of a value.
 #pragma once
 
 #include <quixicore/sdk/detail/attention/sequences.hpp>
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <quixicore/sdk/detail/blocks/job.hpp>
 
 #include "turboquant_codecs.hpp"
 
 namespace qc::quantization::turbo {
 using namespace sdk::detail;
+
+// How groups move at any alignment, and how a thread that is alone sums them. The GPU has quicker ways.
+struct PlainGroups {
+  QC_HD static void load(Vector row, int group, Group& values) {
+    QC_UNROLL
+    for (int i = 0; i < group_length; ++i) values[i] = row.get(group * group_length + i);
+  }
+
+  QC_HD static void store(Vector row, int group, const Group& values) {
+    QC_UNROLL
+    for (int i = 0; i < group_length; ++i) row.put(group * group_length + i, values[i]);
+  }
+
+  QC_HD static void load_words(const char* from, int count, Words& words) {
+    QC_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      if (i < count) memcpy(&words[i], from + i * sizeof words[i], sizeof words[i]);
+    }
+  }
+
+  QC_HD static void store_words(char* to, int count, const Words& words) {
+    QC_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      if (i < count) memcpy(to + i * sizeof words[i], &words[i], sizeof words[i]);
+    }
+  }
+
+  // One group of the Hadamard transform between the `count` groups that read(group, values) gives.
+  template <class Read>
+  static void transform_between(int count, int group, Read read, Group& values) {
+    Group all[most_groups];
+    for (int other = 0; other < count; ++other) read(other, all[other]);
+    for (int distance = 1; distance < count; distance *= 2) {
+      const float sign = (group & distance) != 0 ? -1 : 1;
+      for (int low = 0; low < count; low += 2 * distance) {
+        for (int i = 0; i < group_length; ++i) all[low][i] += sign * all[low + distance][i];
+      }
+    }
+    memcpy(values, all[0], sizeof values);
+  }
+};
 
 struct Side {
   enum class Codec { rotated, uniform, fp8 };
@@ -18,6 +59,12 @@ struct Side {
 };
 
 struct Cache {
+  static constexpr int threads = 128;
+  struct alignas(16) Shared {
+    float signs[most_groups][group_length + 4];  // The padding keeps the groups in different banks.
+    float levels[256];                           // the centroids, or their midpoints when encoding
+  };
+
   int64_t tokens;
   int32_t heads, length;
   Pages pages;
@@ -26,6 +73,8 @@ struct Cache {
   Precision precision;
   bool is_signed;
   Faults faults;
+  int32_t level_count = 0;
+  float gain = 1 / sqrtf(static_cast<float>(length));
 
   explicit Cache(Arguments& in)
       : tokens(in.integer("T")),
@@ -44,19 +93,19 @@ struct Cache {
     Side& rotated = sides[precision.narrow ? 1 : 0];
     rotated.codec = !precision.narrow && rotated.bits == 8 ? Side::Codec::fp8 : Side::Codec::rotated;
     const int64_t given = in.integer("C");
-    if (rotated.codec == Side::Codec::rotated && centroids.present() && given != 1 << rotated.bits) {
+    if (rotated.codec == Side::Codec::rotated) level_count = 1 << rotated.bits;
+    if (level_count > 0 && centroids.present() && given != level_count) {
       throw Error(QC_INVALID_SHAPE, "there are " + std::to_string(given) + " centroids, but codes of " +
                                         std::to_string(rotated.bits) + " bits need " +
-                                        std::to_string(1 << rotated.bits));
+                                        std::to_string(level_count));
     }
   }
 
   [[nodiscard]] QC_HD int groups() const { return length / group_length; }
-  [[nodiscard]] Spans spans() const { return {tokens * 2 * heads * groups(), 1}; }
+  [[nodiscard]] int64_t count() const { return 2 * ceil_div<int64_t>(tokens * heads * groups(), threads); }
 
  protected:
   struct Item {
-    int side;
     int64_t token;
     RowPlace place;
     int group;
@@ -64,96 +113,146 @@ struct Cache {
     [[nodiscard]] QC_HD Vector row(const View& cached) const {
       return cached.row(place.outer, place.inner, place.head);
     }
+    [[nodiscard]] QC_HD char* codes(const Side& side) const {
+      return row(side.codes).data + group * side.bits * group_length / 8;
+    }
   };
 
-  // Sides vary slowest, so that a warp runs one codec.
-  [[nodiscard]] QC_HD Item item(int64_t span) const {
-    const TokenPart at(span, heads * groups());
-    const int side = at.token >= tokens ? 1 : 0;
-    const int64_t token = at.token - side * tokens;
-    return {side, token, pages.of_slot(slot_mapping, token, at.part / groups(), faults), at.part % groups()};
+  // Calls body(side, item) for a span's groups, which are of one side. The tables get level(0) and onward.
+  template <class Team, class Level, class Body>
+  QC_HD void for_each_item(const Team& team, int64_t span, Shared& shared, Level level, Body body) const {
+    const Side& side = sides[span % 2];
+    if (side.codec == Side::Codec::rotated) {
+      team.for_each(larger(length, level_count), [&](int i) {
+        const float sign = signs.at<float>(smaller(i, length - 1));
+        shared.levels[i] = level(smaller(i, level_count - 1));
+        shared.signs[i / group_length][i % group_length] = sign;
+      });
+      team.sync();
+    }
+    team.for_each(threads, [&](int i) {
+      const TokenPart at(span / 2 * threads + i, heads * groups());
+      if (at.token >= tokens) return;
+      const RowPlace place = pages.of_slot(slot_mapping, at.token, at.part / groups(), faults);
+      body(side, Item{at.token, place, at.part & (groups() - 1)});
+    });
   }
 };
 
+template <class Groups>
 struct Encode : Cache {
   using Cache::Cache;
 
   template <class Team>
-  QC_HD void run(const Team& /*team*/, int64_t span) const {
-    const Item at = item(span);
-    if (!at.place.exists()) return;
-    const Side& side = sides[at.side];
-    const Vector x = side.dense.row(at.token, at.place.head);
-    Group values;
-    if (side.codec == Side::Codec::rotated) {
-      transform_group(
-          length, at.group, [&](int i) { return x.get(i) * signs.at<float>(i); }, values);
-    } else {
+  QC_HD void run(const Team& team, int64_t span, Shared& shared) const {
+    const auto midpoint = [&](int i) {
+      return (centroids.at<float>(i) + centroids.at<float>(smaller(i + 1, level_count - 1))) / 2;
+    };
+    for_each_item(team, span, shared, midpoint, [&](const Side& side, const Item& at) {
+      Group values;
+      read(side, at, shared, values);
+      float poison = 0;  // NaN if a value is not finite
       QC_UNROLL
-      for (int i = 0; i < group_length; ++i) values[i] = x.get(at.group * group_length + i);
-    }
-    float poison = 0;  // NaN if a value is not finite
-    QC_UNROLL
-    for (const float value : values) poison += 0 * value;
-    if (faults.check(poison == 0, QC_FAULT_VALUE, at.side == 0 ? "k" : "v", at.token, poison))
-      at.row(side.scale).put(at.group, encode(values, side, at));
+      for (const float value : values) poison = exact_multiply_add(0, value, poison);
+      if (at.place.exists() &&
+          faults.check(poison == 0, QC_FAULT_VALUE, span % 2 == 0 ? "k" : "v", at.token, poison))
+        write(side, at, shared, values);
+    });
   }
 
  private:
-  // Returns the scale.
-  [[nodiscard]] QC_HD float encode(const Group& values, const Side& side, const Item& at) const {
-    BitWriter codes(at.row(side.codes).data + at.group * group_length * side.bits / 8, side.bits);
-    if (side.codec == Side::Codec::rotated)
-      return encode_rotated(values, &centroids.at<float>(), side.bits, precision, codes);
-    if (side.codec == Side::Codec::fp8) {
+  QC_HD void read(const Side& side, const Item& at, const Shared& shared, Group& values) const {
+    const bool rotates = side.codec == Side::Codec::rotated;
+    const auto read_signed = [&](int group, Group& into) {
+      Groups::load(side.dense.row(at.token, at.place.head), group, into);
+      if (!rotates) return;
       QC_UNROLL
-      for (const float value : values) codes.put(float_to_fp8(value, QC_E4M3));
-      return 1;
+      for (int i = 0; i < group_length; ++i) into[i] *= shared.signs[group][i];
+    };
+    const int first = rotates ? 0 : at.group;
+    Groups::transform_between(
+        rotates ? groups() : 1, at.group - first,
+        [&](int group, Group& into) { read_signed(first + group, into); }, values);
+    if (rotates) finish_transform(values, gain);
+  }
+
+  QC_HD void write(const Side& side, const Item& at, const Shared& shared, Group& values) const {
+    Codes codes;
+    float scale = 1;
+    if (side.codec == Side::Codec::rotated) {
+      scale = encode_rotated(values, shared.levels, side.bits, precision, codes);
+    } else if (side.codec == Side::Codec::fp8) {
+      QC_UNROLL
+      for (int i = 0; i < group_length; ++i) codes[i] = float_to_fp8(values[i], QC_E4M3);
+    } else {
+      const Uniform fit = encode_uniform(values, side.bits, is_signed, precision, codes);
+      store_float(at.row(zero).data, QC_F16, at.group, fit.zero);
+      scale = fit.scale;
     }
-    const Uniform fit = encode_uniform(values, side.bits, is_signed, precision, codes);
-    at.row(zero).put(at.group, fit.zero);
-    return fit.scale;
+    Words words = {};
+    pack(codes, side.bits, words);
+    Groups::store_words(at.codes(side), side.bits, words);
+    store_float(at.row(side.scale).data, QC_F16, at.group, scale);
   }
 };
 
+template <class Groups>
 struct Decode : Cache {
   using Cache::Cache;
 
   template <class Team>
-  QC_HD void run(const Team& /*team*/, int64_t span) const {
-    const Item at = item(span);
-    const Side& side = sides[at.side];
-    const Vector out = side.dense.row(at.token, at.place.head);
-    const int first = at.group * group_length;
-    if (!at.place.exists() || side.codec != Side::Codec::rotated) {
-      QC_ROLLED
-      for (int i = first; i < first + group_length; ++i)
-        out.put(i, at.place.exists() ? unrotated(side, at, i) : 0);
-      return;
-    }
-    const auto centroid = [&](int i) {
-      return centroids.at<float>(code_at(at.row(side.codes).data, side.bits, i)) *
-             at.row(side.scale).get(i / group_length);
-    };
-    Group values;
-    transform_group(length, at.group, centroid, values);
-    QC_UNROLL
-    for (int i = 0; i < group_length; ++i) out.put(first + i, values[i] * signs.at<float>(first + i));
+  QC_HD void run(const Team& team, int64_t span, Shared& shared) const {
+    const auto centroid = [&](int i) { return centroids.at<float>(i); };
+    for_each_item(team, span, shared, centroid, [&](const Side& side, const Item& at) {
+      Group values = {};
+      if (at.place.exists()) decode(side, at, shared, values);
+      Groups::store(side.dense.row(at.token, at.place.head), at.group, values);
+    });
   }
 
  private:
-  [[nodiscard]] QC_HD float unrotated(const Side& side, const Item& at, int i) const {
-    const uint32_t code = code_at(at.row(side.codes).data, side.bits, i);
-    if (side.codec == Side::Codec::fp8) return E4M3::value(code);
-    const auto level = static_cast<float>(is_signed ? static_cast<int8_t>(code) : static_cast<int>(code));
-    return (level + at.row(zero).get(at.group)) * at.row(side.scale).get(at.group);
+  QC_HD void decode(const Side& side, const Item& at, const Shared& shared, Group& values) const {
+    const bool rotates = side.codec == Side::Codec::rotated;
+    const int first = rotates ? 0 : at.group;
+    Groups::transform_between(
+        rotates ? groups() : 1, at.group - first,
+        [&](int group, Group& into) {
+          read(side, {at.token, at.place, first + group}, shared, into);
+        },
+        values);
+    if (!rotates) return;
+    finish_transform(values, gain);
+    QC_UNROLL
+    for (int i = 0; i < group_length; ++i) values[i] *= shared.signs[at.group][i];
+  }
+
+  QC_HD void read(const Side& side, const Item& at, const Shared& shared, Group& values) const {
+    const auto stored = [&](const View& halves) { return load_float(at.row(halves).data, QC_F16, at.group); };
+    const float scale = stored(side.scale);
+    const float offset = side.codec == Side::Codec::uniform ? stored(zero) : 0;
+    Words words = {};
+    Groups::load_words(at.codes(side), side.bits, words);
+    Codes codes;
+    unpack(words, side.bits, codes);
+    const auto convert = [&](auto value_of) {
+      QC_UNROLL
+      for (int i = 0; i < group_length; ++i) values[i] = value_of(codes[i]);
+    };
+    if (side.codec == Side::Codec::rotated)
+      return convert([&](uint32_t code) { return shared.levels[code] * scale; });
+    if (side.codec == Side::Codec::fp8) return convert([](uint32_t code) { return E4M3::value(code); });
+    // A code is read from the low bits of a float, which is quicker than converting it.
+    const uint32_t carrier = float_bits(0x1p23F) | (is_signed ? 0x80 : 0);
+    convert([&](uint32_t code) {
+      return (float_from_bits(carrier ^ code) - float_from_bits(carrier) + offset) * scale;
+    });
   }
 };
 
-template <class Device>
+template <class Device, class Groups>
 void add_operations(Plugin& plugin) {
-  add_jobs<Device, Encode>(plugin, "turboquant");
-  add_jobs<Device, Decode>(plugin, "turboquant_decode");
+  add_jobs<Device, Encode<Groups>>(plugin, "turboquant");
+  add_jobs<Device, Decode<Groups>>(plugin, "turboquant_decode");
 }
 
 void add_cuda_operations(Plugin& plugin);
