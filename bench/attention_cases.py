@@ -241,7 +241,8 @@ def cases() -> Iterator[Case]:
         yield Case(kernel, {"B": batch, "L": length}, partial(paged, (length,) * batch, "auto"))
     for name in ("fp8", *ROW_BYTES):
         yield Case(kernel, {"B": 32, "L": 4096}, partial(paged, (4096,) * 32, name), f"kv_format={name}")
-    yield Case(kernel, {"B": 64, "L": 1024}, partial(paged, (1024,) * 64, "auto"))
+    for batch in (1, 2, 64):
+        yield Case(kernel, {"B": batch, "L": 1024}, partial(paged, (1024,) * batch, "auto"))
     yield Case(kernel, {"B": 64, "L": max(UNEVEN)}, partial(paged, UNEVEN, "auto"), "others=512")
     yield Case(kernel, {"B": 4, "L": 4096}, partial(paged, (4096,) * 4, "auto", 4096), "prefill=true")
     for name in ROW_BYTES:

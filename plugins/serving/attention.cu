@@ -7,6 +7,7 @@
 #include "latent_decode_sm80.cuh"
 #include "latent_decode_sm90.cuh"
 #include "paged_decode_sm90.cuh"
+#include "short_decode_sm90.cuh"
 
 namespace qc::serving {
 namespace {
@@ -70,6 +71,11 @@ class PagedAttention : public Kernel {
     tiles_.emplace(planning, planned);
     decoding_ = paged_decoding(planning, planned);
     if (decoding_.compiled_arch() >= 90) shortcut_ = hopper_shortcut(planning, planned);
+    if (decoding_.compiled_arch() >= 90 && planned.k.format == KvFormat::plain) {
+      short_ = with_width<64, 128, 256>(planned.q.length, [&](auto width) {
+        return ShortDecoding(planning, planned, ShortShape<decltype(width)::value>{});
+      });
+    }
     if (shortcut_) {
       Arguments other = in;
       shortcut_->decoding.schedule(other, planned);
@@ -86,6 +92,7 @@ class PagedAttention : public Kernel {
     const AttentionProblem problem = read_paged(in);
     if (problem.is_empty()) return;
     if (problem.is_ragged()) return tiles_->launch(call, problem);
+    if (short_ && short_->serves(problem)) return short_->launch(call, problem);
     const bool is_quick = shortcut_ && shortcut_->serves(problem.k) && shortcut_->serves(problem.v);
     (is_quick ? shortcut_->decoding : decoding_).launch(call, in, problem);
   }
@@ -95,6 +102,7 @@ class PagedAttention : public Kernel {
   std::optional<AmpereAttention<CachedKeys>> tiles_;
   Decoding decoding_;
   std::optional<Shortcut> shortcut_;
+  std::optional<ShortDecoding> short_;
 };
 
 class QuantizedAttention : public Kernel {

@@ -9,6 +9,7 @@
 #include <quixicore/sdk/cuda/scan.cuh>
 #include <quixicore/sdk/detail/attention/key_tiles.cuh>
 
+#include "parts.cuh"
 #include "problems.hpp"
 
 namespace qc::serving {
@@ -96,40 +97,15 @@ class Segments {
     return true;
   }
 
-  // Of a row of the unit, in the current segment's part.
-  [[nodiscard]] QC_DEVICE float* part_sums(int row) const {
-    return schedule_.part_sums + part_row(row) * schedule_.part_width;
-  }
-
-  // For that many halves of the 16 rows from first_row on.
-  template <int Halves = 2>
-  QC_DEVICE void store_masses(const RunningSoftmax& softmax, int first_row = 0) const {
-    QC_UNROLL
-    for (int half = 0; half < Halves; ++half) {
-      const RowMass mass = softmax.mass(half);
-      if (first_row + sum_row(half) < rows.count)
-        schedule_.part_masses[part_row(first_row + sum_row(half))] = mass;
-    }
-  }
-
-  // For sums that are the columns from first_column on.
-  template <int Count>
-  QC_DEVICE void store_sums(const float (&sums)[Count], int first_row = 0, int first_column = 0) const {
-    QC_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      if (first_row + sum_row(half) >= rows.count) continue;
-      float* to = part_sums(first_row + sum_row(half)) + first_column + sum_column(0);
-      QC_UNROLL
-      for (int e = 2 * half; e < Count; e += 4)
-        *reinterpret_cast<float2*>(to + e / 4 * 8) = {sums[e], sums[e + 1]};
-    }
+  // The current segment's.
+  [[nodiscard]] QC_DEVICE Part part() const {
+    const int64_t row =
+        schedule_.part_row(team_, rows.sequence.batch, rows.kv_head * problem_.group + rows.first);
+    return {schedule_.part_masses + row, schedule_.part_sums + row * schedule_.part_width,
+            schedule_.part_width, rows.count};
   }
 
  private:
-  [[nodiscard]] QC_DEVICE int64_t part_row(int row) const {
-    return schedule_.part_row(team_, rows.sequence.batch, rows.kv_head * problem_.group + rows.first + row);
-  }
-
   [[nodiscard]] QC_DEVICE Sequence sequence_of(int batch) const {
     return problem_.paged_sequence(batch, {0, 1}, rehearsal_ ? Faults{} : problem_.faults);
   }

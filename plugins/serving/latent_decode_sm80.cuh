@@ -87,8 +87,8 @@ __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::worker
       add_weighted_rows<BF16>(sums, scores, stage(tile).from(0, warp * columns));
     }
     wait_for_all_copies();
-    if (warp == 0) segment.store_masses(softmax);
-    segment.store_sums(sums[0], 0, warp * columns);
+    if (warp == 0) segment.part().store_masses(softmax);
+    segment.part().store_sums(sums[0], 0, warp * columns);
   }
 }
 

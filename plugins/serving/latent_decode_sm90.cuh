@@ -138,8 +138,8 @@ class LatentBlock {
 
   QC_DEVICE void store(const Segments<Shape::tile_keys>& segment, const RunningSoftmax& softmax,
                        const float (&sums)[columns / 2]) const {
-    if (!loads_) segment.store_masses(softmax, first_row_);
-    segment.store_sums(sums, first_row_, loads_ ? columns : 0);
+    if (!loads_) segment.part().store_masses(softmax, first_row_);
+    segment.part().store_sums(sums, first_row_, loads_ ? columns : 0);
   }
 
   const AttentionProblem& problem_;

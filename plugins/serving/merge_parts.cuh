@@ -7,47 +7,6 @@
 namespace qc::serving {
 
 inline constexpr int most_merging_warps = 8;
-inline constexpr int merged_columns = 128;
-
-// Four columns, summed over some parts with the weights that their masses give.
-struct alignas(16) Merged {
-  float4 sums{};
-  RowMass mass;
-
-  // Takes in part(first), part(first + step) and so on.
-  template <class Part>
-  QC_DEVICE void add_all(int first, int step, int end, Part part) {
-    QC_ROLLED
-    for (; first + 2 * step < end; first += 8 * step) add<8>(first, step, end, part);
-    if (first < end) add<2>(first, step, end, part);
-  }
-
-  // That many, which are all loaded before any is needed.
-  template <int Count, class Part>
-  QC_DEVICE void add(int first, int step, int end, Part part) {
-    Merged others[Count];
-    float most = mass.largest;
-    QC_UNROLL
-    for (int i = 0; i < Count; ++i) {
-      others[i] = part(smaller(first + i * step, end - 1));
-      most = fmaxf(most, others[i].mass.largest);
-    }
-    const float base = most == -INFINITY ? 0 : most;
-    Merged joined{{}, {most}};
-    const auto take = [&](const Merged& one) {
-      const float by = quick_exp2((one.mass.largest - base) * log2_of_e);
-      joined.sums = {fmaf(by, one.sums.x, joined.sums.x), fmaf(by, one.sums.y, joined.sums.y),
-                     fmaf(by, one.sums.z, joined.sums.z), fmaf(by, one.sums.w, joined.sums.w)};
-      joined.mass.total = fmaf(by, one.mass.total, joined.mass.total);
-    };
-    take(*this);
-    QC_UNROLL
-    for (int i = 0; i < Count; ++i) {
-      if (first + i * step < end) take(others[i]);
-    }
-    *this = joined;
-  }
-};
 
 struct PartsToMerge {
   DecodeSchedule schedule;
@@ -110,17 +69,7 @@ __global__ void __launch_bounds__(32 * most_merging_warps)
 
   const RowTotal total = own.mass.with_sink(sink);
   if (column == 0 && work.lse.present()) work.lse.at<float>(batch, 0, head) = total.lse;
-  const float factor = total.factor * value_scale;
-  const uint32_t pairs[] = {T::pack(own.sums.x * factor, own.sums.y * factor),
-                            T::pack(own.sums.z * factor, own.sums.w * factor)};
-  if (reinterpret_cast<uintptr_t>(to) % 8 == 0 && column + 4 <= work.length) {
-    *reinterpret_cast<uint2*>(to) = {pairs[0], pairs[1]};
-    return;
-  }
-  QC_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    if (column + i < work.length) to[i] = static_cast<uint16_t>(pairs[i / 2] >> i % 2 * 16);
-  }
+  own.store<T>(to, work.length - column, total.factor * value_scale);
 }
 
 }  // namespace qc::serving

@@ -24,22 +24,23 @@ struct PagedShape {
   static constexpr int shared_bytes = query_bytes + 2 * Tile::bytes;
 };
 
+// The keys for the lower half of a warp, and the values for the upper.
+QC_DEVICE View lane_cache(const AttentionProblem& problem) {
+  return lane_index() < 16 ? problem.k.data : problem.v.data;
+}
+
 // Finding the first keys takes microseconds, so it is tried while the previous kernel still runs. What that
 // kernel changes can only make the guess a wrong one.
-template <class Tile>
-QC_DEVICE void prefetch_first_tiles(const AttentionProblem& problem, const DecodeSchedule& schedule,
-                                    int worker, const View& cache) {
-  constexpr int tiles = 2;
-  Segments<16> segment(problem, schedule, worker, true);
-  if (!segment.next()) return;
-  const Sequence& sequence = segment.rows.sequence;
-  PageEntry entries[tiles];
+template <class Tile, int Tiles>
+QC_DEVICE void prefetch_tiles(const AttentionProblem& problem, const QueryRows& rows, KeyRange range) {
+  const View cache = lane_cache(problem);
+  PageEntry entries[Tiles];
   QC_UNROLL
-  for (int i = 0; i < tiles; ++i)
-    entries[i] = problem.look_up(sequence, segment.keys.begin + 16 * i + lane_index() % 16, segment.keys.end);
+  for (int i = 0; i < Tiles; ++i)
+    entries[i] = problem.look_up(rows.sequence, range.begin + 16 * i + lane_index() % 16, range.end);
   QC_UNROLL
   for (const PageEntry& entry : entries) {
-    const RowPlace place = problem.table.place(entry, sequence.batch, segment.rows.kv_head, {});
+    const RowPlace place = problem.table.place(entry, rows.sequence.batch, rows.kv_head, {});
     if (!place.exists()) continue;
     QC_ROLLED
     for (int offset = 0; offset < Tile::row_bytes(problem.k.length); offset += 128)
@@ -47,66 +48,74 @@ QC_DEVICE void prefetch_first_tiles(const AttentionProblem& problem, const Decod
   }
 }
 
+// A worker's loop over its segments.
+template <class T, int Width, KvFormat Format, int Halves, class Stages>
+QC_DEVICE void decode_segments(const AttentionProblem& problem, const DecodeSchedule& schedule,
+                               SharedTile<Width> q, Stages& stages) {
+  const int worker = blockIdx.x * (blockDim.x / 32) + warp_index();
+  prefetch_parameter(problem);
+  prefetch_parameter(schedule);
+  if (Segments<16> guess(problem, schedule, worker, true); guess.next())
+    prefetch_tiles<CacheTile<Width, Format>, 2>(problem, guess.rows, guess.keys);
+  wait_for_previous_kernel();
+  Segments<16> segment(problem, schedule, worker);
+  while (segment.next()) {
+    attend_to_range<T, Width, Format, Halves>(problem, segment.rows, segment.keys, q, stages,
+                                              [&] { return segment.part(); });
+  }
+}
+
+// Two tiles that a warp has to itself. See attend_to_range.
+template <class Tile>
+class OwnStages {
+ public:
+  QC_DEVICE OwnStages(const AttentionProblem& problem, uint8_t* memory, bool keeps_step)
+      : cache_(lane_cache(problem)),
+        length_(problem.k.length),
+        is_aligned_(Tile::can_copy(problem.k) && Tile::can_copy(problem.v)),
+        keeps_step_(keeps_step),
+        coming_{memory},
+        current_{memory + Tile::bytes} {}
+
+  QC_DEVICE void fetch(bool wanted, RowPlace place) {
+    const Tile done = current_;
+    current_ = coming_;
+    coming_ = done;
+    if (wanted) {
+      if (keeps_step_) __syncthreads();
+      const char* own = place.exists() ? cache_.row(place.outer, place.inner, place.head).data : nullptr;
+      is_aligned_ ? coming_.start_copying(own, length_) : coming_.copy_bytes(own, length_);
+    }
+    commit_copies();
+  }
+
+  template <class Body>
+  QC_DEVICE void use(Body body) const {
+    wait_for_copies<1>();
+    __syncwarp();
+    body(current_);
+    __syncwarp();
+  }
+
+ private:
+  View cache_;
+  int length_;
+  bool is_aligned_, keeps_step_;
+  Tile coming_, current_;
+};
+
 template <class T, int Width, KvFormat Format, int Halves>
 __global__ void __launch_bounds__(32 * PagedShape<Width, Format, Halves>::workers_per_multiprocessor, 1)
     paged_decode(const __grid_constant__ AttentionProblem problem,
                  const __grid_constant__ DecodeSchedule schedule) {
   using Shape = PagedShape<Width, Format, Halves>;
   using Tile = typename Shape::Tile;
-  constexpr int tile_keys = Shape::tile_keys;
   let_next_kernel_start();
   const SharedTile<Width> q{dynamic_shared() + warp_index() * Shape::shared_bytes};
-  const bool aligned = Tile::can_copy(problem.k) && Tile::can_copy(problem.v);
-  const View cache = lane_index() < tile_keys ? problem.k.data : problem.v.data;
-  if (problem.k.length < Width) Tile::clear(q.bytes + Shape::query_bytes, 2);
-  const int worker = blockIdx.x * (blockDim.x / 32) + warp_index();
-  prefetch_parameter(problem);
-  prefetch_parameter(schedule);
-  prefetch_first_tiles<Tile>(problem, schedule, worker, cache);
-  wait_for_previous_kernel();
-  Segments<tile_keys> segment(problem, schedule, worker);
-  while (segment.next()) {
-    const KeyRange range = segment.keys;
-    CachedKeys<tile_keys> keys(problem, segment.rows, range.begin, range.end);
-    load_queries<T, Shape::unit_rows, Width>(q, problem, segment.rows, 0);
-    RunningSoftmax softmax;
-    softmax.start(problem, segment.rows, 0);
-    UnitSums<T, Width, Format, Halves> unit;
-    Tile coming{q.bytes + Shape::query_bytes};
-    Tile current{coming.data + Tile::bytes};
-    uint64_t present = 0;
-    QC_ROLLED
-    for (int first = range.begin - tile_keys; first < range.end; first += tile_keys) {
-      CachedKeys<tile_keys> next = keys;
-      keys = CachedKeys<tile_keys>(problem, segment.rows, first + 2 * tile_keys, range.end);
-      next.check(problem, segment.rows);
-      if (first + tile_keys < range.end) {
-        if (Shape::keeps_step && schedule.has_team_blocks) __syncthreads();
-        const RowPlace place = next.place();
-        const char* own = place.exists() ? cache.row(place.outer, place.inner, place.head).data : nullptr;
-        aligned ? coming.start_copying(own, problem.k.length) : coming.copy_bytes(own, problem.k.length);
-      }
-      commit_copies();
-      if (first >= range.begin) {
-        wait_for_copies<1>();
-        __syncwarp();
-        float scores[1][tile_keys / 2] = {};
-        unit.score(scores, q, current);
-        float rescale[2];
-        softmax.weigh(problem.scoring, scores[0], first, range.end, rescale, present);
-        unit.add(scores, rescale, current);
-        __syncwarp();
-      }
-      present = next.present();
-      const Tile done = current;
-      current = coming;
-      coming = done;
-    }
-    wait_for_all_copies();
-    __syncwarp();
-    segment.template store_masses<Halves>(softmax);
-    unit.store(segment);
-  }
+  uint8_t* const tiles = q.bytes + Shape::query_bytes;
+  if (problem.k.length < Width) Tile::clear(tiles, 2);
+  OwnStages<Tile> stages(problem, tiles, Shape::keeps_step && schedule.has_team_blocks);
+  decode_segments<T, Width, Format, Halves>(problem, schedule, q, stages);
 }
 
 }  // namespace qc::serving

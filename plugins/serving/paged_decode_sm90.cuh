@@ -46,77 +46,67 @@ struct SideBySide : PagedShape<128, Format, 1> {
 // What is copied in place of a row that is absent.
 alignas(16) __device__ const uint8_t zero_rows[1088] = {};
 
+#if __CUDA_ARCH__ >= 900
+// Two tiles that a block shares. See attend_to_range.
+template <class Shape>
+class SharedStages {
+  using Columns = typename Shape::Columns;
+  static constexpr int row_bytes = Shape::heads * Shape::head_bytes;
+  static_assert(row_bytes <= sizeof zero_rows);
+
+ public:
+  QC_DEVICE SharedStages(const AttentionProblem& problem, int warp)
+      : cache_(lane_cache(problem)), warp_(warp) {
+    if (warp == 0) coming_.init(1, 1);
+  }
+
+  QC_DEVICE void fetch(bool wanted, RowPlace place) {
+    if (!wanted) return;
+    const void* from = zero_rows;
+    if (place.exists()) from = cache_.row(place.outer, place.inner, place.head - warp_).data;
+    __syncthreads();  // All have finished with the stage.
+    if (threadIdx.x == 0) coming_.full().arrive_expecting(32 * row_bytes);
+    if (lane_index() / (32 / Shape::heads) == warp_) {
+      copy_bulk(shared_address(stage(coming_)) + lane_index() * Columns::stride, from, row_bytes,
+                coming_.full(), cache_policy(Reuse::none));
+    }
+    __syncwarp();
+    coming_.advance();
+  }
+
+  template <class Body>
+  QC_DEVICE void use(Body body) {
+    wait_for_all_copies();
+    __syncwarp();
+    current_.wait_full();
+    body(Columns{stage(current_) + warp_ * Shape::head_bytes});
+    current_.advance();
+  }
+
+ private:
+  QC_DEVICE uint8_t* stage(const Ring& ring) const {
+    return shared_ + Shape::barrier_bytes + ring.stage() * Shape::stage_bytes;
+  }
+
+  View cache_;
+  int warp_;
+  uint8_t* shared_ = dynamic_shared();
+  Ring coming_{shared_address(shared_), 2};
+  Ring current_ = coming_;
+};
+#endif
+
 template <class T, KvFormat Format>
 __global__ void __launch_bounds__(32 * SideBySide<Format>::workers_per_multiprocessor, 1)
     paged_decode_sm90(const __grid_constant__ AttentionProblem problem,
                       const __grid_constant__ DecodeSchedule schedule) {
 #if __CUDA_ARCH__ >= 900
   using Shape = SideBySide<Format>;
-  using Columns = typename Shape::Columns;
-  constexpr int tile_keys = Shape::tile_keys;
-  constexpr int row_bytes = Shape::heads * Shape::head_bytes;
-  static_assert(row_bytes <= sizeof zero_rows);
   let_next_kernel_start();
   const int warp = warp_index();
-  uint8_t* const shared = dynamic_shared();
-  const SharedTile<Shape::width> q{shared + Shape::queries_offset + warp * Shape::query_bytes};
-  const auto stage = [&](const Ring& ring) {
-    return shared + Shape::barrier_bytes + ring.stage() * Shape::stage_bytes;
-  };
-  Ring coming(shared_address(shared), 2);
-  Ring current = coming;
-  if (warp == 0) coming.init(1, 1);
-  const View cache = lane_index() < tile_keys ? problem.k.data : problem.v.data;
-  const int worker = blockIdx.x * Shape::heads + warp;
-  prefetch_parameter(problem);
-  prefetch_parameter(schedule);
-  prefetch_first_tiles<typename Shape::Tile>(problem, schedule, worker, cache);
-  wait_for_previous_kernel();
-  Segments<tile_keys> segment(problem, schedule, worker);
-  while (segment.next()) {
-    const KeyRange range = segment.keys;
-    CachedKeys<tile_keys> keys(problem, segment.rows, range.begin, range.end);
-    load_queries<T, Shape::unit_rows, Shape::width>(q, problem, segment.rows, 0);
-    RunningSoftmax softmax;
-    softmax.start(problem, segment.rows, 0);
-    UnitSums<T, Shape::width, Format, 1> unit;
-    uint64_t present = 0;
-    QC_ROLLED
-    for (int first = range.begin - tile_keys; first < range.end; first += tile_keys) {
-      CachedKeys<tile_keys> next = keys;
-      keys = CachedKeys<tile_keys>(problem, segment.rows, first + 2 * tile_keys, range.end);
-      next.check(problem, segment.rows);
-      if (first + tile_keys < range.end) {
-        const RowPlace place = next.place();
-        const void* from = zero_rows;
-        if (place.exists()) from = cache.row(place.outer, place.inner, place.head - warp).data;
-        __syncthreads();  // All have finished with the stage.
-        if (threadIdx.x == 0) coming.full().arrive_expecting(32 * row_bytes);
-        if (lane_index() / (32 / Shape::heads) == warp) {
-          copy_bulk(shared_address(stage(coming)) + lane_index() * Columns::stride, from, row_bytes,
-                    coming.full(), cache_policy(Reuse::none));
-        }
-        __syncwarp();
-        coming.advance();
-      }
-      if (first >= range.begin) {
-        wait_for_all_copies();
-        __syncwarp();
-        current.wait_full();
-        const Columns tile{stage(current) + warp * Shape::head_bytes};
-        float scores[1][tile_keys / 2] = {};
-        unit.score(scores, q, tile);
-        float rescale[2];
-        softmax.weigh(problem.scoring, scores[0], first, range.end, rescale, present);
-        unit.add(scores, rescale, tile);
-        current.advance();
-      }
-      present = next.present();
-    }
-    __syncwarp();
-    segment.template store_masses<1>(softmax);
-    unit.store(segment);
-  }
+  const SharedTile<Shape::width> q{dynamic_shared() + Shape::queries_offset + warp * Shape::query_bytes};
+  SharedStages<Shape> stages(problem, warp);
+  decode_segments<T, Shape::width, Format, 1>(problem, schedule, q, stages);
 #endif
 }
 

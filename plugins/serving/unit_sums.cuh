@@ -1,4 +1,4 @@
-// A unit's products with a tile of 16 keys and then their 16 values, and their sums.
+// A unit's products with tiles of 16 keys and then their 16 values, and their sums.
 #pragma once
 
 #include "cache_tile.cuh"
@@ -24,11 +24,10 @@ struct UnitSums {
     add_coded_values<T, Format>(sums, weights[0], [&](int key) { return tile.row(16 + key); });
   }
 
-  QC_DEVICE void store(const Segments<16>& segment) const {
+  QC_DEVICE void store(const Part& part) const {
     QC_UNROLL
     for (int half = 0; half < Halves; ++half)
-      sums[half].store(segment.rows.count - 8 * half,
-                       [&](int row) { return segment.part_sums(8 * half + row); });
+      sums[half].store(part.rows - 8 * half, [&](int row) { return part.sums(8 * half + row); });
   }
 };
 
@@ -47,7 +46,45 @@ struct UnitSums<T, Width, KvFormat::plain, 2> {
     add_weighted_rows<T>(sums, weights, SharedTile<Width>{tile.data}.from(16));
   }
 
-  QC_DEVICE void store(const Segments<16>& segment) const { segment.store_sums(sums[0]); }
+  QC_DEVICE void store(const Part& part) const { part.store_sums(sums[0]); }
 };
+
+// One warp's attention to a range of keys. `stages` fetches the next tile while it works on this one:
+//
+//   fetch(wanted, place)  Starts on the next tile, in which the lane's row is at that place.
+//   use(body)             Calls body(tile) for the tile before that.
+template <class T, int Width, KvFormat Format, int Halves, class Stages, class PartOf>
+QC_DEVICE void attend_to_range(const AttentionProblem& problem, const QueryRows& rows, KeyRange range,
+                               SharedTile<Width> q, Stages& stages, PartOf part_of) {
+  constexpr int tile_keys = 16;
+  CachedKeys<tile_keys> keys(problem, rows, range.begin, range.end);
+  load_queries<T, 8 * Halves, Width>(q, problem, rows, 0);
+  RunningSoftmax softmax;
+  softmax.start(problem, rows, 0);
+  UnitSums<T, Width, Format, Halves> unit;
+  uint64_t present = 0;
+  QC_ROLLED
+  for (int first = range.begin - tile_keys; first < range.end; first += tile_keys) {
+    CachedKeys<tile_keys> next = keys;
+    keys = CachedKeys<tile_keys>(problem, rows, first + 2 * tile_keys, range.end);
+    next.check(problem, rows);
+    stages.fetch(first + tile_keys < range.end, next.place());
+    if (first >= range.begin) {
+      stages.use([&](auto tile) {
+        float scores[1][8] = {};
+        unit.score(scores, q, tile);
+        float rescale[2];
+        softmax.weigh(problem.scoring, scores[0], first, range.end, rescale, present);
+        unit.add(scores, rescale, tile);
+      });
+    }
+    present = next.present();
+  }
+  wait_for_all_copies();
+  __syncwarp();
+  const Part part = part_of();
+  part.store_masses<Halves>(softmax);
+  unit.store(part);
+}
 
 }  // namespace qc::serving

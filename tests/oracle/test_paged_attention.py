@@ -50,28 +50,32 @@ class Paged(AttentionCase):
         mask = (torch.rand(pages.table.shape) < 0.7) if hides else None
         table = pages.table.masked_fill(torch.rand(pages.table.shape) < 0.2 * hides, -1)
         visible = (table >= 0) & (mask if hides else True)
-        o, lse = like(q), poisoned(len(q), heads[0])
-        self.call(
-            "paged_attention_advanced",
-            q=q,
-            k_cache=k_cache,
-            v_cache=v_cache,
-            k_scale=scales[0],
-            v_scale=scales[1],
-            kv_format=name,
-            block_table=table,
-            seq_lens=ints(lengths),
-            cu_q=offsets(queries) if ragged else None,
-            page_mask=mask,
-            o=o,
-            lse=lse,
-            **scoring,
-        )
-        for b, parts in enumerate(zip(q.split(queries), o.split(queries), lse.split(queries), strict=True)):
-            present = visible[b].repeat_interleave(rows)[: lengths[b]]
-            self.assert_attends(
-                *parts[1:], attend(parts[0], k[b], v[b], causal=True, present=present, **scoring)
+        # Hopper decodes by another kernel when the table has no room for long sequences.
+        for spare in (0, 20000 // rows) if name == "auto" and not ragged else (0,):
+            o, lse = like(q), poisoned(len(q), heads[0])
+            self.call(
+                "paged_attention_advanced",
+                q=q,
+                k_cache=k_cache,
+                v_cache=v_cache,
+                k_scale=scales[0],
+                v_scale=scales[1],
+                kv_format=name,
+                block_table=F.pad(table, (0, spare), value=-1),
+                seq_lens=ints(lengths),
+                cu_q=offsets(queries) if ragged else None,
+                page_mask=F.pad(mask, (0, spare)) if hides else None,
+                o=o,
+                lse=lse,
+                **scoring,
             )
+            for b, parts in enumerate(
+                zip(q.split(queries), o.split(queries), lse.split(queries), strict=True)
+            ):
+                present = visible[b].repeat_interleave(rows)[: lengths[b]]
+                self.assert_attends(
+                    *parts[1:], attend(parts[0], k[b], v[b], causal=True, present=present, **scoring)
+                )
 
     def test_formats_and_head_sizes(self):
         self.each(self.check_paged, ragged=(False, True), dtype=HALVES, name=KV_FORMATS, length=(96, 128))
@@ -108,6 +112,11 @@ class Paged(AttentionCase):
         self.each(self.check_paged, ragged=(False,), heads=((4, 1),), lengths=((5000, *range(70)), (0, 0)))
         many = tuple(i * 37 % 50 for i in range(1100))
         self.check_paged(ragged=False, heads=(8, 8), name="fp8", length=128, lengths=many)
+
+    def test_a_few_short_sequences(self):
+        fixed = {"ragged": (False,), "lengths": ((2000, 3), (650,))}
+        self.each(self.check_paged, length=(128,), heads=((32, 8),), hides=(False, True), **fixed)
+        self.each(self.check_paged, length=(64, 200), heads=((19, 1), (16, 1)), **fixed)
 
     def test_pages_before_the_window_are_not_read(self):
         pages, k = Pages((100,), 4), normal(100, 1, 64, dtype=torch.float16)

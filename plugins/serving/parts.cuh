@@ -1,0 +1,99 @@
+// A part is some query heads' attention to some of their keys. Workers store parts, and others join them.
+#pragma once
+
+#include <quixicore/sdk/detail/attention/softmax.cuh>
+
+namespace qc::serving {
+using namespace sdk;
+using namespace sdk::detail;
+
+struct Part {
+  RowMass* masses;
+  float* first_sums;
+  int stride;
+  int rows;
+
+  [[nodiscard]] QC_DEVICE float* sums(int row) const { return first_sums + row * stride; }
+
+  // For that many halves of the 16 rows from first_row on.
+  template <int Halves = 2>
+  QC_DEVICE void store_masses(const RunningSoftmax& softmax, int first_row = 0) const {
+    QC_UNROLL
+    for (int half = 0; half < Halves; ++half) {
+      const RowMass mass = softmax.mass(half);
+      if (first_row + sum_row(half) < rows && lane_index() % 4 == 0) masses[first_row + sum_row(half)] = mass;
+    }
+  }
+
+  // For sums that are the columns from first_column on.
+  template <int Count>
+  QC_DEVICE void store_sums(const float (&given)[Count], int first_row = 0, int first_column = 0) const {
+    QC_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      if (first_row + sum_row(half) >= rows) continue;
+      float* to = sums(first_row + sum_row(half)) + first_column + sum_column(0);
+      QC_UNROLL
+      for (int e = 2 * half; e < Count; e += 4)
+        *reinterpret_cast<float2*>(to + e / 4 * 8) = {given[e], given[e + 1]};
+    }
+  }
+};
+
+inline constexpr int merged_columns = 128;
+
+// Four columns, summed over some parts with the weights that their masses give.
+struct alignas(16) Merged {
+  float4 sums{};
+  RowMass mass;
+
+  // Takes in part(first), part(first + step) and so on.
+  template <class Part>
+  QC_DEVICE void add_all(int first, int step, int end, Part part) {
+    QC_ROLLED
+    for (; first + 2 * step < end; first += 8 * step) add<8>(first, step, end, part);
+    if (first < end) add<2>(first, step, end, part);
+  }
+
+  // That many, which are all loaded before any is needed.
+  template <int Count, class Part>
+  QC_DEVICE void add(int first, int step, int end, Part part) {
+    Merged others[Count];
+    float most = mass.largest;
+    QC_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      others[i] = part(smaller(first + i * step, end - 1));
+      most = fmaxf(most, others[i].mass.largest);
+    }
+    const float base = most == -INFINITY ? 0 : most;
+    Merged joined{{}, {most}};
+    const auto take = [&](const Merged& one) {
+      const float by = quick_exp2((one.mass.largest - base) * log2_of_e);
+      joined.sums = {fmaf(by, one.sums.x, joined.sums.x), fmaf(by, one.sums.y, joined.sums.y),
+                     fmaf(by, one.sums.z, joined.sums.z), fmaf(by, one.sums.w, joined.sums.w)};
+      joined.mass.total = fmaf(by, one.mass.total, joined.mass.total);
+    };
+    take(*this);
+    QC_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      if (first + i * step < end) take(others[i]);
+    }
+    *this = joined;
+  }
+
+  // As many of the columns as there is room for.
+  template <class T>
+  QC_DEVICE void store(uint16_t* to, int room, float factor) const {
+    const uint32_t pairs[] = {T::pack(sums.x * factor, sums.y * factor),
+                              T::pack(sums.z * factor, sums.w * factor)};
+    if (reinterpret_cast<uintptr_t>(to) % 8 == 0 && room >= 4) {
+      *reinterpret_cast<uint2*>(to) = {pairs[0], pairs[1]};
+      return;
+    }
+    QC_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (i < room) to[i] = static_cast<uint16_t>(pairs[i / 2] >> i % 2 * 16);
+    }
+  }
+};
+
+}  // namespace qc::serving
