@@ -24,15 +24,39 @@ struct PagedTokens {
   QC_HD void visit(int64_t span, int parts, Body body) const {
     if (span < batch.count) checked_run(static_cast<int>(span));
     const TokenPart at(span, parts);
-    if (at.token >= batch.tokens) return;
-    const int sequence = batch.sequence_near(static_cast<int>(at.token));
-    const TokenRun run = checked_run(sequence);
-    const int index = static_cast<int>(at.token) - run.first;
-    if (index >= 0 && index < run.count)
-      body(at, table.place(table.look_up(sequence, index), sequence, 0, faults));
+    if (at.token < batch.tokens)
+      visit_page(static_cast<int>(at.token), 1, [&](RowPlace place, int /*count*/) { body(at, place); });
+  }
+
+  // The same for spans of several tokens.
+  [[nodiscard]] int64_t spans_of(int tokens) const {
+    return batch.count > 0 ? larger(ceil_div(batch.tokens, tokens), batch.count) : 0;
+  }
+
+  // Calls body(first token, its place, count) for the span's tokens, as many at a time as share a page.
+  template <class Body>
+  QC_HD void visit_runs(int64_t span, int tokens, Body body) const {
+    if (span < batch.count) checked_run(static_cast<int>(span));
+    const auto end = static_cast<int>(smaller<int64_t>((span + 1) * tokens, batch.tokens));
+    QC_ROLLED
+    for (auto token = static_cast<int>(smaller<int64_t>(span * tokens, end)); token < end;)
+      token += visit_page(token, end - token, [&](RowPlace place, int count) { body(token, place, count); });
   }
 
  private:
+  // Returns the count of tokens that it has dealt with.
+  template <class Body>
+  QC_HD int visit_page(int token, int most, Body body) const {
+    const int sequence = batch.sequence_near(token);
+    const TokenRun run = checked_run(sequence);
+    const int index = token - run.first;
+    if (index < 0 || index >= run.count) return 1;
+    const RowPlace place = table.place(table.look_up(sequence, index), sequence, 0, faults);
+    const int count = larger(smaller(most, smaller(run.count - index, table.pages.rows - place.inner)), 1);
+    body(place, count);
+    return count;
+  }
+
   QC_HD TokenRun checked_run(int sequence) const {
     const TokenRun run = batch.run(sequence, faults, "cu_seqlens");
     const bool fits = faults.check(run.count <= table.most_tokens, QC_FAULT_INDEX, "cu_seqlens", sequence + 1,

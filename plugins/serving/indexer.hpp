@@ -50,6 +50,7 @@ struct InsertIndexerKeys {
         faults(in.faults()) {}
 
   [[nodiscard]] Spans spans() const { return {tokens * cache.groups(), cache.group_size}; }
+  [[nodiscard]] static bool is_common() { return true; }
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
@@ -60,29 +61,39 @@ struct InsertIndexerKeys {
     const RowPlace place = pages.of_slot(slot_mapping, at.token, 0, faults);
     if (!place.exists()) return;
     const float scale = dynamic_scale(row, rule);
-    if (team.leads()) memcpy(cache.scales(place) + sizeof scale * at.part, &scale, sizeof scale);
+    char* const kept = cache.scales(place) + sizeof scale * at.part;
+    // Whole chunks imply an aligned cache.
+    if (team.leads() && Team::width > 1) *reinterpret_cast<float*>(kept) = scale;
+    if (team.leads() && Team::width == 1) memcpy(kept, &scale, sizeof scale);
+    const auto encoder = team.encoder(rule, scale);
     row.each([&](int column, const auto& chunk) {
-      team.encoder(rule, scale).store(cache.codes(place), first + column, as_floats(team, chunk));
+      encoder.store(cache.codes(place), first + column, as_floats(team, chunk));
     });
   }
 };
 
-// A span is a token.
+// A span is a few tokens. Those of one page are copied together.
 struct GatherIndexerKeys {
   IndexerCache cache;
   PagedTokens paged;
   View codes, scale;
+  int32_t span_tokens = codes.strides[0] == cache.length && scale.strides[0] == 4 * cache.groups()
+                            ? clamped(cache.page_rows, 1, 64)
+                            : 1;
 
   explicit GatherIndexerKeys(Arguments& in)
       : cache(in), paged(in), codes(in.view("codes")), scale(in.view("scale")) {}
 
-  [[nodiscard]] Spans spans() const { return {paged.spans(1), cache.length / 8}; }
+  [[nodiscard]] Spans spans() const {
+    return {paged.spans_of(span_tokens), int64_t{span_tokens} * cache.length / 16};
+  }
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
-    paged.visit(span, 1, [&](TokenPart at, RowPlace place) {
-      team.copy(codes.row(at.token).data, place.exists() ? cache.codes(place) : nullptr, cache.length);
-      team.copy(scale.row(at.token).data, place.exists() ? cache.scales(place) : nullptr, 4 * cache.groups());
+    paged.visit_runs(span, span_tokens, [&](int token, RowPlace place, int64_t count) {
+      team.copy(codes.row(token).data, place.exists() ? cache.codes(place) : nullptr, count * cache.length);
+      team.copy(scale.row(token).data, place.exists() ? cache.scales(place) : nullptr,
+                count * 4 * cache.groups());
     });
   }
 };

@@ -22,15 +22,20 @@ QC_HD_CALLED inline bool pack_block(KvFormat format, const float* values, char* 
   });
 }
 
-// Part of a row that is plain or fp8.
+// Into a row that is plain or fp8.
+template <class Team, class Values>
+QC_HD void store_unpacked_chunk(const Team& team, const Values& chunk, const StoredRows& cache,
+                                RowPlace place, int column, float scale) {
+  if (cache.format == KvFormat::plain) return team.store(cache.row(place), column, chunk);
+  team.encoder({QC_E4M3, false, false, 0}, scale)
+      .store(cache.row(place).data, column, as_floats(team, chunk));
+}
+
 template <class Team, class Row>
 QC_HD void store_unpacked(const Team& team, const Row& values, const StoredRows& cache, RowPlace place,
                           int first, float scale) {
-  const Vector to = cache.row(place);
-  const auto encoder = team.encoder({QC_E4M3, false, false, 0}, scale);
   values.each([&](int column, const auto& chunk) {
-    if (cache.format == KvFormat::plain) return team.store(to, first + column, chunk);
-    encoder.store(to.data, first + column, as_floats(team, chunk));
+    store_unpacked_chunk(team, chunk, cache, place, first + column, scale);
   });
 }
 

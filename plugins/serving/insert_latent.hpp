@@ -7,8 +7,10 @@
 
 namespace qc::serving {
 
-// A span is a token.
+// A span is a token. In the common case further spans take the rotary parts, of several tokens each.
 struct InsertLatent {
+  static constexpr int span_rotaries = 4;
+
   qc_dtype dtype;
   int64_t tokens;
   StoredRows cache;
@@ -30,29 +32,57 @@ struct InsertLatent {
         norm{false, in.rows("norm_weight"), in.real("eps")},
         faults(in.faults()) {}
 
-  [[nodiscard]] Spans spans() const { return {tokens, 2 * mla_latent}; }
+  [[nodiscard]] Spans spans() const {
+    return {tokens + ceil_div<int64_t>(tokens, span_rotaries), mla_latent};
+  }
+  [[nodiscard]] bool is_common() const {
+    return cache.format != KvFormat::fp8_ue8m0 && rotary.is_common(mla_rotary);
+  }
 
   template <class Team>
-  QC_HD void run(const Team& team, int64_t token) const {
+  QC_HD void run(const Team& team, int64_t span) const {
+    if (span < tokens) return insert(team, span);
+    if constexpr (Team::is_common) insert_rotaries(team, (span - tokens) * span_rotaries);
+  }
+
+ private:
+  template <class Team>
+  QC_HD void insert_rotaries(const Team& team, int64_t first) const {
+    constexpr int threads = mla_rotary / 2 / Team::width;
+    const int64_t token = first + team.rank / threads;
+    if (token >= smaller(first + span_rotaries, tokens)) return;
     const RowPlace place = pages.of_slot(slot_mapping, token, 0, faults);
-    if (!place.exists() || !rotary.has_position(token)) return;
+    if (!place.exists()) return;
+    rotary.turn_pairs(
+        team, token, 1, team.rank % threads * Team::width, {}, [&](int /*head*/) { return k_pe.row(token); },
+        [&](int /*head*/, int column, const auto& turned) {
+          store_unpacked_chunk(team, turned, cache, place, mla_latent + column, scale());
+        });
+  }
+
+  [[nodiscard]] QC_HD float scale() const { return cache.head_scale(0, faults, "cache_scale"); }
+
+  template <class Team>
+  QC_HD void insert(const Team& team, int64_t token) const {
     const int length = cache.length - mla_rotary;
     const auto row =
         hold_short(team, length, [&](int column) { return team.load(latent.row(token), column); });
+    const RowPlace place = pages.of_slot(slot_mapping, token, 0, faults);
+    if (!place.exists() || !rotary.has_position(token)) return;
     float gain = 1;
     if (norm.weight.present())
       gain = norm.gain(row.sum([](const auto& chunk, int i) { return chunk[i] * chunk[i]; }), length);
     const auto values =
         row.map([&](int column, const auto& chunk) { return norm.apply(team, chunk, column, gain); });
-    const HeadNorm none;
-    const auto turned = rotary.apply(team, k_pe.row(token), mla_rotary, token, none);
-    if (cache.format == KvFormat::fp8_ue8m0) return store_with_exponents(team, values, turned, place);
-    const float scale = cache.head_scale(0, faults, "cache_scale");
-    store_unpacked(team, values, cache, place, 0, scale);
-    store_unpacked(team, turned, cache, place, length, scale);
+    if constexpr (!Team::is_common) {
+      const HeadNorm none;
+      const auto turned = rotary.apply(team, k_pe.row(token), mla_rotary, token, none);
+      if (cache.format == KvFormat::fp8_ue8m0) return store_with_exponents(team, values, turned, place);
+      store_unpacked(team, turned, cache, place, length, scale());
+    }
+    store_unpacked(team, values, cache, place, 0, scale());
   }
 
- private:
   template <class Team, class Latent, class Turned>
   QC_HD void store_with_exponents(const Team& team, const Latent& values, const Turned& turned,
                                   RowPlace place) const {
@@ -61,11 +91,10 @@ struct InsertLatent {
     team.split(ue8m0_codes / ue8m0_group, ue8m0_group, [&](const auto& part, int group) {
       const int first = group * ue8m0_group;
       const auto held = hold_short(part, ue8m0_group, [&](int column) { return values.at(first + column); });
-      const float scale = dynamic_scale(held, rule);
-      if (part.leads()) cache.exponent(place, group) = static_cast<uint8_t>(float_bits(scale) >> 23);
-      held.each([&](int column, const auto& chunk) {
-        part.encoder(rule, scale).store(bytes, first + column, chunk);
-      });
+      const float by = dynamic_scale(held, rule);
+      if (part.leads()) cache.exponent(place, group) = static_cast<uint8_t>(float_bits(by) >> 23);
+      held.each(
+          [&](int column, const auto& chunk) { part.encoder(rule, by).store(bytes, first + column, chunk); });
     });
     if (team.leads()) cache.exponent(place, ue8m0_codes / ue8m0_group) = 0;
     turned.each([&](int column, const auto& chunk) {

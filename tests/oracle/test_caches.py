@@ -177,9 +177,9 @@ class CopyPages(Case):
 
 class Indexer(Case):
     def test_round_trip(self):
-        def check(dtype, sizes, pow2):
+        def check(dtype, sizes, pow2, rows=4):
             length, size = sizes
-            pages, k = Pages(LENGTHS, 4), normal(sum(LENGTHS), length, dtype=dtype)
+            pages, k = Pages(LENGTHS, rows), normal(sum(LENGTHS), length, dtype=dtype)
             k[3] = 0
             groups = k.view(len(k), -1, size)
             scales = dynamic_scales(groups.float(), E4M3, 1e-4, pow2)
@@ -195,8 +195,9 @@ class Indexer(Case):
                 pow2_scale=pow2,
             )
             self.assert_bits(cache, expected)
-            pages.table[0, 1] = -1
-            bits(codes)[4] = scales[4] = 0
+            pages.table[0, 4 // rows] = -1
+            hidden = slice(4 // rows * rows, min((4 // rows + 1) * rows, LENGTHS[0]))
+            bits(codes)[hidden] = scales[hidden] = 0
             named = {"codes": like(codes), "scale": like(scales), "group_size": size}
             self.call(
                 "indexer_k_gather", cache=cache, block_table=pages.table, cu_seqlens=offsets(LENGTHS), **named
@@ -205,6 +206,7 @@ class Indexer(Case):
             self.assert_bits(named["scale"], scales)
 
         self.each(check, dtype=FLOATS, sizes=((128, 128), (256, 64), (15, 5)), pow2=(False, True))
+        self.each(check, dtype=(torch.bfloat16,), sizes=((128, 128),), pow2=(True,), rows=(1, 7, 64))
 
 
 class Embedding(Case):
