@@ -187,7 +187,7 @@ RECIPES = [
         tokens=(16384,),
     ),
     Recipe("softmax", 4096, matrices("x", "y"), lambda t: t["x"].softmax(-1), named("y")),
-    Recipe("softmax", 128256, matrices("x", "y"), lambda t: t["x"].softmax(-1), named("y"), tokens=(32,)),
+    Recipe("softmax", 128256, matrices("x", "y"), lambda t: t["x"].softmax(-1), named("y"), tokens=(512, 32)),
     Recipe(
         "gelu",
         14336,

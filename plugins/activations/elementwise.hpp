@@ -61,7 +61,8 @@ struct Gelu : Elementwise<Gelu> {
 
   template <class Team, class Held>
   QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
-    team.store(y.row(token), column, team.values([&](int i) { return known<Team>(activation)(held[i]); }));
+    team.store(y.row(token), column,
+               team.values([&](int i) { return value_at(known<Team>(activation), held[i]); }));
   }
 };
 
@@ -82,7 +83,7 @@ struct GeluGradient : Elementwise<GeluGradient> {
   template <class Team, class Held>
   QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
     team.store(dx.row(token), column, team.values([&](int i) {
-      return held.second[i] * slope(known<Team>(activation), held.first[i]);
+      return held.second[i] * tangent_at(known<Team>(activation), held.first[i]).slope;
     }));
   }
 };
@@ -152,10 +153,15 @@ struct GatedGradient : Elementwise<GatedGradient> {
     const Glu glu = known<Team>(input.glu);
     const auto& gate = held.first.first;
     const auto& up = held.first.second;
-    team.store(da.row(token), column,
-               team.values([&](int i) { return held.second[i] * gate_slope(glu, gate[i], up[i]); }));
-    team.store(db.row(token), column,
-               team.values([&](int i) { return held.second[i] * up_slope(glu, gate[i], up[i]); }));
+    Floats<Team::width> of_gate, of_up;
+    QC_UNROLL
+    for (int i = 0; i < Team::width; ++i) {
+      const GluSlopes slopes = slopes_at(glu, gate[i], up[i]);
+      of_gate.of[i] = held.second[i] * slopes.of_gate;
+      of_up.of[i] = held.second[i] * slopes.of_up;
+    }
+    team.store(da.row(token), column, of_gate);
+    team.store(db.row(token), column, of_up);
   }
 };
 

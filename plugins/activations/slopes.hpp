@@ -1,42 +1,80 @@
-// The derivatives of the SDK's activations and gated units.
+// The SDK's activations and gated units with their derivatives. With one or two inputs for each value, these
+// are bound by instructions as much as by memory, so every one counts.
 #pragma once
 
 #include <quixicore/sdk/activations.hpp>
 
 #include "softmax.hpp"
 
+#ifdef __CUDACC__
+#include <quixicore/sdk/cuda/floats.cuh>
+#endif
+
 namespace qc::activations {
 
-QC_HD float inverse_from_one_to_two(float x) {
+// Subnormal results may be zero.
+QC_HD float two_to_the(float exponent) {
 #ifdef __CUDA_ARCH__
-  return __fdividef(1, x);
+  return quick_exp2(exponent);
+#else
+  return exp2f(exponent);
+#endif
+}
+
+QC_HD float inverse_of(float x) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
 #else
   return 1 / x;
 #endif
 }
 
-QC_HD float slope(const Activation& activation, float x) {
+// Finite, so that a cubic term of 0 stays 0.
+QC_HD float limited_square(float x) { return fminf(x * x, 0x1p100F); }
+
+// The sigmoid's argument, in powers of two.
+QC_HD float exponent_of(const Activation& activation, float x) {
+  constexpr float log2_e = 1.44269504F;
+  return x * fmaf(log2_e * activation.cubic, limited_square(x), log2_e * activation.linear);
+}
+
+QC_HD float value_at(const Activation& activation, float x) {
+  if (activation.kind != Activation::Kind::sigmoid_weighted) return activation(x);
+  return x * inverse_of(1 + two_to_the(-exponent_of(activation, x)));
+}
+
+struct Tangent {
+  float value;
+  float slope;
+};
+
+QC_HD Tangent tangent_at(const Activation& activation, float x) {
   using enum Activation::Kind;
-  if (activation.kind == relu) return x > 0 ? 1 : 0;
-  if (activation.kind == gelu_erf)
-    return 0.5F * (1 + erff(x * 0.70710678F)) + x * 0.39894228F * exponential(-0.5F * x * x);
-  const float cubic = activation.cubic == 0 ? 0 : activation.cubic * x * x;
-  const float argument = x * (activation.linear + cubic);
+  if (activation.kind == relu) return {activation(x), x > 0 ? 1.0F : 0};
+  if (activation.kind == gelu_erf) {
+    const float share = 0.5F * (1 + erff(x * 0.70710678F));
+    return {x * share, share + x * 0.39894228F * exponential(-0.5F * x * x)};
+  }
   // From the side on which the exponential is small, so that 1 - sigmoid does not cancel.
-  const float small = exponential(-fabsf(argument));
-  const float large_side = inverse_from_one_to_two(1 + small);
-  const float sigmoid = argument >= 0 ? large_side : small * large_side;
-  if (small == 0) return sigmoid;
-  return sigmoid + x * small * large_side * large_side * (activation.linear + 3 * cubic);
+  const float exponent = exponent_of(activation, x);
+  const float small = two_to_the(-fabsf(exponent));
+  const float large_side = inverse_of(1 + small);
+  const float small_side = small * large_side;
+  const float sigmoid = exponent >= 0 ? large_side : small_side;
+  const float steepness = fmaf(3 * activation.cubic, limited_square(x), activation.linear);
+  return {x * sigmoid, small == 0 ? sigmoid : fmaf(x * small_side * large_side, steepness, sigmoid)};
 }
 
-QC_HD float gate_slope(const Glu& glu, float gate, float up) {
-  if (gate >= glu.limit) return 0;
-  return slope(glu.activation, gate) * (glu.shift + clamped(up, -glu.limit, glu.limit));
-}
+struct GluSlopes {
+  float of_gate;
+  float of_up;
+};
 
-QC_HD float up_slope(const Glu& glu, float gate, float up) {
-  return fabsf(up) >= glu.limit ? 0 : glu.activation(smaller(gate, glu.limit));
+QC_HD GluSlopes slopes_at(const Glu& glu, float gate, float up) {
+  const Tangent tangent = tangent_at(glu.activation, smaller(gate, glu.limit));
+  return {gate >= glu.limit ? 0 : tangent.slope * (glu.shift + clamped(up, -glu.limit, glu.limit)),
+          fabsf(up) >= glu.limit ? 0 : tangent.value};
 }
 
 }  // namespace qc::activations

@@ -21,6 +21,8 @@ struct Matrix {
 
 struct Softmax : Matrix {
   View x, y;
+  // Short rows keep the memory busy by their number.
+  int64_t ahead = length > 8192 ? rows_ahead(length) : tokens;
 
   explicit Softmax(Arguments& in) : Matrix(in), x(in.rows("x")), y(in.rows("y")) {}
 
@@ -28,6 +30,7 @@ struct Softmax : Matrix {
   QC_HD void run(const Team& team, int64_t token) const {
     const auto value = [](const auto& chunk, int i) { return chunk[i]; };
     const auto logits = team.hold(length, [&](int column) { return team.load(x.row(token), column); });
+    team.prefetch(x, token + ahead, tokens, length);
     const float largest = logits.largest(value);
     const float base = largest == -INFINITY ? 0 : largest;
     const auto weights = logits.map([&](int /*column*/, const auto& chunk) {

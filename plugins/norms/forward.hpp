@@ -29,6 +29,13 @@ struct NormInput {
 
   [[nodiscard]] Spans spans() const { return {length > 0 ? tokens : 0, length}; }
 
+  // Within a model, the weight has left L2 since the last step.
+  template <class Team>
+  QC_HD void prefetch(const Team& team) const {
+    team.prefetch(weight, length);
+    team.prefetch(bias, length);
+  }
+
   // x + residual, rounded to the dtype.
   template <bool Drops, class Team>
   QC_HD auto hold_sum(const Team& team, int64_t token) const {

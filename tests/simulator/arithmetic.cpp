@@ -79,6 +79,7 @@ Action find_arithmetic(const Opcode& opcode) {
   if (opcode.is("ex2.")) {
     return [](const Operands& all) { all.set(0, all.real(1) < -126 ? 0 : exp2f(all.real(1))); };
   }
+  if (opcode.is("rcp.")) return [](const Operands& all) { all.set(0, 1 / all.real(1)); };
   if (opcode.has(".NaN.f32")) {
     return [takes_least = opcode.is("min")](const Operands& all) {
       const float a = all.real(1), b = all.real(2);

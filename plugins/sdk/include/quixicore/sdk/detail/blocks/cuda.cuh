@@ -1,6 +1,7 @@
 // Runs block jobs on the GPU. See job.hpp.
 #pragma once
 
+#include <quixicore/sdk/cuda/cache_hints.cuh>
 #include <quixicore/sdk/cuda/launch.hpp>
 #include <quixicore/sdk/cuda/scan.cuh>
 #include <quixicore/sdk/detail/blocks/job.hpp>
@@ -121,6 +122,7 @@ template <class Job>
 __global__ void __launch_bounds__(Job::threads) run_blocks(const __grid_constant__ Job job) {
   __shared__ typename Job::Shared shared;
   let_next_kernel_start();
+  if (gridDim.x <= 256) prefetch_parameter(job);
   wait_for_previous_kernel();
   job.run(BlockTeam<Job::threads>{}, blockIdx.x, shared);
 }

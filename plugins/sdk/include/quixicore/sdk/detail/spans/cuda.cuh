@@ -36,6 +36,8 @@ __global__ void __launch_bounds__(Team::is_common ? largest_common_block<Job> : 
     Teammates::join_cluster();
   }
   const Team team(mates);
+  if (Team::held == 1 || (!Team::is_common && gridDim.x <= 256)) prefetch_parameter(job);
+  if constexpr (Team::held == 1 && requires { job.prefetch(team); }) job.prefetch(team);
   wait_for_previous_kernel();
   if (run.first + span < run.end) job.run(team, run.first + span);
 }

@@ -154,6 +154,11 @@ struct GpuTeam : Access, Teammates {
       prefetch_line(matrix.row(row).data + 128 * rank);
   }
 
+  // The part of a vector that reader() will load.
+  QC_DEVICE void prefetch(const View& vector, int length) const {
+    if (vector.present() && first_ < length) prefetch_line(vector.data + 2 * first_);
+  }
+
   // Within map() of a common team: the largest among the chunks of this one's group. See has_near_groups().
   QC_DEVICE float largest_in_group(float value, int group_length) const {
     const int chunks = group_length / Access::width;

@@ -33,6 +33,9 @@
 // A job may have `bool is_common() const`. When it holds, the dtype has 16 bits and a span fits in registers,
 // the job gets a team for which the constant Team::is_common is true, and may leave out the code for all
 // else. Such a team's rows must not be empty, or longer than the spans.
+//
+// When such spans are few, the job's `prefetch(team)` is called while the previous kernel still runs. It may
+// ask for vectors of its dtype with team.prefetch(vector, length).
 #pragma once
 
 #include <quixicore/sdk/detail/act_quant.hpp>

@@ -50,7 +50,10 @@ struct Teammates {
   QC_DEVICE static void join_cluster() {
 #if __CUDA_ARCH__ >= 900
     if (threadIdx.x < 2) Barrier{shared_address(&inbox().arrivals[threadIdx.x])}.init(1);
-    sync_cluster();
+    // Only the barriers are published. A full release would wait for the SM's earlier stores.
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    cluster_arrive_relaxed();
+    cluster_wait();
 #endif
   }
 
