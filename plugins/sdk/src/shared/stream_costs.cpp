@@ -9,6 +9,13 @@ bool starts_early(const StreamConfig& config, const Target& target, int resident
          config.shared_bytes() <= shared_budget(target, 2);
 }
 
+// After another kind of kernel such blocks pair up on the SMs that come free first, and leave others idle.
+// That costs a long launch more than it gains. And no expert's weights can be read before it is chosen.
+bool may_start_early(const GemmRequest& request, const Target& target) {
+  return request.block_tokens == 0 &&
+         int64_t{request.rows} * request.cols / target.multiprocessors <= 1 << 18;
+}
+
 double estimate(const GemmRequest& request, const Target& target, const StreamConfig& config, int resident) {
   const Geometry& geometry = request.geometry;
   const int64_t panels = request.token_tiles(config.tokens) * request.panels();
@@ -43,8 +50,8 @@ double estimate(const GemmRequest& request, const Target& target, const StreamCo
   const double starting = starts_early(config, target, resident) ? 0 : resident == 2 ? 190 : 1810;
   const double cycles = passes * per_pass + 1760 + 199 * config.split_bits + starting;
   if (request.block_tokens == 0) return cycles;
-  // A share that spans two experts takes a pass more, and nothing can be read before the experts are known.
-  return (cycles + (passes > 1 ? 0.75 * per_pass : 0)) * (resident == 2 ? 1.04 : 1);
+  // A share that spans two experts takes a pass more.
+  return (cycles + (passes > 1 ? 0.75 * per_pass : 0)) * (resident == 2 ? 0.98 : 1);
 }
 
 // Completes a config whose teams and panel warps are set.
@@ -64,6 +71,7 @@ void list_depths(const GemmRequest& request, const Target& target, StreamConfig 
       if (config.stages < 2) continue;
       config.prefetch_bytes =
           starts_early(config, target, resident) ? round_up((48 << 10) / config.panel_warps, 16) : 0;
+      if (starts_early(config, target, resident) && !may_start_early(request, target)) continue;
       offer(config, estimate(request, target, config, resident));
       if (config.stages >= 4) break;
     }
@@ -84,7 +92,7 @@ void list_stream_configs(const GemmRequest& request, const Target& target, bool 
     for (config.split_bits = 0; config.splits() <= most_splits; ++config.split_bits) {
       config.teams = larger(target.multiprocessors * resident / config.splits(), 1);
       const int64_t share = ceil_div<int64_t>(tiles * request.panels() / granule, config.teams) * granule;
-      if (resident == 2 && tiles * request.panels() < config.teams) continue;
+      if (resident == 2 && tiles * request.panels() < config.teams - config.teams / 16) continue;
       for (config.panel_warps = granule; config.panel_warps <= smaller<int64_t>(share, 8);
            config.panel_warps += granule) {
         if (config.splits() > 1 && config.panel_warps != share) continue;
