@@ -117,7 +117,8 @@ int convert_model(const Arguments& arguments, const std::string& target) {
   };
   const model::Conversion conversion(
       catalog.registry(), source, recipe,
-      {container, importance ? &*importance : nullptr, arguments.has("search"), encoding_device});
+      {container, importance ? &*importance : nullptr, !importance && !arguments.has("no-guess"),
+       arguments.has("search"), encoding_device});
   ConversionReport report{path, source, conversion};
   add_notes(arguments, container, report);
   OutputFiles output({path}, inputs);
@@ -153,6 +154,7 @@ Command quantize_command() {
                    "Where K is not whole blocks (default: the next larger of iq4_nl, q5_0, q5_1 and q8_0)"},
                   {"importance", "FILE",
                    "llama.cpp's importance matrix, or safetensors with K values for each name"},
+                  {"no-guess", nullptr, "Without --importance, do not favour the columns that hold outliers"},
                   {"search", nullptr, "Look for the least error, even where the format has standard bytes"},
                   kDeviceOption,
                   kJsonOption},

@@ -222,9 +222,12 @@ SquaredError Conversion::encode(const Step& step, Output& output) const {
   SquaredError error;
   for (int64_t expert = 0; expert < shape.experts; ++expert) {
     const Tensor& dense = matrices.expert(expert);
+    const std::vector<float> columns =
+        settings_.guesses_importance
+            ? guess_importance(dense)
+            : std::vector(importance.data() + expert * each, importance.data() + (expert + 1) * each);
     const host::OwnedWeights weights =
-        encode_matrix(registry_, format, planes, dense, std::span(importance).subspan(expert * each, each),
-                      settings_.search, device);
+        encode_matrix(registry_, format, planes, dense, columns, settings_.search, device);
     error.add(registry_, dense, weights);
     output.append(weights);
     if (shape.experts > 1) model_.release_pages();

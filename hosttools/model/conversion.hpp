@@ -13,6 +13,7 @@ namespace qc::model {
 struct ConversionSettings {
   checkpoint::Container container;
   const Importance* importance = nullptr;
+  bool guesses_importance = false;  // Only when there is no importance matrix.
   bool search = false;
   std::function<Device(const std::string& format)> encoding_device;
 };

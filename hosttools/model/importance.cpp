@@ -1,9 +1,11 @@
 #include "model/importance.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "checkpoint/gguf_reader.hpp"
 #include "model/layer.hpp"
+#include "model/matrices.hpp"
 
 namespace qc::model {
 
@@ -71,6 +73,34 @@ std::vector<float> Importance::of(const Entry& entry) const {
   values.resize(shape.experts * shape.cols);
   for (int64_t i = count; i < std::ssize(values); ++i) values[i] = values[i - count];
   return values;
+}
+
+std::vector<float> guess_importance(std::span<const float> column_peaks, double rms) {
+  // Normal weights reach about 6 times their RMS. The cap leaves a column's neighbours some say.
+  constexpr double kOutlier = 10;
+  constexpr double kMostImportant = 256;
+  if (!std::ranges::any_of(column_peaks, [&](float peak) { return peak > kOutlier * rms; })) return {};
+  std::vector<float> importance;
+  for (const float peak : column_peaks) {
+    // Whole numbers, so that the last bits of the RMS hardly ever matter.
+    const double excess = std::round(std::pow(peak / (kOutlier * rms), 4));
+    importance.push_back(static_cast<float>(std::fmin(1 + excess, kMostImportant)));
+  }
+  return importance;
+}
+
+std::vector<float> guess_importance(const Tensor& matrix) {
+  std::vector<float> peaks(matrix.shape[1]);
+  std::vector<double> squares(peaks.size());
+  for (int64_t row = 0; row < matrix.shape[0]; ++row) {
+    const std::vector<float> values = row_values(matrix, row);
+    for (size_t i = 0; i < values.size(); ++i) {
+      peaks[i] = std::max(peaks[i], std::abs(values[i]));
+      squares[i] += double{values[i]} * values[i];
+    }
+  }
+  const double total = std::accumulate(squares.begin(), squares.end(), 0.0);
+  return guess_importance(peaks, std::sqrt(total / static_cast<double>(matrix.elements())));
 }
 
 }  // namespace qc::model

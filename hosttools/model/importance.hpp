@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 
 #include "checkpoint/checkpoint.hpp"
 #include "model/entry.hpp"
@@ -25,5 +26,10 @@ class Importance {
   std::optional<checkpoint::Checkpoint> tensors_;
   std::map<std::string, checkpoint::Bytes> old_kind_;
 };
+
+// A guess from the weights alone: a column that holds an outlier tends to meet very large activations. Empty
+// when there is no outlier.
+std::vector<float> guess_importance(std::span<const float> column_peaks, double rms);
+std::vector<float> guess_importance(const Tensor& matrix);
 
 }  // namespace qc::model

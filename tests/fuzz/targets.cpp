@@ -63,7 +63,7 @@ void convert(const Registry& registry, const model::Model& source, const model::
     unless_refused<checkpoint::Error>([&] {
       const model::Conversion conversion(
           registry, source, recipe,
-          {source.checkpoint().container(), nullptr, false, [](const std::string&) { return cpu; }});
+          {source.checkpoint().container(), nullptr, true, false, [](const std::string&) { return cpu; }});
       std::string file = conversion.layout().header;
       file.resize(conversion.layout().bytes);
       for (const model::Step& step : conversion.steps()) {

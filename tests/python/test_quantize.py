@@ -1,5 +1,6 @@
 """quixi quantize, and the files that it writes."""
 
+import copy
 import json
 import shutil
 import struct
@@ -9,6 +10,7 @@ import gguf
 import models
 import numpy as np
 import quixicore as qc
+import quixicore.torch as qt
 import safetensors
 import schemes
 import torch
@@ -90,6 +92,22 @@ class Safetensors(QuantizeCase):
             report, _ = self.quantize(self.save(tensors), *options)
             self.assertEqual(types_of(report)["model.embed_tokens.weight"], expected)
             self.assertEqual(len(report["notes"]), expected == "q8_0")
+
+    def test_a_column_with_an_outlier_is_favoured(self):
+        model = torch.nn.Sequential(torch.nn.Linear(256, 512, bias=False)).requires_grad_(False)
+        dense = model[0].weight.normal_()
+        dense[5, 77] = -30
+        source = self.save({"0.weight": dense})
+        guessed = self.quantize(source, "q4_K")[1]["0.weight"].dequantize()
+        plain = self.quantize(source, "q4_K", "--no-guess", out="plain.safetensors")[1][
+            "0.weight"
+        ].dequantize()
+        self.assert_same(plain, qc.quantize(dense, "q4_K").dequantize())
+        self.assertLess((guessed - dense)[:, 77].norm(), 0.4 * (plain - dense)[:, 77].norm())
+        self.assertLess((guessed - dense).norm(), 1.03 * (plain - dense).norm())
+        for importance, expected in ((None, guessed), ({}, plain)):
+            packed = qt.quantize_model(copy.deepcopy(model).to(DEVICE), "q4_K", importance=importance)
+            self.assert_same(packed[0].weight.dequantize().cpu(), expected)
 
     def test_gpt2_is_packed_along_its_inputs(self):
         dense = torch.randn(64, 40)

@@ -92,9 +92,12 @@ class SmolLm(GenerateCase):
         )
 
     def test_our_encoders_are_as_good_on_the_same_tensors(self):
-        exact = {
-            name: each for name, each in models.decoded_tensors(self.dense).items() if "ffn_down" in name
-        }
+        dense, model = models.decoded_tensors(self.dense), self.load()
+        exact = {name: each for name, each in dense.items() if "ffn_down" in name}
+
+        def logits_with(changed):
+            return models.adopt_weights(model, dense | changed)(torch.tensor([self.prompt])).logits
+
         for format in ("q4_K", "q6_K"):
             rule = ("--tensor-type", f"ffn_down={format}")  # No other tensor's K is whole blocks.
             llama_cpp("llama-quantize", *rule, self.dense, self.folder / "theirs.gguf", "Q8_0")
@@ -104,6 +107,11 @@ class SmolLm(GenerateCase):
             )
             for name, values in exact.items():
                 self.assertLess((ours[name] - values).norm(), 1.03 * (theirs[name] - values).norm(), name)
+            own, peer = (
+                divergence(logits_with({}), logits_with({name: each[name] for name in exact}))
+                for each in (ours, theirs)
+            )
+            self.assertLess(own, 1.03 * peer, format)
 
     def test_the_text_example(self):
         example = [

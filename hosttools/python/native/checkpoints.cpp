@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "model/importance.hpp"
 #include "model/model.hpp"
 #include "model/recipe.hpp"
 #include "python/native/arrays.hpp"
@@ -113,6 +114,9 @@ void bind_recipe(nb::module_& module) {
                               : matrix)
             .target;
       });
+  module.def("guess_importance", [](const std::vector<float>& column_peaks, double rms) {
+    return model::guess_importance(column_peaks, rms);
+  });
 }
 
 }  // namespace

@@ -51,8 +51,19 @@ def replace(model: nn.Module, name: str, module: nn.Module) -> None:
             )
 
 
+def guess_importance(dense: Tensor) -> Tensor | None:
+    """As `quixi quantize` does, except that a stack's experts share it."""
+    if dense.is_meta or dense.numel() == 0:
+        return None
+    rows, weights = tuple(range(dense.dim() - 1)), dense.detach()
+    peaks = torch.maximum(weights.amax(rows), -weights.amin(rows))
+    norm = torch.linalg.vector_norm(weights, dim=-1, dtype=torch.float32).double().norm().item()
+    guess = _native.guess_importance(peaks.tolist(), norm / dense.numel() ** 0.5)
+    return torch.tensor(guess) if guess else None
+
+
 class _Packer:
-    def __init__(self, recipe: _native.Recipe, importance: Mapping[str, Tensor], search: bool) -> None:
+    def __init__(self, recipe: _native.Recipe, importance: Mapping[str, Tensor] | None, search: bool) -> None:
         self.recipe, self.importance, self.search = recipe, importance, search
 
     def format_for(self, name: str, dense: Tensor, tied: bool = False) -> str | None:
@@ -60,7 +71,10 @@ class _Packer:
         return None if target in _DENSE else target
 
     def pack(self, names: list[str], dense: Tensor, format: str) -> Any:
-        columns = next((self.importance[name] for name in names if name in self.importance), None)
+        if self.importance is None:
+            columns = guess_importance(dense)
+        else:
+            columns = next((self.importance[name] for name in names if name in self.importance), None)
         if columns is not None:
             columns = columns.detach().to(dense.device, torch.float32)
         try:
@@ -112,12 +126,13 @@ def quantize_model(
     """Packs the linear layers, embeddings and experts in place, choosing formats as `quixi quantize` does.
 
     rules: patterns of parameter names, such as "*.down_proj.weight", each with a format or "keep".
-    importance: K values for each parameter name. A model on the meta device gets empty layers.
+    importance: K values for each parameter name. None favours the columns that hold outliers; {} does not.
+    A model on the meta device gets empty layers.
     """
     if is_replaceable(model):
         raise Error("a lone layer cannot be replaced in place; use QuantLinear.from_linear")
     packer = _Packer(
-        _native.Recipe(registry(), format, list((rules or {}).items()), fallback), importance or {}, search
+        _native.Recipe(registry(), format, list((rules or {}).items()), fallback), importance, search
     )
     # These read their children's weights themselves.
     closed = tuple(
