@@ -62,13 +62,14 @@ __global__ void __launch_bounds__(chunk_threads)
              problem.key_length);
   load_chunk(k, problem.keys(problem.k, sequence, first, head).data, problem.k.strides[1], count,
              problem.key_length);
+  const ComingDecays coming(problem, sequence, head, first);
   const int thread = threadIdx.x;
   if (thread < chunk_tokens)
     shared.betas[thread] =
         thread < count ? problem.values(problem.beta, sequence, first + thread, head).get(0) : 0;
   const int warp = warp_index();
   bool is_valid = true;
-  shared.decays[warp].fill(problem, load_decays(problem, sequence, head, first, is_valid));
+  shared.decays[warp].fill(problem, coming.values(problem, sequence, is_valid));
   wait_for_all_copies();
   __syncthreads();
 

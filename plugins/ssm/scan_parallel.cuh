@@ -2,8 +2,8 @@
 // each state the lanes scan their own tokens, and then their totals. A block's channels share b and c.
 #pragma once
 
-#include <quixicore/sdk/cuda/floats.cuh>
-#include <quixicore/sdk/cuda/shared.cuh>
+#include <quixicore/sdk/cuda/cache_hints.cuh>
+#include <quixicore/sdk/detail/spans/whole_chunks.cuh>
 
 #include "scan.hpp"
 
@@ -12,19 +12,16 @@ namespace qc::ssm {
 inline constexpr int scan_warps = 8;
 inline constexpr int lane_tokens = 8;
 inline constexpr int tile_tokens = 32 * lane_tokens;
-inline constexpr int staged_states = 8;
+inline constexpr int staged_states = 16;
 
 using LaneValues = float[lane_tokens];
 
-// A tile's values, placed so that neither neighbouring tokens nor the lanes' own eight meet in a bank.
+// A tile's values, placed so that the lanes' own eight meet in no bank.
 struct alignas(16) TileValues {
-  static constexpr int second_half = tile_tokens / 2 + 16;
+  static constexpr int second_half = tile_tokens / 2;
 
   float values[second_half + tile_tokens / 2];
 
-  QC_DEVICE float& operator[](int token) {
-    return values[token / 4 % 2 * second_half + token / 8 * 4 + token % 4];
-  }
   QC_DEVICE float4& own(int half) {
     return reinterpret_cast<float4*>(values + half * second_half)[lane_index()];
   }
@@ -37,29 +34,16 @@ struct alignas(16) TileValues {
     }
   }
 
-  // From tokens lane + 32 * i, which move to and from memory as neighbours, to the lane's own.
-  QC_DEVICE void gather(LaneValues& both_ways) {
-    __syncwarp();
-    QC_UNROLL
-    for (int i = 0; i < lane_tokens; ++i) (*this)[lane_index() + 32 * i] = both_ways[i];
-    __syncwarp();
-    read_own(both_ways);
-  }
-
-  QC_DEVICE void scatter(LaneValues& v) {
-    __syncwarp();
+  QC_DEVICE void write_own(const LaneValues& v) {
     own(0) = {v[0], v[1], v[2], v[3]};
     own(1) = {v[4], v[5], v[6], v[7]};
-    __syncwarp();
-    QC_UNROLL
-    for (int i = 0; i < lane_tokens; ++i) v[i] = (*this)[lane_index() + 32 * i];
   }
 };
 
 struct ScanMemory {
   TileValues b[staged_states], c[staged_states];
-  TileValues turning[scan_warps];
   float carried[scan_warps][most_states];
+  float rates[scan_warps][most_states];  // in powers of two
 };
 
 template <qc_dtype Dtype>
@@ -73,36 +57,73 @@ struct ChannelScan {
   int group = scan.group_of(channel);
 
   QC_DEVICE void run() {
-    for (int n = lane_index(); n < scan.states; n += 32)
+    for (int n = lane_index(); n < scan.states; n += 32) {
       shared.carried[warp][n] = sequence.has_state ? scan.state.at<float>(sequence.slot, channel, n) : 0;
+      shared.rates[warp][n] = scan.rates.at<float>(channel, n) * log2_e;
+    }
     QC_ROLLED
     for (int first = 0; first < sequence.length; first += tile_tokens) run_tile(first);
   }
 
  private:
-  QC_DEVICE float load(Vector row, int token) const {
-    return token < sequence.length ? load_float(row.data, Dtype, sequence.first + token) : 0;
+  using Chunks = WholeChunks<Dtype>;
+  using Eight = Chunk<Dtype>;
+
+  // Null unless the lane's tokens of the tile are one aligned chunk.
+  QC_DEVICE Eight* whole_chunk(Vector row, int first) const {
+    const int own = first + lane_tokens * lane_index();
+    char* const address = row.data + int64_t{sequence.first + own} * float_bytes(Dtype);
+    const bool is_whole =
+        reinterpret_cast<uintptr_t>(address) % 16 == 0 && own + lane_tokens <= sequence.length;
+    return is_whole ? reinterpret_cast<Eight*>(address) : nullptr;
+  }
+
+  // Zeros past the end.
+  QC_DEVICE Eight load(Vector row, int first) const {
+    if (const Eight* whole = whole_chunk(row, first)) return *whole;
+    return Chunks::rounded(
+        Dtype, Chunks::values([&](int i) {
+          const int token = first + lane_tokens * lane_index() + i;
+          return token < sequence.length ? load_float(row.data, Dtype, sequence.first + token) : 0;
+        }));
+  }
+
+  // This tile's gates, and the next one's inputs.
+  QC_DEVICE void prefetch(int first) const {
+    const int which = lane_index() / 8;
+    const View& tensor = which == 0 ? scan.u : which == 1 ? scan.delta : scan.z;
+    const int token = first + (which < 2 ? tile_tokens : 0) + lane_index() % 8 * 32;
+    if (which < 3 && tensor.present() && token < sequence.length)
+      prefetch_line(tensor.row(channel).data + int64_t{sequence.first + token} * float_bytes(Dtype));
+  }
+
+  // log1pf would take a fifth of all instructions, and 16 bits do not need it.
+  QC_DEVICE float step_of(float stored, float bias) const {
+    const float biased = stored + bias;
+    if (!scan.takes_softplus || biased > 20) return biased;
+    const float power = exponential(biased);
+    if constexpr (Dtype == QC_F32) return log1pf(power);
+    return power < 0.03F ? power * fmaf(power, fmaf(power, 1.0F / 3, -0.5F), 1) : __logf(1 + power);
   }
 
   QC_DEVICE void run_tile(int first) {
+    const Eight deltas = load(scan.delta.row(channel), first);
+    const Eight given = load(scan.u.row(channel), first);
+    prefetch(first);
+    const float bias = scan.delta_bias.present() ? scan.delta_bias.at<float>(channel) : 0;
+    const int own = first + lane_tokens * lane_index();
     LaneValues steps, inputs, sums = {};
-    uint32_t stores = 0;
-    QC_UNROLL
-    for (int i = 0; i < lane_tokens; ++i) {
-      steps[i] = load(scan.delta.row(channel), first + lane_index() + 32 * i);
-      inputs[i] = load(scan.u.row(channel), first + lane_index() + 32 * i);
-    }
     QC_UNROLL
     for (int i = 0; i < lane_tokens; ++i) {
       // A step of 0 leaves the state as it is.
-      steps[i] = first + lane_index() + 32 * i < sequence.length ? scan.step(channel, steps[i]) : 0;
-      inputs[i] *= steps[i];
+      steps[i] = own + i < sequence.length ? step_of(deltas[i], bias) : 0;
+      inputs[i] = given[i] * steps[i];
     }
-    QC_ROLLED
-    for (int i = 0; i < lane_tokens; ++i)
-      stores |= is_real && scan.stores_after(sequence, first + lane_tokens * lane_index() + i) ? 1U << i : 0;
-    shared.turning[warp].gather(steps);
-    shared.turning[warp].gather(inputs);
+    uint32_t stores = 0;
+    if (is_real && (scan.chunk > 0 || first + tile_tokens >= sequence.length)) {
+      QC_ROLLED
+      for (int i = 0; i < lane_tokens; ++i) stores |= scan.stores_after(sequence, own + i) ? 1U << i : 0;
+    }
     float whole_step = 0;
     QC_UNROLL
     for (const float step : steps) whole_step += step;
@@ -111,7 +132,7 @@ struct ChannelScan {
     QC_ROLLED
     for (int n = 0; n < scan.states; ++n) {
       if (n % staged_states == 0) stage(first, n);
-      const float rate = scan.rates.at<float>(channel, n) * log2_e;
+      const float rate = shared.rates[warp][n];
       LaneValues decays, held, c;
       shared.b[n % staged_states].read_own(held);
       shared.c[n % staged_states].read_own(c);
@@ -130,24 +151,23 @@ struct ChannelScan {
       }
       if (storing_lanes != 0) store_states(first, n, held, stores, storing_lanes);
     }
-    finish(first, sums);
+    finish(first, given, sums);
   }
 
   QC_DEVICE void stage(int first, int first_state) {
-    static_assert(tile_tokens == 32 * scan_warps);
-    const int token = threadIdx.x;
-    LaneValues b, c;
+    constexpr int own = staged_states / scan_warps;
+    Eight b[own], c[own];
     QC_UNROLL
-    for (int i = 0; i < staged_states; ++i) {
-      const int n = smaller(first_state + i, scan.states - 1);
-      b[i] = load(scan.b.row(group, n), first + token);
-      c[i] = load(scan.c.row(group, n), first + token);
+    for (int i = 0; i < own; ++i) {
+      const int n = smaller(first_state + own * warp + i, scan.states - 1);
+      b[i] = load(scan.b.row(group, n), first);
+      c[i] = load(scan.c.row(group, n), first);
     }
     __syncthreads();
     QC_UNROLL
-    for (int i = 0; i < staged_states; ++i) {
-      shared.b[i][token] = b[i];
-      shared.c[i][token] = c[i];
+    for (int i = 0; i < own; ++i) {
+      shared.b[own * warp + i].write_own(as_floats(Chunks{}, b[i]).of);
+      shared.c[own * warp + i].write_own(as_floats(Chunks{}, c[i]).of);
     }
     __syncthreads();
   }
@@ -190,21 +210,20 @@ struct ChannelScan {
     }
   }
 
-  QC_DEVICE void finish(int first, LaneValues& sums) const {
+  QC_DEVICE void finish(int first, const Eight& inputs, const LaneValues& sums) const {
     if (!is_real) return;
-    LaneValues inputs, gates;
-    QC_UNROLL
-    for (int i = 0; i < lane_tokens; ++i) {
-      inputs[i] = load(scan.u.row(channel), first + lane_index() + 32 * i);
-      gates[i] = scan.z.present() ? load(scan.z.row(channel), first + lane_index() + 32 * i) : 0;
+    const Eight gates = scan.z.present() ? load(scan.z.row(channel), first) : Eight{};
+    const auto outputs =
+        Chunks::values([&](int i) { return scan.output(channel, sums[i], inputs[i], gates[i]); });
+    if (Eight* whole = whole_chunk(scan.y.row(channel), first)) {
+      *whole = Chunks::rounded(Dtype, outputs);
+      return;
     }
-    shared.turning[warp].scatter(sums);
     QC_UNROLL
     for (int i = 0; i < lane_tokens; ++i) {
-      const int token = first + lane_index() + 32 * i;
+      const int token = first + lane_tokens * lane_index() + i;
       if (token < sequence.length)
-        store_float(scan.y.row(channel).data, Dtype, sequence.first + token,
-                    scan.output(channel, sums[i], inputs[i], gates[i]));
+        store_float(scan.y.row(channel).data, Dtype, sequence.first + token, outputs[i]);
     }
   }
 };

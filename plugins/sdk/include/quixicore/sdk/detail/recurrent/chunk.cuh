@@ -15,7 +15,7 @@ QC_DEVICE void load_chunk_rows(uint8_t* to, int to_stride, const char* from, int
                                int bytes) {
   constexpr int pieces = RowBytes / 16;
   constexpr int rows_at_once = chunk_threads / pieces;
-  const int own_row = threadIdx.x / pieces;
+  const int own_row = threadIdx.x % chunk_threads / pieces;
   const int offset = threadIdx.x % pieces * 16;
   const uint32_t own_place = shared_address(to) + own_row * to_stride + offset;
   from += own_row * stride + offset;
@@ -31,17 +31,39 @@ QC_DEVICE void load_chunk(SharedTile<Width> to, const char* from, int64_t stride
   load_chunk_rows<2 * Width>(to.bytes, to.stride, from, stride, count, 2 * columns);
 }
 
-// A lane's two tokens. It is a step of its own, so that the loads can start a chunk early.
-QC_DEVICE float2 load_decays(const Recurrence& problem, const Sequence& sequence, int head, int first,
-                             bool& is_valid) {
-  const auto stored = [&](int token) {
-    if (token < sequence.length) return problem.stored_decay(sequence, token, head, is_valid);
-    return problem.decay_kind == Decay::factors ? 1.0F : 0.0F;
-  };
-  return {stored(first + 2 * lane_index()), stored(first + 2 * lane_index() + 1)};
-}
+// The decays of a lane's two tokens, on their way from memory. Nothing looks at the bits before values()
+// does, so the loads can start a chunk early and stall nothing.
+class ComingDecays {
+ public:
+  QC_DEVICE ComingDecays(const Recurrence& problem, const Sequence& sequence, int head, int first)
+      : token_(first + 2 * lane_index()) {
+    QC_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      if (problem.decay_kind == Decay::none || token_ + i >= sequence.length) continue;
+      const auto* halves =
+          reinterpret_cast<const uint16_t*>(problem.values(problem.decay, sequence, token_ + i, head).data);
+      low_[i] = halves[0];
+      high_[i] = halves[problem.decay.dtype == QC_F32 ? 1 : 0];
+    }
+  }
 
-// Each warp has its own. Only differences of the sums are exponentiated.
+  QC_DEVICE float2 values(const Recurrence& problem, const Sequence& sequence, bool& is_valid) const {
+    const auto value = [&](int i) {
+      if (token_ + i >= sequence.length) return problem.decay_kind == Decay::factors ? 1.0F : 0.0F;
+      const float stored = problem.decay.dtype == QC_F32   ? float_from_bits(high_[i] << 16 | low_[i])
+                           : problem.decay.dtype == QC_F16 ? f16_to_float(low_[i])
+                                                           : bf16_to_float(low_[i]);
+      return problem.checked_decay(stored, sequence, token_ + i, is_valid);
+    };
+    return {value(0), value(1)};
+  }
+
+ private:
+  int token_;
+  uint32_t low_[2] = {}, high_[2] = {};
+};
+
+// A warp fills it. Only differences of the sums are exponentiated.
 struct alignas(16) ChunkDecays {
   float log2_sums[chunk_tokens];
   float since_start[chunk_tokens];
@@ -63,27 +85,29 @@ struct alignas(16) ChunkDecays {
     }
     __syncwarp();
   }
-
-  [[nodiscard]] QC_DEVICE float between(int earlier, int later) const {
-    return quick_exp2(log2_sums[later] - log2_sums[earlier]);
-  }
 };
 
 // For a warp's 16 tokens i and each even token j, calls put(i, j, score of j, score of j + 1). A score is
-// weigh(a_i . b_j) times the decay from j to i, or 0 for j > i.
+// weigh(a_i . b_j) times the decay from j to i, or 0 for j > i. Those of later warps' tokens j are left out.
 template <class T, int Width, class Weigh, class Put>
 QC_DEVICE void score_chunk(SharedTile<Width> a, SharedTile<Width> b, const ChunkDecays& decays, int warp,
                            Weigh weigh, Put put) {
   float dots[1][32] = {};
   add_row_products<T, Width>(dots, a.from(16 * warp), b);
+  const float own[2] = {decays.log2_sums[16 * warp + sum_row(0)], decays.log2_sums[16 * warp + sum_row(1)]};
+  float2 earlier[8];
+  QC_UNROLL
+  for (int n = 0; n < 8; ++n)
+    earlier[n] = *reinterpret_cast<const float2*>(&decays.log2_sums[sum_column(4 * n)]);
   QC_UNROLL
   for (int e = 0; e < 32; e += 2) {
+    if (e / 8 > warp) break;
     const int i = 16 * warp + sum_row(sum_half(e));
     const int j = sum_column(e);
-    const auto score = [&](int side) {
-      return j + side <= i ? weigh(dots[0][e + side]) * decays.between(j + side, i) : 0;
+    const auto score = [&](int side, float sum) {
+      return j + side <= i ? weigh(dots[0][e + side]) * quick_exp2(own[sum_half(e)] - sum) : 0;
     };
-    put(i, j, score(0), score(1));
+    put(i, j, score(0, earlier[e / 4].x), score(1, earlier[e / 4].y));
   }
 }
 

@@ -1,17 +1,16 @@
 // The recurrence on tensor cores, 64 tokens at a time. A block takes 64 rows of one head's S through all the
-// chunks, and each warp keeps 16 of them as its sums, so the state never leaves the registers. With tokens as
-// columns, and P the scores within the chunk:
+// chunks. Four of its warps keep 16 each as their sums, so the state never leaves the registers, and four
+// more do all that needs no state (chunk_ring.cuh). With tokens as columns, and P the scores within the
+// chunk:
 //
 //   U = V, or (V - S * K * decay) * solver under the delta rule
 //   O = S * Q * decay + U * P
 //   S = S * decay + (U * decay) * transpose(K)
 #pragma once
 
-#include <quixicore/sdk/detail/recurrent/chunk.cuh>
+#include <quixicore/sdk/detail/recurrent/chunk_ring.cuh>
 
 namespace qc::sdk::recurrent {
-
-inline constexpr int chunk_values = 64;
 
 // A warp's rows of S, for keys of up to Width columns.
 template <class Type, int Width>
@@ -54,80 +53,27 @@ struct PlainMemory {
   }
 };
 
-struct ChunkedRun {
-  int shortest;  // Sequences of fewer tokens are another kernel's.
-  int stages;    // 2, or 1 where they do not fit
-  // Under the delta rule, [token, head]: that token's row of the solver, and then of the scores.
-  char* triangles;
-};
-
-// Shared memory: | the warps' decays | scores, unless they are loaded | stages |
-// A stage:       | Q | K | V | under the delta rule, solver and scores |
 template <class Memory, bool IsDelta>
-struct ChunkedLayout {
-  using Scores = Triangle<typename Memory::T>;
-  static constexpr int keys_bytes = chunk_tokens * SharedTile<Memory::width>::stride;
-  static constexpr int inputs_bytes = 2 * keys_bytes + chunk_tokens * SharedTile<chunk_values>::stride;
-  static constexpr int stage_bytes = inputs_bytes + (IsDelta ? 2 * Scores::size : 0);
-  static constexpr int decays_bytes = chunk_threads / 32 * sizeof(ChunkDecays);
-  static constexpr int fixed_bytes = decays_bytes + (IsDelta ? 0 : Scores::size);
-
-  uint8_t* shared;
-  uint8_t* stage;
-
-  QC_DEVICE ChunkedLayout(uint8_t* memory, int index)
-      : shared(memory), stage(memory + fixed_bytes + index * stage_bytes) {}
-
-  QC_DEVICE SharedTile<Memory::width> q() const { return {stage}; }
-  QC_DEVICE SharedTile<Memory::width> k() const { return {stage + keys_bytes}; }
-  QC_DEVICE SharedTile<chunk_values> v() const { return {stage + 2 * keys_bytes}; }
-  QC_DEVICE Scores solver() const { return {stage + inputs_bytes}; }
-  QC_DEVICE Scores scores() const {
-    return {IsDelta ? solver().bytes + Scores::size : shared + decays_bytes};
-  }
-};
-
-template <class Memory, bool IsDelta>
-struct ChunkedBlock {
+struct ChunkConsumer : ChunkedBlock {
   using T = typename Memory::T;
-  using Stage = ChunkedLayout<Memory, IsDelta>;
+  using Stage = ChunkStage<Memory, IsDelta>;
 
-  const Recurrence& problem;
-  const ChunkedRun& run;
-  Sequence sequence;
-  int head;
-  int first_row;  // of the block
-  int warp = warp_index();
-  // Tokens by which the queries follow the keys.
-  int lag = problem.is_causal ? 0 : round_up(problem.segment, chunk_tokens);
-  int queries = sequence.length - problem.missing_queries;
-  bool is_valid = true;
   Memory memory{};
 
-  QC_DEVICE void run_all() {
+  QC_DEVICE void run_all(Ring ring) {
     if (sequence.has_state)
       for_each_state(problem.state_in, [](float& own, float given, float) { own = given; });
-    uint8_t* const shared = dynamic_shared();
-    ChunkDecays& decays = reinterpret_cast<ChunkDecays*>(shared)[warp];
-    const int end = larger(sequence.length, queries + lag);
-    const int ahead = (run.stages - 1) * chunk_tokens;
-    const auto stage = [&](int first) { return Stage(shared, first / chunk_tokens & (run.stages - 1)); };
-    float2 stored = load_decays(problem, sequence, head, 0, is_valid);
+    bool is_valid = true;
     QC_ROLLED
-    for (int first = -ahead; first < end; first += chunk_tokens) {
-      wait_for_all_copies();
-      __syncthreads();
-      if (first + ahead < end) load(stage(first + ahead), first + ahead);
-      if (first < 0) continue;
-      decays.fill(problem, stored);
-      stored = load_decays(problem, sequence, head, first + chunk_tokens, is_valid);
-      if (ahead == 0) {
-        wait_for_all_copies();
-        __syncthreads();
-      }
-      step(stage(first), decays, first);
+    for (int first = 0; first < end; first += chunk_tokens) {
+      const Stage stage(shared, ring);
+      ring.wait_full();
+      is_valid = stage.is_valid();
+      if (rows_left() > 0) step(stage, stage.decays(), first);
+      ring.release();
+      ring.advance();
     }
-    if (__any_sync(~0U, !is_valid) || !problem.state_out.present()) return;
+    if (!is_valid || !problem.state_out.present()) return;
     for_each_state(problem.state_out,
                    [&](float own, float& kept, float factor) { kept = own * factor * problem.state_scale; });
   }
@@ -143,37 +89,10 @@ struct ChunkedBlock {
     });
   }
 
-  QC_DEVICE void load(Stage to, int first) const {
-    const int count = sequence.length - first;
-    load_chunk(to.q(), problem.keys(problem.q, sequence, first - lag, head).data, problem.q.strides[1],
-               first >= lag ? queries - (first - lag) : 0, problem.key_length);
-    load_chunk(to.k(), problem.keys(problem.k, sequence, first, head).data, problem.k.strides[1], count,
-               problem.key_length);
-    load_chunk(to.v(), problem.values(problem.v, sequence, first, head).data + 2 * first_row,
-               problem.v.strides[1], count, problem.value_length - first_row);
-    if constexpr (IsDelta) {
-      constexpr int bytes = Triangle<T>::row_bytes;
-      const int64_t stride = int64_t{2} * bytes * problem.heads;
-      const char* from = run.triangles + (sequence.first + first) * stride + 2 * bytes * head;
-      load_chunk_rows<bytes>(to.solver().bytes, Triangle<T>::stride, from, stride, count, bytes);
-      load_chunk_rows<bytes>(to.scores().bytes, Triangle<T>::stride, from + bytes, stride, count, bytes);
-    }
-  }
-
   QC_DEVICE void step(Stage stage, const ChunkDecays& decays, int first) {
-    const bool makes_scores = !IsDelta && problem.is_causal;
     const bool reads = first >= lag && first - lag < queries;
-    if (makes_scores) {
-      score_chunk<T>(
-          stage.q(), stage.k(), decays, warp, [](float dot) { return Memory::weigh(dot); },
-          [&](int i, int j, float even, float odd) {
-            Triangle<T>::put_pair(stage.scores().bytes + i * Triangle<T>::stride, j, even, odd);
-          });
-    }
     float outputs[32] = {};
-    if (reads && rows_left() > 0) memory.recall(outputs, stage.q());
-    if (makes_scores) __syncthreads();
-    if (rows_left() <= 0) return;
+    if (reads) memory.recall(outputs, stage.q());
     float values[32];
     find_values(values, stage, decays);
     if (problem.is_causal) {
@@ -243,15 +162,19 @@ struct ChunkedBlock {
 };
 
 template <class Memory, bool IsDelta>
-__global__ void __launch_bounds__(chunk_threads)
+__global__ void __launch_bounds__(2 * chunk_threads)
     run_in_chunks(const __grid_constant__ Recurrence problem, const __grid_constant__ ChunkedRun run) {
+  const Ring ring(shared_address(dynamic_shared()), run.stages);
+  if (warp_index() == 0) ring.init(chunk_threads, chunk_threads / 32);
+  __syncthreads();
   wait_for_previous_kernel();
   const uint32_t parts = ceil_div(problem.value_length, chunk_values);
   const Sequence sequence = problem.sequence(blockIdx.x / parts / problem.heads);
   if (sequence.length < run.shortest) return;
-  ChunkedBlock<Memory, IsDelta>{problem, run, sequence, static_cast<int>(blockIdx.x / parts % problem.heads),
-                                static_cast<int>(blockIdx.x % parts) * chunk_values}
-      .run_all();
+  const ChunkedBlock block{problem, sequence, static_cast<int>(blockIdx.x / parts % problem.heads),
+                           static_cast<int>(blockIdx.x % parts) * chunk_values};
+  if (warp_index() < chunk_threads / 32) return ChunkConsumer<Memory, IsDelta>{block}.run_all(ring);
+  ChunkProducer<Memory, IsDelta>{block, run}.run_all(ring);
 }
 
 }  // namespace qc::sdk::recurrent

@@ -47,20 +47,20 @@ class ChunkedFunction {
 
   template <class Memory, bool IsDelta = false>
   static ChunkedFunction of(const Planning& planning) {
-    using Layout = ChunkedLayout<Memory, IsDelta>;
+    constexpr int stage_bytes = ChunkStage<Memory, IsDelta>::size;
     ChunkedFunction made;
     made.function_ =
         GpuFunction(planning, reinterpret_cast<const void*>(run_in_chunks<Memory, IsDelta>), true);
-    made.stages_ =
-        Layout::fixed_bytes + 2 * Layout::stage_bytes <= planning.raw().gpu->shared_bytes_per_block ? 2 : 1;
-    made.shared_bytes_ = Layout::fixed_bytes + made.stages_ * Layout::stage_bytes;
+    const int room = planning.raw().gpu->shared_bytes_per_block - ChunkedRun::barrier_bytes;
+    made.stages_ = smaller(room / stage_bytes, +ChunkedRun::most_stages);
+    made.shared_bytes_ = ChunkedRun::barrier_bytes + made.stages_ * stage_bytes;
     return made;
   }
 
   void launch(const Call& call, const Recurrence& problem, int shortest, char* triangles = nullptr) const {
     const dim3 blocks =
         blocks_for(int64_t{problem.sequences} * problem.heads * ceil_div(problem.value_length, chunk_values));
-    function_.launch(call, {blocks, chunk_threads, shared_bytes_, 1, true}, problem,
+    function_.launch(call, {blocks, 2 * chunk_threads, shared_bytes_, 1, true}, problem,
                      ChunkedRun{shortest, stages_, triangles});
   }
 

@@ -65,7 +65,10 @@ struct Recurrence {
   // As it is stored. Clears `is_valid` for a factor that is negative or not finite.
   [[nodiscard]] QC_HD float stored_decay(const Sequence& of, int token, int head, bool& is_valid) const {
     if (decay_kind == Decay::none) return 0;
-    const float stored = values(decay, of, token, head).get(0);
+    return checked_decay(values(decay, of, token, head).get(0), of, token, is_valid);
+  }
+
+  [[nodiscard]] QC_HD float checked_decay(float stored, const Sequence& of, int token, bool& is_valid) const {
     if (decay_kind == Decay::factors && !faults.check_scale(stored, "g", of.first + token)) is_valid = false;
     return stored;
   }

@@ -22,33 +22,79 @@ struct SerialRows {
   bool is_valid = true;
   float state[rows][PerLane] = {};
 
-  template <class Visit>
-  QC_DEVICE void for_each_state(const View& stored, Visit visit) {
+  QC_DEVICE static int column_of(int i) {
+    return PerLane == 4 ? 4 * lane_index() + i : 32 * i + lane_index();
+  }
+
+  template <bool Stores>
+  QC_DEVICE void move_state(const View& stored) {
+    char* const corner = stored.row(sequence.slot, head, first_row).data;
+    const int rows_left = problem.value_length - first_row;
+    if constexpr (PerLane == 4) {
+      const int64_t offsets = reinterpret_cast<int64_t>(corner) | stored.strides[2] | 4 * problem.key_length;
+      if (offsets % 16 == 0 && stored.strides[3] == 4) {
+        QC_UNROLL
+        for (int row = 0; row < rows; ++row) {
+          if (row >= rows_left || column_of(0) >= problem.key_length) continue;
+          float4& four = reinterpret_cast<float4*>(corner + row * stored.strides[2])[lane_index()];
+          float(&own)[4] = state[row];
+          if constexpr (Stores) {
+            four = {own[0], own[1], own[2], own[3]};
+          } else {
+            const float4 given = four;
+            memcpy(own, &given, sizeof given);
+          }
+        }
+        return;
+      }
+    }
     QC_UNROLL
     for (int e = 0; e < rows * PerLane; ++e) {
-      const int row = first_row + e / PerLane;
-      const int column = e % PerLane * 32 + lane_index();
-      if (row < problem.value_length && column < problem.features())
-        visit(state[e / PerLane][e % PerLane], stored.at<float>(sequence.slot, head, row, column));
+      const int column = column_of(e % PerLane);
+      if (e / PerLane >= rows_left || column >= problem.features()) continue;
+      auto& kept =
+          *reinterpret_cast<float*>(corner + e / PerLane * stored.strides[2] + column * stored.strides[3]);
+      float& own = state[e / PerLane][e % PerLane];
+      Stores ? kept = own : own = kept;
     }
   }
 
   QC_DEVICE void load_key(const View& tensor, int token, float (&key)[PerLane]) const {
     const Vector row = problem.keys(tensor, sequence, token, head);
-    QC_UNROLL
-    for (int i = 0; i < PerLane; ++i) {
-      const int column = 32 * i + lane_index();
-      key[i] = column >= problem.features() ? 0
-               : PerLane > 4                ? problem.feature(row, column)
-                                            : row.get(column);
-    }
+    const auto load_as = [&](qc_dtype dtype) {
+      QC_UNROLL
+      for (int i = 0; i < PerLane; ++i) {
+        key[i] = column_of(i) >= problem.features() ? 0
+                 : PerLane > 4                      ? problem.feature(row, column_of(i))
+                                                    : load_float(row.data, dtype, column_of(i));
+      }
+    };
+    // With the dtype known, the loads overlap.
+    PerLane > 4 || row.dtype == QC_F32 ? load_as(QC_F32)
+    : row.dtype == QC_F16              ? load_as(QC_F16)
+                                       : load_as(QC_BF16);
   }
 
-  QC_DEVICE float recalled(int row, const float (&key)[PerLane]) const {
-    float sum = 0;
+  // Lane i gets row i % rows of S times the key. Each trade halves the rows that a lane is left with.
+  QC_DEVICE float recalled(const float (&key)[PerLane]) const {
+    float sums[rows] = {};
     QC_UNROLL
-    for (int i = 0; i < PerLane; ++i) sum = fmaf(state[row][i], key[i], sum);
-    return warp_reduce(sum, Add{});
+    for (int e = 0; e < rows * PerLane; ++e)
+      sums[e / PerLane] = fmaf(state[e / PerLane][e % PerLane], key[e % PerLane], sums[e / PerLane]);
+    QC_UNROLL
+    for (int half = rows / 2; half > 0; half /= 2) {
+      const bool is_upper = (lane_index() & half) != 0;
+      QC_UNROLL
+      for (int i = 0; i < rows / 2; ++i) {
+        if (i >= half) continue;
+        const float given = __shfl_xor_sync(~0U, is_upper ? sums[i] : sums[i + half], half);
+        sums[i] = (is_upper ? sums[i + half] : sums[i]) + given;
+      }
+    }
+    QC_UNROLL
+    for (int distance = rows; distance < 32; distance *= 2)
+      sums[0] += __shfl_xor_sync(~0U, sums[0], distance);
+    return sums[0];
   }
 
   // Lane i moves the value and the output of row i.
@@ -59,17 +105,20 @@ struct SerialRows {
   QC_DEVICE void write(int token) {
     float key[PerLane];
     load_key(problem.k, token, key);
-    const float own =
+    float own =
         has_row() ? problem.values(problem.v, sequence, token, head).get(first_row + lane_index()) : 0;
     const float beta =
         problem.beta.present() ? problem.values(problem.beta, sequence, token, head).get(0) : 0;
     const float change = problem.decay_minus_one(problem.stored_decay(sequence, token, head, is_valid));
     QC_UNROLL
+    for (int e = 0; e < rows * PerLane; ++e) {
+      float& each = state[e / PerLane][e % PerLane];
+      each = fmaf(change, each, each);
+    }
+    if (problem.beta.present()) own = beta * (own - recalled(key));
+    QC_UNROLL
     for (int row = 0; row < rows; ++row) {
-      QC_UNROLL
-      for (float& each : state[row]) each = fmaf(change, each, each);
-      float value = __shfl_sync(~0U, own, row);
-      if (problem.beta.present()) value = beta * (value - recalled(row, key));
+      const float value = __shfl_sync(~0U, own, row);
       QC_UNROLL
       for (int i = 0; i < PerLane; ++i) state[row][i] = fmaf(value, key[i], state[row][i]);
     }
@@ -78,12 +127,7 @@ struct SerialRows {
   QC_DEVICE void read(int token) const {
     float query[PerLane];
     load_key(problem.q, token, query);
-    float own = 0;
-    QC_UNROLL
-    for (int row = 0; row < rows; ++row) {
-      const float sum = recalled(row, query);
-      if (row == lane_index()) own = sum;
-    }
+    const float own = recalled(query);
     if (has_row())
       problem.values(problem.o, sequence, token, head).put(first_row + lane_index(), problem.scale * own);
   }
@@ -102,12 +146,16 @@ __global__ void __launch_bounds__(serial_threads)
   SerialRows<PerLane> rows{problem, problem.sequence(index), static_cast<int>(warp / parts % problem.heads),
                            static_cast<int>(warp % parts) * serial_rows(PerLane)};
   if (rows.sequence.length < 0 || rows.sequence.length > longest) return;
-  if (rows.sequence.has_state)
-    rows.for_each_state(problem.state_in, [](float& own, float given) { own = given; });
+  if (rows.sequence.has_state) rows.template move_state<false>(problem.state_in);
   problem.for_each_token(
       rows.sequence, [&](int token) { rows.write(token); }, [&](int token) { rows.read(token); });
-  if (rows.is_valid && problem.state_out.present())
-    rows.for_each_state(problem.state_out, [&](float own, float& kept) { kept = own * problem.state_scale; });
+  if (!rows.is_valid || !problem.state_out.present()) return;
+  QC_UNROLL
+  for (auto& row : rows.state) {
+    QC_UNROLL
+    for (float& each : row) each *= problem.state_scale;
+  }
+  rows.template move_state<true>(problem.state_out);
 }
 
 }  // namespace qc::sdk::recurrent
