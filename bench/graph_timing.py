@@ -3,6 +3,7 @@
 import platform
 import statistics
 import subprocess
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timezone
@@ -16,6 +17,7 @@ COLD_BYTES = 400 << 20
 WARMUP, ITERS, LONG_ITERS = 1, 9, 5
 LEAST_BRIEF_LAUNCHES = 8
 LONG_LAUNCH_MS, LONG_GRAPH_MS = 0.2, 2.0
+REST_SECONDS = 0.2
 
 
 Launch = Callable[[int], object]  # takes the number of the launch
@@ -38,10 +40,12 @@ def time_graph(launch: Launch, launches: int, iters: int) -> list[float]:
     return samples[WARMUP:]
 
 
-def time_launches(launch: Launch, copies: int) -> Record:
+def time_launches(launch: Launch, copies: int, rests: bool = False) -> Record:
+    """Large products reach the power limit. A rest keeps one from paying for the heat of the last."""
     launches, iters = max(copies, LEAST_BRIEF_LAUNCHES), ITERS
     if (rough_ms := min(time_graph(launch, 2, 2))) > LONG_LAUNCH_MS:
         launches, iters = min(launches, max(2, round(LONG_GRAPH_MS / rough_ms))), LONG_ITERS
+    time.sleep(REST_SECONDS if rests else 0)
     samples = time_graph(launch, launches, iters)
     fifths = statistics.quantiles(samples, n=5, method="inclusive")
     return {

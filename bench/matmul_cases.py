@@ -30,10 +30,11 @@ def int8(m: int, n: int, k: int) -> Work:
     return work_of("int8_gemm", arguments, "y", expected, peers, 2 * m * n * k)
 
 
-def fp8(m: int, n: int, k: int) -> Work:
+def fp8(variant: str, m: int, n: int, k: int) -> Work:
     def arguments() -> Tensors:
         a, b = (normal(rows, k).to(torch.float8_e4m3fn) for rows in (m, n))
-        return {"a": a, "b": b, "scale_a": torch.rand(1) + 1, "scale_b": torch.rand(1) + 1, "y": normal(m, n)}
+        scales: Tensors = {name: torch.rand(1) + 1 for name in ("scale_a", "scale_b")}
+        return scales | {"a": a, "b": b, "y": normal(m, n), "variant": variant}
 
     def expected(t: Tensors) -> torch.Tensor:
         return t["a"].float() @ t["b"].float().T * t["scale_a"] * t["scale_b"]
@@ -44,11 +45,12 @@ def fp8(m: int, n: int, k: int) -> Work:
     return work_of("fp8_scaled_gemm", arguments, "y", expected, {"cublas": cublas}, 2 * m * n * k)
 
 
-def flux(kernel: str, m: int, n: int, k: int) -> Work:
+def flux(kernel: str, variant: str, m: int, n: int, k: int) -> Work:
     def arguments() -> Tensors:
         named = {"x": normal(m, k), "w": normal(n, k) / k**0.5, "bias": normal(n), "y": normal(m, n)}
         gated: Tensors = {"gate": normal(n), "residual": normal(m, n)}
-        return named | ({"activation": "gelu_tanh"} if kernel == "linear_epilogue" else gated)
+        activated: Tensors = {"activation": "gelu_tanh", "variant": variant}
+        return named | (activated if kernel == "linear_epilogue" else gated)
 
     def unfused(t: Tensors) -> torch.Tensor:
         sums = F.linear(t["x"], t["w"], t["bias"])
@@ -74,13 +76,15 @@ def complex_product(m: int, n: int, k: int) -> Work:
 
 def cases(divisor: int = 1) -> Iterator[Case]:
     """A test divides the sizes."""
+    variants = ("auto", "tile_sm90", "tile_sm80") if divisor == 1 else ("auto",)
     for side in (4096 // divisor, 8192 // divisor):
         shape = dict.fromkeys("MNK", side)
-        yield Case("dense_gemm", shape, partial(dense, "auto", *shape.values()))
-        yield Case("dense_gemm", shape, partial(dense, "tile_sm80", *shape.values()), "variant=tile_sm80")
+        for kernel, make in (("dense_gemm", dense), ("fp8_scaled_gemm", fp8)):
+            for variant in variants:
+                yield Case(kernel, shape, partial(make, variant, *shape.values()), f"variant={variant}")
         yield Case("int8_gemm", shape, partial(int8, *shape.values()))
-        yield Case("fp8_scaled_gemm", shape, partial(fp8, *shape.values()))
         yield Case("complex_gemm", shape, partial(complex_product, *shape.values()))
     shape = {"M": 3072 // divisor, "N": 3072 // divisor, "K": 12288 // divisor}
-    for kernel in ("linear_epilogue", "gemm_gate_residual"):
-        yield Case(kernel, shape, partial(flux, kernel, *shape.values()))
+    for kernel, own in (("linear_epilogue", variants[:2]), ("gemm_gate_residual", variants[:1])):
+        for variant in own:
+            yield Case(kernel, shape, partial(flux, kernel, variant, *shape.values()), f"variant={variant}")

@@ -42,7 +42,8 @@ def measure(work: Work) -> Record:
             "check_passed": False,
             "notes": f"a row has a relative error of {error:.3g}",
         }
-    row = time_launches(lambda index: work.calls[index % len(work.calls)].run(), len(work.calls))
+    copies, rests = len(work.calls), work.flops > 0
+    row = time_launches(lambda index: work.calls[index % copies].run(), copies, rests)
     row |= {"status": "ok", "check_passed": True, "max_rel_err": error, "baselines": {}}
     rates = {"gbps": work.bytes, "gflops": work.flops}
     row |= {key: amount / row["target_ms"] / 1e6 for key, amount in rates.items() if amount}
@@ -52,7 +53,7 @@ def measure(work: Work) -> Record:
         except Exception as refusal:
             row["notes"] = f"{name} did not run: {refusal}"[:200]
             continue
-        ms = time_launches(launch, len(work.calls))["target_ms"]
+        ms = time_launches(launch, copies, rests)["target_ms"]
         row["baselines"][name] = {"ms": ms, "speedup": ms / row["target_ms"]}
     return row
 

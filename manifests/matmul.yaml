@@ -11,7 +11,7 @@ operations:
     dims: {M: bound, N: fixed, K: fixed}
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
-      variant: {type: choice, values: [auto, tile_sm90, tile_sm80], default: auto}
+      variant: {type: choice, values: [auto, tile_sm90, tile_sm80, cublaslt], default: auto}
     tensors:
       a: {dtype: dtype, shape: [M, K], strides: any}
       b: {dtype: dtype, shape: [K, N], strides: any}
@@ -35,7 +35,7 @@ operations:
     dims: {M: bound, N: fixed, K: fixed}
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32], description: Of y.}
-      variant: {type: choice, values: [auto, tile_sm90, tile_sm80], default: auto}
+      variant: {type: choice, values: [auto, tile_sm90, tile_sm80, cublaslt], default: auto}
     tensors:
       a: {dtype: e4m3, shape: [M, K], fill: finite}
       b: {dtype: e4m3, shape: [N, K], fill: finite}
@@ -50,7 +50,7 @@ operations:
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       activation: {type: choice, values: [none, gelu_tanh, gelu_erf], default: none}
-      variant: {type: choice, values: [auto, tile_sm90, tile_sm80], default: auto}
+      variant: {type: choice, values: [auto, tile_sm90, tile_sm80, cublaslt], default: auto}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
       w: {dtype: dtype, shape: [N, K]}

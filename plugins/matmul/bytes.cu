@@ -1,6 +1,19 @@
+#include "cublaslt.hpp"
 #include "tiled.cuh"
 
 namespace qc::matmul {
+namespace {
+
+__global__ void check_scales(const __grid_constant__ Product product) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  static_cast<void>(product.token_scale(0));
+  static_cast<void>(product.column_factors(0));
+}
+
+}  // namespace
+
+const void* scale_checking_kernel() { return reinterpret_cast<const void*>(check_scales); }
 
 std::unique_ptr<Multiplier> gpu_multiplier_of_bytes(const Planning& planning, const Product& planned,
                                                     Kernel& kernel) {

@@ -1,6 +1,7 @@
 #include <quixicore/sdk/detail/first_fault.hpp>
 
 #include "cpu.hpp"
+#include "cublaslt.hpp"
 
 namespace qc::matmul {
 namespace {
@@ -20,12 +21,20 @@ std::unique_ptr<Multiplier> make_multiplier(const Planning& planning, [[maybe_un
 #endif
 }
 
-template <auto Read>
+template <auto Read, bool LibraryHasIt = false>
 class Matmul : public Kernel {
  public:
   explicit Matmul(const Planning& planning) {
     Arguments in(planning, slots_);
-    multiplier_ = make_multiplier(planning, Read(in)[0], *this);
+    const Product planned = Read(in)[0];
+    multiplier_ = make_multiplier(planning, planned, *this);
+    if (!LibraryHasIt || planning.raw().device.type == QC_CPU) return;
+#ifdef QC_WITH_CUBLASLT
+    multiplier_ = with_cublaslt(planning, planned, *this, std::move(multiplier_));
+#else
+    if (planning.text("variant") == "cublaslt")
+      throw Error(QC_NOT_IMPLEMENTED, "the variant cublaslt needs a build with that library's header");
+#endif
   }
 
   void run(const Call& call) const override {
@@ -43,10 +52,10 @@ class Matmul : public Kernel {
 };
 
 void add_operations(Plugin& plugin, int32_t device) {
-  plugin.add<Matmul<read_dense>>("dense_gemm", device);
+  plugin.add<Matmul<read_dense, true>>("dense_gemm", device);
   plugin.add<Matmul<read_int8>>("int8_gemm", device);
-  plugin.add<Matmul<read_fp8>>("fp8_scaled_gemm", device);
-  plugin.add<Matmul<read_activated>>("linear_epilogue", device);
+  plugin.add<Matmul<read_fp8, true>>("fp8_scaled_gemm", device);
+  plugin.add<Matmul<read_activated, true>>("linear_epilogue", device);
   plugin.add<Matmul<read_gated>>("gemm_gate_residual", device);
   plugin.add<Matmul<read_complex>>("complex_gemm", device);
 }

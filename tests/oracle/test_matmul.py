@@ -1,6 +1,8 @@
+import unittest
+
 import torch
 import torch.nn.functional as F
-from binding import FAULT_VALUE
+from binding import FAULT_VALUE, Call
 from checks import (
     E4M3,
     FLOATS,
@@ -21,6 +23,7 @@ if KERNELS == "cuda":
     SHAPES += [(2304, 4104, 656), (24, 16000, 1552), (64, 16600, 1296), (120, 33400, 656), (504, 4000, 1040)]
 ODD_SHAPES = [(1, 1, 1), (33, 21, 77), (5, 96, 544), (3, 9, 1)]
 VARIANTS = gpu_variants("tile_sm80")
+WITH_LIBRARY = (*VARIANTS, "cublaslt") if KERNELS == "cuda" else VARIANTS
 
 
 def turned(matrix):
@@ -46,7 +49,7 @@ class Dense(Case):
             )
 
         places = (torch.clone, turned)
-        self.each(check, shape=SHAPES, place_a=places, place_b=places, variant=VARIANTS)
+        self.each(check, shape=SHAPES, place_a=places, place_b=places, variant=WITH_LIBRARY)
 
     def test_odd_sizes_and_places(self):
         def check(shape, dtype, place):
@@ -125,7 +128,7 @@ class EightBits(Case):
                 self.call("fp8_gemm", a=a, b=b, scale_a=scale_a, scale_b=scale_b, y=y, variant=variant)
                 self.assert_rows(y, expected)
 
-        self.each(check, shape=SHAPES + ODD_SHAPES, variant=VARIANTS)
+        self.each(check, shape=SHAPES + ODD_SHAPES, variant=WITH_LIBRARY)
 
     def test_every_fp8_code(self):
         a = torch.arange(256, dtype=torch.uint8).view(E4M3)[:, None].repeat(1, 16)
@@ -138,6 +141,28 @@ class EightBits(Case):
         for name, bad in (("scale_a", -1), ("scale_b", torch.inf)):
             scales = {name: torch.tensor([1.0, 1, bad, 1])}
             self.assert_fault(FAULT_VALUE, f"{name}[2]", "fp8_scaled_gemm", a=a, b=a, y=y, **scales)
+
+
+@unittest.skipUnless(KERNELS == "cuda", "cuBLASLt needs a GPU")
+class Library(Case):
+    def test_large_products_take_it(self):
+        x, w = normal(2048, 2048, dtype=torch.float16), normal(4104, 2048, dtype=torch.float16, size=0.02)
+        bias, y = normal(4104, dtype=x.dtype), poisoned(2048, 4104, dtype=x.dtype)
+        for activation, variant in (("none", "cublaslt"), ("gelu_tanh", "cublaslt"), ("gelu_erf", "tile")):
+            named = {"x": x, "w": w, "bias": bias, "y": y, "activation": activation}
+            self.assertIn(variant, Call("linear_epilogue", **named).variant())
+            self.call("linear_epilogue", **named)
+            sums = F.linear(x.double(), w.double(), bias.double())
+            approximate = "tanh" if activation == "gelu_tanh" else "none"
+            self.assert_rows(y, sums if activation == "none" else F.gelu(sums, approximate=approximate))
+        self.assertIn("tile", Call("linear_epilogue", x=x[:64], w=w, y=y[:64]).variant())
+
+    def test_its_scales_are_checked(self):
+        a, y = normal(256, 512).to(E4M3), poisoned(256, 256, dtype=torch.bfloat16)
+        named = {"a": a, "b": a, "y": y, "scale_a": torch.tensor([0.5]), "variant": "cublaslt"}
+        self.call("fp8_gemm", scale_b=torch.tensor([3.0]), **named)
+        self.assert_rows(y, 1.5 * a.double() @ a.double().T)
+        self.assert_fault(FAULT_VALUE, "scale_b[0]", "fp8_gemm", scale_b=torch.tensor([-1.0]), **named)
 
 
 class Epilogues(Case):

@@ -16,19 +16,23 @@ constexpr int shared_limit = 227 << 10;
 Extents product_of(test::Extents extents) { return {extents.m, extents.n}; }
 
 HopperTiling int8_tiling(Extents product) {
-  return choose_hopper_tiling(Operands::int8, product, false, multiprocessors, shared_limit);
+  return choose_hopper_tiling(Operands::int8, product, multiprocessors, shared_limit);
 }
 
 TEST_CASE("every Hopper tiling is one that the kernel can run") {
   host::Random random(1);
   const auto extent = [&] { return static_cast<int32_t>(1 + random.below(int64_t{2} << random.below(18))); };
   for (int trial = 0; trial < 5000; ++trial) {
-    const Extents product = product_of({extent(), extent(), 128});
+    Extents product = product_of({extent(), extent(), 128});
     const auto count = static_cast<int>(1 + random.below(144));
     INFO(product.tokens, " x ", product.rows, " on ", count);
     const auto operands = static_cast<Operands>(trial % 3);
     const bool transposed = operands == Operands::halves && trial % 2 == 0;
-    const HopperTiling tiling = choose_hopper_tiling(operands, product, transposed, count, shared_limit);
+    product.x_is_transposed = transposed;
+    product.w_is_transposed = operands == Operands::halves && trial % 4 < 2;
+    const HopperTiling tiling = choose_hopper_tiling(operands, product, count, shared_limit);
+    REQUIRE(!(transposed && tiling.row_blocks > 1));
+    REQUIRE(!(product.w_is_transposed && tiling.token_blocks > 1));
     REQUIRE((has_hopper_tile(operands, tiling.rows) && (!transposed || tiling.tokens % square_lines == 0)));
     REQUIRE(tiling.shared_bytes() <= shared_limit);
     REQUIRE((tiling.stages >= 2 && tiling.stages <= HopperTiling::most_stages && tiling.band >= 1));

@@ -70,7 +70,8 @@ foreach(name cuda linear_attention matmul optimizers quantization ssm utils ${QU
   add_library(simulated_${name} MODULE)
   simulate_sources(qc_${name} simulated_${name})
   target_link_libraries(simulated_${name} PRIVATE
-    -Wl,--whole-archive simulated_sdk -Wl,--no-whole-archive $<TARGET_FILE:quixicore_sdk> simulator TBB::tbb)
+    -Wl,--whole-archive simulated_sdk -Wl,--no-whole-archive $<TARGET_FILE:quixicore_sdk> simulator TBB::tbb
+    ${CMAKE_DL_LIBS})
   target_link_options(simulated_${name} PRIVATE LINKER:--version-script=${sdk}/cmake/plugin_exports.map)
   set_target_properties(simulated_${name} PROPERTIES
     OUTPUT_NAME qc_${name} LIBRARY_OUTPUT_DIRECTORY ${folder} LINKER_LANGUAGE CXX)

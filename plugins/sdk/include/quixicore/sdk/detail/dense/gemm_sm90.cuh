@@ -77,13 +77,13 @@ struct HopperBlock {
                         sharers);
   }
 
-  // The sharers of a transposed operand divide the steps of K in each square.
+  // A transposed operand is never shared.
   QC_DEVICE void load_operand(uint32_t to, const TensorMap& map, bool transposed, int column, int first,
                               int box, int sharers) const {
     if (!transposed) return load(to, map, column, first, box, sharers);
     QC_ROLLED
-    for (int line = 0; line < box * sharers; line += square_lines)
-      load(to + line * stage_cols, map, first + line, column, square_lines / sharers, sharers);
+    for (int line = 0; line < box; line += square_lines)
+      copy_box(to + line * stage_cols, map, first + line, column, operands.full());
   }
 
   // By one thread.
@@ -216,7 +216,7 @@ __global__ void __launch_bounds__(HopperTiling::threads, 1)
     gemm_sm90(const __grid_constant__ Product product, const __grid_constant__ HopperTiling tiling,
               const __grid_constant__ OperandMaps<Product> maps) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  constexpr bool trades_registers = Rows == 256;
+  constexpr bool trades_registers = Rows > 128;
   let_next_kernel_start();
   HopperBlock<Product, Rows> block(product, tiling, dynamic_shared());
   const int warp = warp_index();
@@ -246,7 +246,7 @@ const void* hopper_kernel(int rows) {
   if constexpr (has_hopper_tile(Product::operands, Rows)) {
     if (rows == Rows) return reinterpret_cast<const void*>(gemm_sm90<Product, Rows>);
   }
-  if constexpr (Rows > 32) return hopper_kernel<Product, Rows / 2>(rows);
+  if constexpr (Rows > 32) return hopper_kernel<Product, Rows - (Rows > 64 ? 64 : 32)>(rows);
   return nullptr;
 }
 

@@ -39,7 +39,7 @@ class Launcher {
           ampere_tile(Product::operands, takes_large_ampere_tile(planned, gpu_.multiprocessors));
       kernel.reason = "mma.sync on " + tile_text(tile.tokens, tile.rows);
     } else {
-      const HopperTiling tiling = hopper_tiling(planned, false);
+      const HopperTiling tiling = hopper_tiling(planned);
       kernel.reason = "wgmma on " + tile_text(tiling.tokens, tiling.rows) +
                       (tiling.token_blocks > 1 ? ", in pairs that share weights" : "") +
                       (tiling.row_blocks > 1 ? ", in pairs that share tokens" : "") +
@@ -70,26 +70,26 @@ class Launcher {
            matrix.stride >= operand_bytes<Product> * (is_transposed(matrix) ? lines : product.cols);
   }
 
-  [[nodiscard]] HopperTiling hopper_tiling(Extents extents, bool x_is_transposed) const {
-    return choose_hopper_tiling(Product::operands, extents, x_is_transposed, gpu_.multiprocessors,
+  [[nodiscard]] HopperTiling hopper_tiling(Extents extents) const {
+    return choose_hopper_tiling(Product::operands, extents, gpu_.multiprocessors,
                                 gpu_.shared_bytes_per_block);
   }
 
   void launch_on_hopper(const Call& call, const Product& product) const {
-    const Extents extents{product.tokens, product.rows};
-    const HopperTiling tiling = hopper_tiling(extents, is_transposed(product.x));
-    const auto map = [&](const auto& matrix, int lines, int box, int sharers) {
+    const Extents extents{product.tokens, product.rows, is_transposed(product.x), is_transposed(product.w)};
+    const HopperTiling tiling = hopper_tiling(extents);
+    const auto map = [&](const auto& matrix, int lines, int box) {
       BoxedMatrix boxed{matrix.data, operand_bytes<Product>, lines, product.cols, matrix.stride, box};
       if (is_transposed(matrix)) {
         std::swap(boxed.rows, boxed.cols);
-        boxed.box_rows = square_lines / sharers;
+        boxed.box_rows = square_lines;
       }
       return make_tensor_map(ordinal_, boxed);
     };
     OperandMaps<Product> maps{};
     for (int term = 0; term < terms_of(product); ++term) {
-      maps.x[term] = map(of_term(product.x, term), product.tokens, tiling.token_box(), tiling.row_blocks);
-      maps.w[term] = map(of_term(product.w, term), product.rows, tiling.row_box(), tiling.token_blocks);
+      maps.x[term] = map(of_term(product.x, term), product.tokens, tiling.token_box());
+      maps.w[term] = map(of_term(product.w, term), product.rows, tiling.row_box());
     }
     const Grid grid{dim3(tiling.resident_blocks(extents, gpu_.multiprocessors)), HopperTiling::threads,
                     tiling.shared_bytes(), tiling.cluster_blocks(), true};

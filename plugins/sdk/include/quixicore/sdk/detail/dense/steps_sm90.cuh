@@ -35,6 +35,12 @@ struct Int8Step : PlainStep {
   }
 };
 
+#define QC_SUMS_80 \
+  QC_SUMS_64 ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"
+#define QC_SUMS_96 \
+  QC_SUMS_80 ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define QC_BIND_96(c, s, i) QC_BIND_64(c, s, i), QC_BIND_32(c, s, i + 64)
+
 #define QC_STEP(n, count, types, x_and_w, keep_operand, tail, sign, turn_x, turn_w)                        \
   asm volatile("{.reg .pred keep; setp.ne.b32 keep, " keep_operand                                         \
                ", 0; wgmma.mma_async.sync.aligned.m64n" #n types " {" QC_SUMS_##count "}, " x_and_w        \
@@ -51,6 +57,7 @@ struct E4m3Step : PlainStep {
   QC_E4M3_STEP(32, 16, "%16, %17", "%18")
   QC_E4M3_STEP(64, 32, "%32, %33", "%34")
   QC_E4M3_STEP(128, 64, "%64, %65", "%66")
+  QC_E4M3_STEP(192, 96, "%96, %97", "%98")
 };
 
 #define QC_HALF_STEP(n, count, x_and_w, keep_operand, tail)                                              \
@@ -69,6 +76,7 @@ struct HalfStep {
 
   QC_HALF_STEP(64, 32, "%32, %33", "%34", "%35, 1, %36, %37")
   QC_HALF_STEP(128, 64, "%64, %65", "%66", "%67, 1, %68, %69")
+  QC_HALF_STEP(192, 96, "%96, %97", "%98", "%99, 1, %100, %101")
   QC_HALF_STEP(256, 128, "%128, %129", "%130", "%131, 1, %132, %133")
 };
 

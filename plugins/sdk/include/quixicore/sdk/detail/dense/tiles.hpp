@@ -15,6 +15,8 @@ inline constexpr int factor_bytes = 4096;
 struct Extents {
   int32_t tokens;
   int32_t rows;
+  bool x_is_transposed = false;
+  bool w_is_transposed = false;
 };
 
 struct Corner {
@@ -47,10 +49,11 @@ inline bool takes_large_ampere_tile(Extents product, int multiprocessors) {
   return product.tokens > 64 && 3 * ampere_tile(Operands::int8, true).count(product) >= multiprocessors;
 }
 
-inline constexpr int hopper_tile_rows[] = {256, 128, 64, 32};
+inline constexpr int hopper_tile_rows[] = {256, 192, 128, 64, 32};
 
 // fp8 needs a second set of sums, and a transposed operand whole squares.
 constexpr bool has_hopper_tile(Operands operands, int rows) {
+  if (rows == 192) return operands != Operands::int8;
   return !(operands == Operands::e4m3 && rows > 128) &&
          !(operands == Operands::halves && rows < square_lines);
 }
@@ -120,8 +123,8 @@ inline int64_t estimated_cycles(const HopperTiling& tiling, Extents product, int
 }
 
 // Of equally fast ones it takes the largest tile, and no pair.
-inline HopperTiling choose_hopper_tiling(Operands operands, Extents product, bool x_is_transposed,
-                                         int multiprocessors, int shared_limit) {
+inline HopperTiling choose_hopper_tiling(Operands operands, Extents product, int multiprocessors,
+                                         int shared_limit) {
   HopperTiling best{};
   int64_t least_cycles = INT64_MAX;
   const auto consider = [&](HopperTiling tiling) {
@@ -130,13 +133,16 @@ inline HopperTiling choose_hopper_tiling(Operands operands, Extents product, boo
     least_cycles = cycles;
     best = tiling;
   };
-  for (int tokens = product.tokens > 64 ? 128 : round_up(product.tokens, x_is_transposed ? square_lines : 16);
+  for (int tokens =
+           product.tokens > 64 ? 128 : round_up(product.tokens, product.x_is_transposed ? square_lines : 16);
        ; tokens = 64) {
     for (const int rows : hopper_tile_rows) {
       if (!has_hopper_tile(operands, rows)) continue;
       consider({tokens, rows, 1, 1, 0, 0});
-      if (product.tokens > tokens) consider({tokens, rows, 2, 1, 0, 0});
-      if (tokens >= 64 && product.rows > rows) consider({tokens, rows, 1, 2, 0, 0});
+      // The copy engine is slow with the half squares that sharing a transposed operand takes.
+      if (product.tokens > tokens && !product.w_is_transposed) consider({tokens, rows, 2, 1, 0, 0});
+      if (tokens >= 64 && product.rows > rows && !product.x_is_transposed)
+        consider({tokens, rows, 1, 2, 0, 0});
     }
     if (tokens <= 64) return best.completed(shared_limit);
   }
