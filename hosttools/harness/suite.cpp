@@ -138,7 +138,10 @@ class Suite {
       return report_;
     }
     size_t turn = 0;
-    for (const std::string& format : registry_.list(QC_FORMAT)) verify_format(format, turn++);
+    for (const std::string& format : registry_.list(QC_FORMAT)) {
+      if (scope_.formats.empty() || scope_.formats.contains(format)) verify_format(format, turn);
+      ++turn;
+    }
     for (const std::string& format : declaration_.own_formats) verify_format(format, turn++);
     return report_;
   }

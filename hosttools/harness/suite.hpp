@@ -5,6 +5,7 @@
 #include "harness/sizes.hpp"
 
 #include <functional>
+#include <set>
 
 namespace qc::harness {
 
@@ -26,6 +27,7 @@ struct Report {
 struct Scope {
   std::string plugin;  // Only its kernels are tried; empty for all.
   std::function<void(const std::string& description)> begin_case;
+  std::set<std::string> formats{};  // Only these registered formats are tried; empty for all.
 };
 
 // Every kernel of the operation on that device, with every format it serves and every variant.

@@ -9,6 +9,8 @@ from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
 HARNESS_CASE = "every kernel agrees with the reference*"
+# A sanitizer would take hours over all formats. These have each kind of decoder, and planes.
+SANITIZED_FORMATS = ["q4_K", "q8_0", "iq2_s", "nvfp4", "fp8_raw", "bitnet"]
 
 
 @dataclass
@@ -21,13 +23,25 @@ def output_of(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def list_operations(build):
-    return [each["name"] for each in json.loads(output_of(build / "bin/quixi", "list", "ops", "--json"))]
+def list_names(build, subject):
+    return [each["name"] for each in json.loads(output_of(build / "bin/quixi", "list", subject, "--json"))]
+
+
+def jobs_by_operation(suite, command, operations, formats, parts):
+    """The products of packed weights are the slowest, so their formats are cut into parts."""
+    jobs = []
+    for name in operations:
+        count = parts if re.match("qgemm(?!_int)|moe_grouped_q|moe_layer|quantized_lm", name) else 1
+        for part in range(count):
+            setting = "QUIXICORE_TEST_FORMATS=" + " ".join(formats[part::count])
+            title = f"{suite}.{name}" + (f".{part}" if count > 1 else "")
+            jobs.append(Job(title, ["env", setting, *command, f"--subcase={name}"]))
+    return jobs
 
 
 def harness_jobs(build, operations):
     command = [build / "bin/test_operations", "--test-suite=gpu", f"--test-case={HARNESS_CASE}"]
-    return [Job(f"harness.{name}", [*command, f"--subcase={name}"]) for name in operations]
+    return jobs_by_operation("harness", command, operations, list_names(build, "formats"), 4)
 
 
 def doctest_jobs(build):
@@ -71,18 +85,16 @@ def python_jobs(build):
 
 def sanitizer_jobs(build, operations):
     smoke = [build / "bin/test_operations", "--test-suite=gpu_smoke"]
-    return [
-        Job(
-            f"{tool}.{name}",
-            ["compute-sanitizer", "--tool", tool, "--error-exitcode=1", *smoke, f"--subcase={name}"],
-        )
-        for tool in ("memcheck", "racecheck")
-        for name in operations
-    ]
+    jobs = []
+    for tool in ("memcheck", "racecheck"):
+        # Only our own kernels are checked, not cuBLASLt's.
+        command = ["compute-sanitizer", "--tool", tool, "--error-exitcode=1", "--kernel-name=kns=2qc", *smoke]
+        jobs += jobs_by_operation(tool, command, operations, SANITIZED_FORMATS, 3)
+    return jobs
 
 
 def all_jobs(build):
-    operations = list_operations(build)
+    operations = list_names(build, "ops")
     return [
         *harness_jobs(build, operations),
         *doctest_jobs(build),

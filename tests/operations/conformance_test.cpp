@@ -4,6 +4,7 @@
 #include "harness/suite.hpp"
 
 #include <iostream>
+#include <sstream>
 
 namespace qc::test {
 namespace {
@@ -19,9 +20,21 @@ void report_failures(const std::vector<std::string>& failures) {
   CHECK_MESSAGE(failures.empty(), failures.size(), " cases failed, among them:", shown);
 }
 
+harness::Scope chosen_formats() {
+  const char* const given = std::getenv("QUIXICORE_TEST_FORMATS");
+  std::istringstream names(given != nullptr ? given : "");
+  harness::Scope scope;
+  for (std::string name; names >> name;) {
+    REQUIRE_NOTHROW(static_cast<void>(registry().describe(QC_FORMAT, name.c_str())));
+    scope.formats.insert(name);
+  }
+  return scope;
+}
+
 void verify(const std::string& operation, Device device, Effort effort) {
   const auto start = std::chrono::steady_clock::now();
-  const harness::Report report = harness::verify_operation(registry(), operation, device, effort);
+  const harness::Report report =
+      harness::verify_operation(registry(), operation, device, effort, chosen_formats());
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   std::cout << operation << ": " << report.passed << " passed";
   for (const auto& [variant, count] : report.passed_by_variant)
