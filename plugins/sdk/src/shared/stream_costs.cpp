@@ -12,8 +12,9 @@ bool starts_early(const StreamConfig& config, const Target& target, int resident
 // After another kind of kernel such blocks pair up on the SMs that come free first, and leave others idle.
 // That costs a long launch more than it gains. And no expert's weights can be read before it is chosen.
 bool may_start_early(const GemmRequest& request, const Target& target) {
-  return request.block_tokens == 0 &&
-         int64_t{request.rows} * request.cols / target.multiprocessors <= 1 << 18;
+  const int64_t weights = int64_t{request.rows} * request.cols / target.multiprocessors;
+  const auto bytes = request.geometry.prepared_bytes(request.rows, request.cols) / target.multiprocessors;
+  return request.block_tokens == 0 && (weights <= 1 << 18 || bytes <= 200 << 10);
 }
 
 double estimate(const GemmRequest& request, const Target& target, const StreamConfig& config, int resident) {
