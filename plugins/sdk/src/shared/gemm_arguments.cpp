@@ -147,10 +147,11 @@ void GemmKernel::run(const Call& call) const {
                                                 top_k_ > 0 ? Rows{} : rows_of(call.tensor(slots.y)), panels};
     problem.panels += panels;
   }
-  if (problem.matrix_count > 0) multiply(call, problem, perm_ ? call.data<const int32_t>(*perm_) : nullptr);
+  // The odd matrix is usually a small one, which leaves room for the others to start beside it.
   for (const MatrixSlots& slots : matrices_) {
     if (slots.delegate) run_delegate(call, slots);
   }
+  if (problem.matrix_count > 0) multiply(call, problem, perm_ ? call.data<const int32_t>(*perm_) : nullptr);
 }
 
 }  // namespace qc::sdk::detail

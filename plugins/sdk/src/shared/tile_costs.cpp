@@ -102,7 +102,9 @@ void list_grids(const GemmRequest& request, const Target& target, HopperConfig c
   const double reading = static_cast<double>(request.geometry.prepared_bytes(request.rows, request.cols)) /
                          (17.1 * target.multiprocessors);
   // A block that takes half an SM starts beside the launch before it, which counts most when both are brief.
-  const double starting = !half_sm && config.shape.tokens == 16 ? 4200 : half_sm && resident == 1 ? 0 : 1180;
+  // After another kind of kernel, two such blocks for each SM start as soon as one would.
+  const bool is_brief = config.shape.tokens == 16;
+  const double starting = !half_sm && is_brief ? 4200 : half_sm && (resident == 1 || is_brief) ? 0 : 1180;
   const auto total = [&](double cycles) {
     return std::sqrt(overlapped(cycles * cycles, reading * reading)) + starting;
   };
