@@ -4,6 +4,9 @@
 #include <dlfcn.h>
 #include <quixicore/sdk/cuda/launch.hpp>
 
+#include <map>
+#include <mutex>
+
 namespace qc::matmul {
 namespace {
 
@@ -17,7 +20,6 @@ struct Library {
 
 #define QC_FUNCTION(member, symbol) decltype(&(symbol)) member = find<decltype(symbol)>(#symbol)
   QC_FUNCTION(create, cublasLtCreate);
-  QC_FUNCTION(destroy, cublasLtDestroy);
   QC_FUNCTION(start_operation, cublasLtMatmulDescInit_internal);
   QC_FUNCTION(set, cublasLtMatmulDescSetAttribute);
   QC_FUNCTION(start_layout, cublasLtMatrixLayoutInit_internal);
@@ -38,6 +40,17 @@ struct Library {
 const Library& library() {
   static const Library once;
   return once;
+}
+
+// Null if there is none. It is never destroyed, since captured work may outlive its plan.
+cublasLtHandle_t handle_of(int32_t gpu) {
+  static std::mutex mutex;
+  static std::map<int32_t, cublasLtHandle_t> handles;
+  const std::lock_guard lock(mutex);
+  cublasLtHandle_t& handle = handles[gpu];
+  const GpuScope scope(gpu);
+  if (handle == nullptr && library().create(&handle) != CUBLAS_STATUS_SUCCESS) handle = nullptr;
+  return handle;
 }
 
 bool is_large(const Product& product) {
@@ -128,14 +141,9 @@ class LibraryMultiplier final : public Multiplier {
         native_(std::move(native)),
         check_scales_(planning, scale_checking_kernel()) {
     if (planning.raw().dry != 0) return;
-    const GpuScope scope(gpu_);
-    if (library().create(&handle_) == CUBLAS_STATUS_SUCCESS) return;
-    handle_ = nullptr;
-    if (is_forced) throw Error(QC_NOT_IMPLEMENTED, "the variant cublaslt could not start " + library().name);
-  }
-
-  ~LibraryMultiplier() override {
-    if (handle_ != nullptr) library().destroy(handle_);
+    handle_ = handle_of(gpu_);
+    if (handle_ == nullptr && is_forced)
+      throw Error(QC_NOT_IMPLEMENTED, "the variant cublaslt could not start " + library().name);
   }
 
   void multiply(const Call& call, const Product& product) const override {
