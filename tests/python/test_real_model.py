@@ -31,9 +31,9 @@ class SmolLm(GenerateCase):
         if not shutil.which("llama-quantize", path=os.environ.get("QUIXICORE_LLAMA_CPP")):
             raise unittest.SkipTest("llama.cpp is not installed")
         try:
-            cls.source = Path(
-                huggingface_hub.snapshot_download(NAME, allow_patterns=["*.json", "model.safetensors"])
-            )
+            # By name, since a mirror may not list a model's files.
+            for file in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+                cls.source = Path(huggingface_hub.hf_hub_download(NAME, file)).parent
         except OSError as error:
             raise unittest.SkipTest(f"{NAME} cannot be downloaded: {error}") from None
         shared = tempfile.TemporaryDirectory()

@@ -50,6 +50,11 @@ TEST_CASE("prefill takes the largest tiles in pairs, and decode fills the GPU") 
   CHECK(int8_tiling(decode).all_blocks(decode) == 128);
 }
 
+TEST_CASE("192 rows are taken where 256 would leave the last wave nearly empty") {
+  CHECK(choose_hopper_tiling(Operands::halves, {3072, 3072}, multiprocessors, shared_limit).rows == 192);
+  CHECK(choose_hopper_tiling(Operands::halves, {4096, 4096}, multiprocessors, shared_limit).rows == 256);
+}
+
 TEST_CASE("the Ampere tiles fit in 99 KiB") {
   for (const Operands operands : {Operands::int8, Operands::e4m3, Operands::halves}) {
     for (const bool is_large : {false, true})
@@ -68,7 +73,7 @@ TEST_CASE("the shapes of the GPU test reach every tile and pairing") {
     pairings.emplace(tiling.token_blocks, tiling.row_blocks);
     ampere.insert(takes_large_ampere_tile(product_of(extents), multiprocessors));
   }
-  CHECK(rows.size() == std::size(hopper_tile_rows));
+  for (const int each : hopper_tile_rows) CHECK(rows.contains(each) == has_hopper_tile(Operands::int8, each));
   CHECK(tokens == std::set{16, 32, 48, 64, 128});
   CHECK(pairings.size() == 3);
   CHECK(ampere.size() == 2);
