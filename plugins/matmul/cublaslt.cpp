@@ -18,16 +18,17 @@ struct Library {
   void* loaded = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
   bool is_whole = loaded != nullptr;
 
-#define QC_FUNCTION(member, symbol) decltype(&(symbol)) member = find<decltype(symbol)>(#symbol)
-  QC_FUNCTION(create, cublasLtCreate);
-  QC_FUNCTION(start_operation, cublasLtMatmulDescInit_internal);
-  QC_FUNCTION(set, cublasLtMatmulDescSetAttribute);
-  QC_FUNCTION(start_layout, cublasLtMatrixLayoutInit_internal);
-  QC_FUNCTION(start_wishes, cublasLtMatmulPreferenceInit_internal);
-  QC_FUNCTION(wish, cublasLtMatmulPreferenceSetAttribute);
-  QC_FUNCTION(choose, cublasLtMatmulAlgoGetHeuristic);
-  QC_FUNCTION(multiply, cublasLtMatmul);
-#undef QC_FUNCTION
+#define QC_FIND(symbol) find<decltype(symbol)>(#symbol)
+  decltype(&cublasLtCreate) create = QC_FIND(cublasLtCreate);
+  decltype(&cublasLtMatmulDescInit_internal) start_operation = QC_FIND(cublasLtMatmulDescInit_internal);
+  decltype(&cublasLtMatmulDescSetAttribute) set = QC_FIND(cublasLtMatmulDescSetAttribute);
+  decltype(&cublasLtMatrixLayoutInit_internal) start_layout = QC_FIND(cublasLtMatrixLayoutInit_internal);
+  decltype(&cublasLtMatmulPreferenceInit_internal) start_wishes =
+      QC_FIND(cublasLtMatmulPreferenceInit_internal);
+  decltype(&cublasLtMatmulPreferenceSetAttribute) wish = QC_FIND(cublasLtMatmulPreferenceSetAttribute);
+  decltype(&cublasLtMatmulAlgoGetHeuristic) choose = QC_FIND(cublasLtMatmulAlgoGetHeuristic);
+  decltype(&cublasLtMatmul) multiply = QC_FIND(cublasLtMatmul);
+#undef QC_FIND
 
   template <class Function>
   Function* find(const char* symbol) {
