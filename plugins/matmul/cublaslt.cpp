@@ -10,7 +10,7 @@
 namespace qc::matmul {
 namespace {
 
-// Below this, asking the library for a kernel takes longer than the product.
+// Each run asks the library for a kernel, which only a product of tens of microseconds hides.
 constexpr double least_multiplications = 0x1p34;
 
 struct Library {

@@ -70,9 +70,9 @@ void list_depths(const GemmRequest& request, const Target& target, StreamConfig 
       config.stages = smaller((shared_budget(target, sharers) - config.stages_offset) / config.stage_bytes,
                               StreamConfig::max_stages);
       if (config.stages < 2) continue;
-      config.prefetch_bytes =
-          starts_early(config, target, resident) ? round_up((48 << 10) / config.panel_warps, 16) : 0;
-      if (starts_early(config, target, resident) && !may_start_early(request, target)) continue;
+      const bool is_early = starts_early(config, target, resident);
+      if (is_early && !may_start_early(request, target)) continue;
+      config.prefetch_bytes = is_early ? round_up((48 << 10) / config.panel_warps, 16) : 0;
       offer(config, estimate(request, target, config, resident));
       if (config.stages >= 4) break;
     }

@@ -241,12 +241,13 @@ __global__ void __launch_bounds__(HopperTiling::threads, 1)
 #endif
 }
 
-template <class Product, int Rows = most_tile_rows>
+template <class Product, size_t Index = 0>
 const void* hopper_kernel(int rows) {
+  constexpr int Rows = hopper_tile_rows[Index];
   if constexpr (has_hopper_tile(Product::operands, Rows)) {
     if (rows == Rows) return reinterpret_cast<const void*>(gemm_sm90<Product, Rows>);
   }
-  if constexpr (Rows > 32) return hopper_kernel<Product, Rows - (Rows > 64 ? 64 : 32)>(rows);
+  if constexpr (Index + 1 < std::size(hopper_tile_rows)) return hopper_kernel<Product, Index + 1>(rows);
   return nullptr;
 }
 

@@ -53,9 +53,9 @@ inline constexpr int hopper_tile_rows[] = {256, 192, 128, 64, 32};
 
 // fp8 needs a second set of sums, and a transposed operand whole squares.
 constexpr bool has_hopper_tile(Operands operands, int rows) {
-  if (rows == 192) return operands != Operands::int8;
-  return !(operands == Operands::e4m3 && rows > 128) &&
-         !(operands == Operands::halves && rows < square_lines);
+  if (operands == Operands::e4m3) return rows <= 192;
+  if (operands == Operands::halves) return rows >= square_lines;
+  return rows != 192;  // wgmma_int8 has no such form.
 }
 
 // A cluster is one block, or a pair of neighbouring tiles that share the loading of their common operand.

@@ -19,8 +19,7 @@ struct ChunkedRun {
 };
 
 // Shared memory: | barriers | stages |
-// A stage:       | Q | K | V | scores | under the delta rule, solver | decays | whether all so far were valid
-// |
+// A stage:       | Q | K | V | scores | under the delta rule, solver | decays | valid so far |
 template <class Memory, bool IsDelta>
 struct ChunkStage {
   using Scores = Triangle<typename Memory::T>;
