@@ -75,16 +75,16 @@ def complex_product(m: int, n: int, k: int) -> Work:
 
 
 def cases(divisor: int = 1) -> Iterator[Case]:
-    """A test divides the sizes."""
-    variants = ("auto", "tile_sm90", "tile_sm80") if divisor == 1 else ("auto",)
+    """A test divides the sizes, and needs no Hopper."""
+    variants = ("auto", "tile_sm90") if divisor == 1 else ("auto",)
     for side in (4096 // divisor, 8192 // divisor):
         shape = dict.fromkeys("MNK", side)
         for kernel, make in (("dense_gemm", dense), ("fp8_scaled_gemm", fp8)):
-            for variant in variants:
+            for variant in (*variants, "tile_sm80"):
                 yield Case(kernel, shape, partial(make, variant, *shape.values()), f"variant={variant}")
         yield Case("int8_gemm", shape, partial(int8, *shape.values()))
         yield Case("complex_gemm", shape, partial(complex_product, *shape.values()))
     shape = {"M": 3072 // divisor, "N": 3072 // divisor, "K": 12288 // divisor}
-    for kernel, own in (("linear_epilogue", variants[:2]), ("gemm_gate_residual", variants[:1])):
+    for kernel, own in (("linear_epilogue", variants), ("gemm_gate_residual", ("auto",))):
         for variant in own:
             yield Case(kernel, shape, partial(flux, kernel, variant, *shape.values()), f"variant={variant}")

@@ -9,8 +9,8 @@ from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
 HARNESS_CASE = "every kernel agrees with the reference*"
-# A sanitizer would take hours over all formats. These have each kind of decoder, and planes.
-SANITIZED_FORMATS = ["q4_K", "q8_0", "iq2_s", "nvfp4", "fp8_raw", "bitnet"]
+# racecheck takes minutes for each format. These have each kind of decoder, and planes.
+RACECHECKED_FORMATS = ["q4_K", "q8_0", "iq2_s", "nvfp4", "fp8_raw", "bitnet"]
 
 
 @dataclass
@@ -86,10 +86,10 @@ def python_jobs(build):
 def sanitizer_jobs(build, operations):
     smoke = [build / "bin/test_operations", "--test-suite=gpu_smoke"]
     jobs = []
-    for tool in ("memcheck", "racecheck"):
+    for tool, formats in (("memcheck", list_names(build, "formats")), ("racecheck", RACECHECKED_FORMATS)):
         # Only our own kernels are checked, not cuBLASLt's.
         command = ["compute-sanitizer", "--tool", tool, "--error-exitcode=1", "--kernel-name=kns=2qc", *smoke]
-        jobs += jobs_by_operation(tool, command, operations, SANITIZED_FORMATS, 3)
+        jobs += jobs_by_operation(tool, command, operations, formats, 3)
     return jobs
 
 
