@@ -98,6 +98,7 @@ class SmolLm(GenerateCase):
         def logits_with(changed):
             return models.adopt_weights(model, dense | changed)(torch.tensor([self.prompt])).logits
 
+        expected = logits_with({})
         for format in ("q4_K", "q6_K"):
             rule = ("--tensor-type", f"ffn_down={format}")  # No other tensor's K is whole blocks.
             llama_cpp("llama-quantize", *rule, self.dense, self.folder / "theirs.gguf", "Q8_0")
@@ -108,7 +109,7 @@ class SmolLm(GenerateCase):
             for name, values in exact.items():
                 self.assertLess((ours[name] - values).norm(), 1.03 * (theirs[name] - values).norm(), name)
             own, peer = (
-                divergence(logits_with({}), logits_with({name: each[name] for name in exact}))
+                divergence(expected, logits_with({name: each[name] for name in exact}))
                 for each in (ours, theirs)
             )
             self.assertLess(own, 1.03 * peer, format)
