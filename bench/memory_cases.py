@@ -36,6 +36,7 @@ def matrices(*names: str, **others: Any) -> Callable[[int, int], Tensors]:
             "codes": torch.empty(tokens, length, dtype=E4M3),
             "scale": torch.empty(tokens),
             "dweight": torch.empty(length),
+            "dbias": torch.empty(length),
         }
         return {
             name: special[name] if name in special else normal(*shapes.get(name, (tokens, length)))
@@ -59,8 +60,8 @@ def rms_gradient(t: Tensors) -> torch.Tensor:
 def layer_gradient(t: Tensors) -> torch.Tensor:
     shape, aten = t["x"].shape[-1:], torch.ops.aten
     _, mean, rstd = aten.native_layer_norm(t["x"], shape, t["weight"], None, 1e-5)
-    wanted = (True, True, False)
-    return aten.native_layer_norm_backward(t["dy"], t["x"], shape, mean, rstd, t["weight"], None, wanted)[0]
+    parameters = (t["weight"], t["weight"])  # Of the bias only the shape counts.
+    return aten.native_layer_norm_backward(t["dy"], t["x"], shape, mean, rstd, *parameters, [True] * 3)[0]
 
 
 def swiglu(t: Tensors) -> torch.Tensor:
@@ -220,7 +221,7 @@ RECIPES = [
     Recipe(
         "layer_norm_backward",
         4096,
-        matrices("x", "weight", "dy", "dx", "dweight"),
+        matrices("x", "weight", "dy", "dx", "dweight", "dbias"),
         layer_gradient,
         named("dx"),
         tokens=(16384,),

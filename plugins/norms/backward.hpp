@@ -2,13 +2,15 @@
 // tokens in the workspace, and a second job adds the teams' sums in a fixed order.
 #pragma once
 
+#include <quixicore/sdk/detail/blocks/job.hpp>
+
 #include "moments.hpp"
 
 namespace qc::norms {
 
 template <Norm Kind>
 struct ParameterSums {
-  static constexpr int64_t most_parts = Kind == Norm::layer ? 512 : 448;
+  static constexpr int64_t most_parts = 512;
   static constexpr int parameters = Kind == Norm::layer ? 2 : 1;
 
   int64_t tokens;
@@ -31,7 +33,7 @@ struct ParameterSums {
 
 template <Norm Kind>
 struct InputGradient : ParameterSums<Kind> {
-  using ParameterSums<Kind>::length, ParameterSums<Kind>::part_row;
+  using ParameterSums<Kind>::length, ParameterSums<Kind>::parameters, ParameterSums<Kind>::part_row;
   static constexpr bool needs_many_registers = true;
   static constexpr bool fills_the_gpu_once = true;
 
@@ -55,134 +57,183 @@ struct InputGradient : ParameterSums<Kind> {
 
   [[nodiscard]] bool is_common() const { return this->gradients[0].present(); }
 
-  // dweight's sums stay in registers if they fit.
+  template <class Team>
+  QC_HD void prefetch(const Team& team, int64_t token) const {
+    team.prefetch(x, token, this->tokens, length);
+    team.prefetch(dy, token, this->tokens, length);
+  }
+
+  // The parameters' sums stay in registers if they fit.
   template <class Team>
   QC_HD void run(const Team& team, int64_t part) const {
-    const auto sums =
-        team.hold(Team::is_common ? length : 0, [](int /*column*/) { return Floats<Team::width>{}; });
+    const auto sums = team.hold(Team::is_common ? length : 0, [](int /*column*/) { return Sums<Team>{}; });
     for (int64_t token = part; token < this->tokens; token += this->parts) run_token(team, token, part, sums);
-    sums.each([&](int column, const auto& sum) { team.store_any(part_row(0, part), column, sum); });
+    sums.each([&](int column, const Sums<Team>& sum) {
+      QC_UNROLL
+      for (int parameter = 0; parameter < parameters; ++parameter) {
+        if (this->gradients[parameter].present())
+          team.store_any(part_row(parameter, part), column, sum.of[parameter]);
+      }
+    });
   }
 
  private:
-  template <class Chunk, class X = Chunk>
-  struct Operands {
-    X x;
-    Chunk dy;
+  template <class Team>
+  struct Sums {
+    Floats<Team::width> of[parameters];
   };
 
-  template <class Team, class Sums>
-  QC_HD void run_token(const Team& team, int64_t token, int64_t part, const Sums& sums) const {
-    using Chunk = typename Team::Chunk;
-    using Held = Operands<Chunk, Floats<Team::width>>;
-    const auto given = team.hold(length, [&](int column) -> Operands<Chunk> {
+  template <class Chunk>
+  struct Operands {
+    Chunk x, dy;
+  };
+
+  // With x centred and g = dy * weight, the sums of x * x and g * x; for a layer norm also of x and g.
+  using Totals = Floats<Kind == Norm::layer ? 4 : 2>;
+
+  struct Factors {
+    float rstd, shift;  // which normalise x
+    float mean_g, along_x;
+  };
+
+  template <class Team, class HeldSums>
+  QC_HD void run_token(const Team& team, int64_t token, int64_t part, const HeldSums& sums) const {
+    using Held = Operands<typename Team::Chunk>;
+    const auto row = team.hold(length, [&](int column) -> Held {
       return {team.load(x.row(token), column), team.load(dy.row(token), column)};
     });
-    // Only the layer norm computes for so long that memory would go idle.
-    if constexpr (Kind == Norm::layer) {
-      team.prefetch(x, token + this->parts, this->tokens, length);
-      team.prefetch(dy, token + this->parts, this->tokens, length);
-    }
-    const Moments moments = moments_of(given, token);
-    const auto row = given.map([&](int /*column*/, const Operands<Chunk>& held) -> Held {
-      return {team.values([&](int i) { return moments.normalised(held.x[i]); }), held.dy};
-    });
+    const float centre = centre_of(row, token);
     // The weights are loaded again for each use, to leave their registers to the sums.
     const auto weighted = [&](int column, const Held& held) {
       const auto weights = team.load(weight.row(), column);
       return team.values([&](int i) { return held.dy[i] * (weights[i] + weight_offset); });
     };
-    const auto totals = row.map([&](int column, const Held& held) {
+    const auto terms = row.map([&](int column, const Held& packed) {
+      const Held held = afresh(packed);
       const auto g = weighted(column, held);
-      Both<float> total{0, 0};
+      float squares = -0.0F, products = -0.0F, of_x = -0.0F, of_g = -0.0F;
       QC_UNROLL
-      for (int i = 0; i < Team::width; ++i) total = {total.first + g[i], fmaf(g[i], held.x[i], total.second)};
-      return total;
+      for (int i = 0; i < Team::width; ++i) {
+        const float centred = held.x[i] - centre;
+        squares = fmaf(centred, centred, squares);
+        products = fmaf(g[i], centred, products);
+        of_x += centred;
+        of_g += g[i];
+      }
+      if constexpr (Kind == Norm::layer)
+        return Totals{{squares, products, of_x, of_g}};
+      else
+        return Totals{{squares, products}};
     });
-    const auto count = static_cast<float>(length);
-    const float mean_g =
-        Kind == Norm::layer
-            ? totals.sum([](Both<float> total, int i) { return i == 0 ? total.first : -0.0F; }) / count
-            : 0;
-    const float along_x =
-        totals.sum([](Both<float> total, int i) { return i == 0 ? total.second : -0.0F; }) / count;
-    const auto finish = [&](int column, const Held& held, Floats<Team::width>& sum) {
+    const Factors by = factors_of(terms.totals(), token);
+    prefetch(team, token + this->parts);  // Any earlier, it would only delay this token's loads.
+    const auto finish = [&](int column, const Held& packed, Sums<Team>& sum) {
+      const Held held = afresh(packed);
       const auto g = weighted(column, held);
-      const auto term = [&](int i) { return held.dy[i] * held.x[i]; };
-      sum = team.values([&](int i) { return fmaf(held.dy[i], held.x[i], sum[i]); });
-      if (!Team::is_common) add_to_part(team, 0, part, token, column, term);
-      add_to_part(team, 1, part, token, column, [&](int i) { return held.dy[i]; });
+      const auto unit = team.values([&](int i) { return fmaf(held.x[i] - centre, by.rstd, by.shift); });
+      QC_UNROLL
+      for (int parameter = 0; parameter < parameters; ++parameter) {
+        const auto added_to = [&](const Floats<Team::width>& before) {
+          return team.values(
+              [&](int i) { return fmaf(held.dy[i], parameter == 0 ? unit[i] : 1.0F, before[i]); });
+        };
+        if constexpr (Team::is_common)
+          sum.of[parameter] = added_to(sum.of[parameter]);
+        else
+          add_to_part(team, parameter, part, token, column, added_to);
+      }
       team.store(dx.row(token), column,
-                 team.values([&](int i) { return moments.rstd * fmaf(-held.x[i], along_x, g[i] - mean_g); }));
+                 team.values([&](int i) { return by.rstd * fmaf(-unit[i], by.along_x, g[i] - by.mean_g); }));
     };
     if constexpr (Team::is_common) {
       row.each_with(sums, finish);
     } else {
-      Floats<Team::width> unused{};
+      Sums<Team> unused{};
       row.each([&](int column, const Held& held) { finish(column, held, unused); });
     }
   }
 
-  template <class Row>
-  [[nodiscard]] QC_HD Moments moments_of(const Row& row, int64_t token) const {
-    const auto value = [](const auto& held, int i) { return held.x[i]; };
-    Moments moments;
-    if (Kind == Norm::layer && mean.present()) {
-      moments.mean = mean.at<float>(token);
-    } else if (Kind == Norm::layer) {
-      moments.find_mean(row, value, length);
-    }
-    if (rstd.present()) {
-      moments.rstd = rstd.at<float>(token);
-    } else {
-      moments.find_rstd(row, value, length, eps);
-    }
-    return moments;
+  // Keeps the compiler from holding on to widened values, for which a layer norm has no room.
+  template <class Held>
+  QC_HD static Held afresh(Held held) {
+#ifdef __CUDA_ARCH__
+    QC_UNROLL
+    for (int i = 0; Kind == Norm::layer && i < int{sizeof held / 4}; ++i)
+      asm volatile("" : "+r"(reinterpret_cast<uint32_t*>(&held)[i]));
+#endif
+    return held;
   }
 
-  template <class Team, class Term>
+  template <class Row>
+  [[nodiscard]] QC_HD float centre_of(const Row& row, int64_t token) const {
+    if (Kind == Norm::rms) return 0;
+    if (mean.present()) return mean.at<float>(token);
+    return row.sum([](const auto& held, int i) { return held.x[i]; }) / static_cast<float>(length);
+  }
+
+  [[nodiscard]] QC_HD Factors factors_of(const Totals& totals, int64_t token) const {
+    const float share = 1 / static_cast<float>(length);
+    float variance = totals[0] * share, covariance = totals[1] * share;
+    float remainder = 0, mean_g = 0;  // The first is what f32 lost of a large mean.
+    if constexpr (Kind == Norm::layer) {
+      remainder = mean.present() ? 0 : totals[2] * share;
+      mean_g = totals[3] * share;
+      variance = fabsf(variance - remainder * remainder);
+      covariance -= remainder * mean_g;
+    }
+    const float scale = rstd.present() ? rstd.at<float>(token) : 1 / sqrtf(variance + eps);
+    return {scale, -remainder * scale, mean_g, covariance * scale};
+  }
+
+  template <class Team, class AddedTo>
   QC_HD void add_to_part(const Team& team, int parameter, int64_t part, int64_t token, int column,
-                         Term term) const {
-    if (parameter >= this->parameters || !this->gradients[parameter].present()) return;
+                         AddedTo added_to) const {
+    if (!this->gradients[parameter].present()) return;
     const Vector own = part_row(parameter, part);
-    const auto before = token == part ? Floats<Team::width>{} : team.load_any(own, column);
-    team.store_any(own, column, team.values([&](int i) { return before[i] + term(i); }));
+    team.store_any(own, column, added_to(token == part ? Floats<Team::width>{} : team.load_any(own, column)));
   }
 };
 
-// A span is some columns of one parameter, as many as fill a sector of memory.
+// A block takes some columns of one parameter, as many as fill a line of memory.
 template <Norm Kind>
 struct ParameterGradients : ParameterSums<Kind> {
-  using ParameterSums<Kind>::length;
-  static constexpr int columns = 8;
+  using ParameterSums<Kind>::ParameterSums, ParameterSums<Kind>::length;
+  static constexpr int columns = 32, slices = 32;
+  static constexpr int threads = columns * slices;
 
-  qc_dtype dtype = QC_F32;
+  struct Shared {
+    float of_slice[slices][columns];
+  };
 
-  explicit ParameterGradients(Arguments& in) : ParameterSums<Kind>(in) { in.need_whole_chunks(length); }
-
-  [[nodiscard]] Spans spans() const {
+  [[nodiscard]] int64_t count() const {
     const int wanted = this->gradients[1].present() ? 2 : this->gradients[0].present() ? 1 : 0;
-    return {wanted * ceil_div(length, columns), this->most_parts * columns};
+    return int64_t{wanted} * ceil_div(length, columns);
   }
 
   template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const TokenPart at(span, ceil_div(length, columns));
-    const auto parameter = static_cast<int>(at.token);
+  QC_HD void run(const Team& team, int64_t span, Shared& shared) const {
+    const int per_parameter = ceil_div(length, columns);
+    const int parameter = span < per_parameter ? 0 : 1;
+    const int first = (static_cast<int>(span) - parameter * per_parameter) * columns;
     const View& gradient = this->gradients[parameter];
     if (!gradient.present()) return;
-    const int end = smaller((at.part + 1) * columns, length);
-    for (int first = at.part * columns; first < end; first += Team::width) {
-      const auto parts = team.hold(static_cast<int>(this->parts) * Team::width, [&](int place) {
-        return team.load(this->part_row(parameter, place / Team::width), first);
-      });
+    team.for_each(threads, [&](int i) {
+      const int slice = i / columns, column = smaller(first + i % columns, length - 1);
+      float total = 0;
       QC_UNROLL
-      for (int column = 0; column < Team::width; ++column) {
-        const float total =
-            parts.sum([&](const auto& chunk, int i) { return i == column ? chunk[i] : -0.0F; });
-        if (team.leads()) gradient.at<float>(first + column) = total;
+      for (int step = 0; step < this->most_parts / slices; ++step) {
+        const int part = step * slices + slice;
+        total += part < this->parts ? this->part_row(parameter, part).get(column) : 0;
       }
-    }
+      shared.of_slice[slice][i % columns] = total;
+    });
+    team.sync();
+    team.for_each(smaller(length - first, +columns), [&](int i) {
+      float total = 0;
+      QC_UNROLL
+      for (const auto& slice : shared.of_slice) total += slice[i];
+      gradient.at<float>(first + i) = total;
+    });
   }
 };
 

@@ -6,14 +6,28 @@
 
 namespace qc::norms {
 
-template <class Device>
+// For a kernel that has jobs of both kinds.
+template <class Spans, class Blocks>
+struct SpansAndBlocks {
+  static constexpr int32_t type = Spans::type;
+
+  template <class Job>
+  static constexpr bool takes_blocks = requires {
+    Job::threads;
+  };
+  template <class Job>
+  using Runner = typename std::conditional_t<takes_blocks<Job>, Blocks, Spans>::template Runner<Job>;
+};
+
+template <class Device, class Blocks>
 void add_span_operations(Plugin& plugin) {
   using enum Norm;
+  using Mixed = SpansAndBlocks<Device, Blocks>;
   add_jobs<Device, Normalise<rms>>(plugin, "rms_norm");
   add_jobs<Device, Normalise<layer>>(plugin, "layer_norm");
   add_jobs<Device, NormaliseAndQuantize>(plugin, "norm_quant");
-  add_jobs<Device, InputGradient<rms>, ParameterGradients<rms>>(plugin, "rms_norm_backward");
-  add_jobs<Device, InputGradient<layer>, ParameterGradients<layer>>(plugin, "layer_norm_backward");
+  add_jobs<Mixed, InputGradient<rms>, ParameterGradients<rms>>(plugin, "rms_norm_backward");
+  add_jobs<Mixed, InputGradient<layer>, ParameterGradients<layer>>(plugin, "layer_norm_backward");
   add_jobs<Device, NormaliseAndRotate>(plugin, "qk_norm_rope");
 }
 

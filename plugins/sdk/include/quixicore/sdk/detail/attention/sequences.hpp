@@ -3,8 +3,7 @@
 
 #include <quixicore/sdk/detail/attention/stored_rows.hpp>
 #include <quixicore/sdk/detail/batch.hpp>
-
-#include <bit>
+#include <quixicore/sdk/detail/divisor.hpp>
 
 namespace qc::sdk::detail {
 
@@ -22,22 +21,6 @@ struct Pages {
     const int64_t page = slot / rows;
     return {static_cast<int32_t>(page), static_cast<int32_t>(slot - page * rows), head};
   }
-};
-
-// Divides numbers from 0 to 2^31 - 1 in two instructions.
-class Divisor {
- public:
-  Divisor() : Divisor(1) {}
-  explicit Divisor(uint32_t by)
-      : shift_(31 + std::bit_width(by - 1)),
-        multiplier_(static_cast<uint32_t>(((uint64_t{1} << shift_) - 1) / by + 1)) {}
-
-  [[nodiscard]] QC_HD int quotient(int number) const {
-    return static_cast<int>(uint64_t{multiplier_} * static_cast<uint32_t>(number) >> shift_);
-  }
-
- private:
-  uint32_t shift_, multiplier_;
 };
 
 // Past L1, which may hold what a kernel read before the previous one had ended.

@@ -4,6 +4,7 @@
 #include <quixicore/sdk/detail/first_fault.hpp>
 #include <quixicore/sdk/detail/spans/job.hpp>
 
+#include <algorithm>
 #include <atomic>
 
 namespace qc::sdk::detail {
@@ -20,6 +21,11 @@ class StoredRow {
   template <class Visit>
   void each(Visit visit) const {
     for (int column = 0; column < std::ssize(held_); ++column) visit(column, held_[column]);
+  }
+
+  template <class Other, class Visit>
+  void each_with(const StoredRow<Other>& other, Visit visit) const {
+    each([&](int column, const Held& chunk) { visit(column, chunk, other.held_[column]); });
   }
 
   template <class Change>
@@ -45,9 +51,31 @@ class StoredRow {
     return most;
   }
 
+  [[nodiscard]] Held totals() const {
+    Held all;
+    for (int i = 0; i < std::ssize(all.of); ++i)
+      all.of[i] = sum([i](const Held& chunk, int /*value*/) { return chunk[i]; });
+    return all;
+  }
+
+  template <class Value, class OfChunk, class Combine>
+  [[nodiscard]] Value fold(Value identity, OfChunk of_chunk, Combine combine) const {
+    std::vector<Value> parts(held_.size() + 1, identity);
+    std::ranges::transform(held_, parts.begin(), of_chunk);
+    // In a tree, so that a long row's rounding errors stay small.
+    for (size_t distance = 1; distance < parts.size(); distance *= 2) {
+      for (size_t i = 0; i + distance < parts.size(); i += 2 * distance)
+        parts[i] = combine(parts[i], parts[i + distance]);
+    }
+    return parts[0];
+  }
+
  private:
+  template <class>
+  friend class StoredRow;
+
   Load load_;
-  std::vector<Held> held_;
+  mutable std::vector<Held> held_;
 };
 
 struct OneThread : SingleValues {
@@ -105,6 +133,8 @@ struct OneThread : SingleValues {
     if (bytes == 0) return;
     from != nullptr ? memmove(to, from, bytes) : memset(to, 0, bytes);
   }
+
+  static int32_t add_to(int32_t& word, int32_t value) { return std::atomic_ref(word).fetch_add(value); }
 
   static void raise_to(int32_t& word, int32_t value) {
     const std::atomic_ref shared(word);

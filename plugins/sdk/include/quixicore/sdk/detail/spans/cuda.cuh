@@ -18,6 +18,7 @@ struct SpanRun {
   int64_t end;
   int threads;  // of a team
   int blocks;
+  int first_wave;  // of spans
 };
 
 template <class Job, class Team>
@@ -38,6 +39,9 @@ __global__ void __launch_bounds__(Team::is_common ? largest_common_block<Job> : 
   const Team team(mates);
   if (Team::held == 1 || (!Team::is_common && gridDim.x <= 256)) prefetch_parameter(job);
   if constexpr (Team::held == 1 && requires { job.prefetch(team); }) job.prefetch(team);
+  if constexpr (requires { job.prefetch(team, span); }) {
+    if (span < run.first_wave) job.prefetch(team, run.first + span);
+  }
   wait_for_previous_kernel();
   if (run.first + span < run.end) job.run(team, run.first + span);
 }
@@ -101,8 +105,8 @@ struct CudaSpans {
       }
     }
 
-    static void launch(const Call& call, const GpuFunction& function, const Job& job, int threads,
-                       int largest_block = largest_general_block) {
+    void launch(const Call& call, const GpuFunction& function, const Job& job, int threads,
+                int largest_block = largest_general_block) const {
       constexpr int64_t most_blocks = 1 << 30;
       Grid grid{.threads = threads > 32 ? threads : 128, .dependent = true};
       if (threads > largest_block) {
@@ -114,7 +118,8 @@ struct CudaSpans {
       const int64_t count = job.spans().count;
       const int64_t at_once = most_blocks / grid.cluster_blocks * teams_per_block;
       for (int64_t first = 0; first < count; first += at_once) {
-        const SpanRun run{first, smaller(first + at_once, count), threads, grid.cluster_blocks};
+        const SpanRun run{first, smaller(first + at_once, count), threads, grid.cluster_blocks,
+                          static_cast<int>(2 * idle_threads_ / threads)};
         grid.blocks.x =
             static_cast<unsigned>(ceil_div<int64_t>(run.end - first, teams_per_block) * run.blocks);
         function.launch(call, grid, job, run);

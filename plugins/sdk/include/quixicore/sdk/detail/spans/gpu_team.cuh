@@ -67,6 +67,26 @@ struct HeldRow {
     return reduce(-INFINITY, term, [](float a, float b) { return fmaxf(a, b); });
   }
 
+  [[nodiscard]] QC_DEVICE Held totals() const {
+    return fold(
+        Held{}, [](const Held& chunk) { return chunk; }, Team::elementwise(Add{}));
+  }
+
+  template <class Value, class OfChunk, class Combine>
+  QC_DEVICE Value fold(Value identity, OfChunk of_chunk, Combine combine) const {
+    Value total = identity;
+    for_each_fill([&](int start) {
+      Value parts[held_chunks] = {identity, identity, identity, identity};
+      QC_UNROLL
+      for (int i = 0; i < Team::held; ++i) {
+        const Value part = of_chunk(held[i]);
+        if (start + team.column(i) < length) parts[i] = part;
+      }
+      total = combine(total, combine(combine(parts[0], parts[1]), combine(parts[2], parts[3])));
+    });
+    return team.reduce_all(total, identity, combine);
+  }
+
  private:
   template <class Body>
   QC_DEVICE void for_each_fill(Body body) const {
@@ -99,19 +119,13 @@ struct HeldRow {
 
   template <class Term, class Combine>
   QC_DEVICE float reduce(float identity, Term term, Combine combine) const {
-    float total = identity;
-    for_each_fill([&](int start) {
-      float parts[held_chunks] = {identity, identity, identity, identity};
+    const auto of_chunk = [&](const Held& chunk) -> Floats<1> {
+      float part = term(chunk, 0);
       QC_UNROLL
-      for (int i = 0; i < Team::held; ++i) {
-        float part = term(held[i], 0);
-        QC_UNROLL
-        for (int j = 1; j < Team::width; ++j) part = combine(part, term(held[i], j));
-        if (start + team.column(i) < length) parts[i] = part;
-      }
-      total = combine(total, combine(combine(parts[0], parts[1]), combine(parts[2], parts[3])));
-    });
-    return team.reduce(total, identity, combine);
+      for (int j = 1; j < Team::width; ++j) part = combine(part, term(chunk, j));
+      return {{part}};
+    };
+    return fold(Floats<1>{identity}, of_chunk, Team::elementwise(combine))[0];
   }
 };
 
@@ -233,6 +247,7 @@ struct GpuTeam : Access, Teammates {
     copy_as<char>(to, from, bytes);
   }
 
+  QC_DEVICE static int32_t add_to(int32_t& word, int32_t value) { return atomicAdd(&word, value); }
   QC_DEVICE static void raise_to(int32_t& word, int32_t value) { atomicMax(&word, value); }
 
  private:

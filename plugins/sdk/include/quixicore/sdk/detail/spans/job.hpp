@@ -22,20 +22,25 @@
 //                          the spans' length. Such a row always fits.
 //   row.map(change)        The row of change(column, chunk).
 //   row.sum(term)          Of term(chunk, i) over all values; row.largest(term) likewise.
+//   row.totals()           The sums of a row whose chunks are up to four Floats, for the price of one.
+//   row.fold(identity, of_chunk, combine)  Any other reduction of such Floats, in a fixed order.
 //   row.each(visit)        Calls visit(column, chunk). row.at(column) loads any chunk afresh.
+//   row.each_with(other, visit)  For short rows. Also passes the other row's chunk, which may be changed.
 //   reader(vector, length) Gives the chunk at a column of a held row, and may load it early.
 //   prefetch(matrix, row, rows, length)  Asks for a row that will be read later, if there is such a row.
 //   for_each(count, body)  Shares out body(i). sum_of and any_of reduce over it.
 //   reduce(value, identity, combine)  Over one value from each thread.
 //   split(count, length, body)  Shares out body(smaller team, i), for parts of that length.
 //   copy(to, from, bytes)  Or clears, when `from` is null.
+//   add_to, raise_to       Atomics on a word in memory.
 //
 // A job may have `bool is_common() const`. When it holds, the dtype has 16 bits and a span fits in registers,
 // the job gets a team for which the constant Team::is_common is true, and may leave out the code for all
 // else. Such a team's rows must not be empty, or longer than the spans.
 //
 // When such spans are few, the job's `prefetch(team)` is called while the previous kernel still runs. It may
-// ask for vectors of its dtype with team.prefetch(vector, length).
+// ask for vectors of its dtype with team.prefetch(vector, length). When they are many, its
+// `prefetch(team, span)` is called then, for those that start first.
 #pragma once
 
 #include <quixicore/sdk/detail/act_quant.hpp>
@@ -55,6 +60,14 @@ struct Floats {
 
   QC_HD float operator[](int i) const { return of[i]; }
 };
+
+template <int Width, class Value>
+QC_HD Floats<Width> floats(Value value) {
+  Floats<Width> all;
+  QC_UNROLL
+  for (int i = 0; i < Width; ++i) all.of[i] = value(i);
+  return all;
+}
 
 template <class First, class Second = First>
 struct Both {

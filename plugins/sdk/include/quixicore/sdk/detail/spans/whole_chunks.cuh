@@ -26,10 +26,7 @@ struct WholeChunks {
 
   template <class Value>
   QC_DEVICE static Values values(Value value) {
-    Values all;
-    QC_UNROLL
-    for (int i = 0; i < width; ++i) all.of[i] = value(i);
-    return all;
+    return floats<width>(value);
   }
 
   QC_DEVICE static Chunk load(Vector row, int column) { return *address(row, column); }
