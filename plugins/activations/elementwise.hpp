@@ -5,6 +5,7 @@
 #include <quixicore/sdk/detail/spans/quantized_output.hpp>
 
 #include "slopes.hpp"
+#include "softmax.hpp"
 
 namespace qc::activations {
 
@@ -52,7 +53,7 @@ struct Gelu : Elementwise<Gelu> {
   explicit Gelu(Arguments& in)
       : Elementwise(in), activation(read_gelu(in)), x(in.rows("x")), y(in.rows("y")) {}
 
-  [[nodiscard]] bool is_common() const { return is_usual(activation); }
+  [[nodiscard]] bool has_usual_activation() const { return is_usual(activation); }
 
   template <class Team>
   QC_HD auto load(const Team& team, int64_t token, int column) const {
@@ -73,7 +74,7 @@ struct GeluGradient : Elementwise<GeluGradient> {
   explicit GeluGradient(Arguments& in)
       : Elementwise(in), activation(read_gelu(in)), x(in.rows("x")), dy(in.rows("dy")), dx(in.rows("dx")) {}
 
-  [[nodiscard]] bool is_common() const { return is_usual(activation); }
+  [[nodiscard]] bool has_usual_activation() const { return is_usual(activation); }
 
   template <class Team>
   QC_HD auto load(const Team& team, int64_t token, int column) const {
@@ -116,7 +117,7 @@ struct Gated : Elementwise<Gated>, GatedInput {
   explicit Gated(Arguments& in) : Gated(in, in.word("mode")) {}
   Gated(Arguments& in, std::string_view mode) : Elementwise(in), GatedInput(in, mode), y(in.rows("y")) {}
 
-  [[nodiscard]] bool is_common() const { return is_usual(glu.activation); }
+  [[nodiscard]] bool has_usual_activation() const { return is_usual(glu.activation); }
 
   template <class Team, class Held>
   QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
@@ -129,8 +130,6 @@ struct ClampedSwiglu : Gated {
 };
 
 struct GatedGradient : Elementwise<GatedGradient> {
-  static constexpr bool needs_many_registers = true;
-
   GatedInput input;
   View dy, da, db;
 
@@ -141,7 +140,7 @@ struct GatedGradient : Elementwise<GatedGradient> {
         da(in.rows("da")),
         db(in.rows("db")) {}
 
-  [[nodiscard]] bool is_common() const { return is_usual(input.glu.activation); }
+  [[nodiscard]] bool has_usual_activation() const { return is_usual(input.glu.activation); }
 
   template <class Team>
   QC_HD auto load(const Team& team, int64_t token, int column) const {

@@ -4,15 +4,15 @@
 
 namespace qc::activations {
 
-template <class Device>
+template <class Device, class Streams = Device>
 void add_span_operations(Plugin& plugin) {
   add_jobs<Device, Softmax>(plugin, "softmax");
   add_jobs<Device, SoftmaxGradient>(plugin, "softmax_backward");
-  add_jobs<Device, Gelu>(plugin, "gelu");
-  add_jobs<Device, GeluGradient>(plugin, "gelu_backward");
-  add_jobs<Device, Gated>(plugin, "glu");
-  add_jobs<Device, ClampedSwiglu>(plugin, "swiglu_oai");
-  add_jobs<Device, GatedGradient>(plugin, "glu_backward");
+  add_jobs<Streams, Gelu>(plugin, "gelu");
+  add_jobs<Streams, GeluGradient>(plugin, "gelu_backward");
+  add_jobs<Streams, Gated>(plugin, "glu");
+  add_jobs<Streams, ClampedSwiglu>(plugin, "swiglu_oai");
+  add_jobs<Streams, GatedGradient>(plugin, "glu_backward");
   add_jobs<Device, GatedAndQuantized>(plugin, "glu_quant");
 }
 

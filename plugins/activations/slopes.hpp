@@ -4,38 +4,15 @@
 
 #include <quixicore/sdk/activations.hpp>
 
-#include "softmax.hpp"
-
-#ifdef __CUDACC__
-#include <quixicore/sdk/cuda/floats.cuh>
-#endif
+#include "quick_math.hpp"
 
 namespace qc::activations {
-
-// Subnormal results may be zero.
-QC_HD float two_to_the(float exponent) {
-#ifdef __CUDA_ARCH__
-  return quick_exp2(exponent);
-#else
-  return exp2f(exponent);
-#endif
-}
-
-QC_HD float inverse_of(float x) {
-#ifdef __CUDA_ARCH__
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-#else
-  return 1 / x;
-#endif
-}
 
 // Finite, so that a cubic term of 0 stays 0.
 QC_HD float limited_square(float x) { return fminf(x * x, 0x1p100F); }
 
 // The sigmoid's argument, in powers of two.
 QC_HD float exponent_of(const Activation& activation, float x) {
-  constexpr float log2_e = 1.44269504F;
   return x * fmaf(log2_e * activation.cubic, limited_square(x), log2_e * activation.linear);
 }
 

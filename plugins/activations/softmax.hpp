@@ -1,11 +1,11 @@
 // Softmax and its gradient. A span is a row.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <cfloat>
+
+#include "quick_math.hpp"
 
 namespace qc::activations {
-using namespace sdk;
-using namespace sdk::detail;
 
 struct Matrix {
   qc_dtype dtype;
@@ -16,7 +16,6 @@ struct Matrix {
       : dtype(in.dtype("dtype")), tokens(in.integer("T")), length(in.extent("D")) {}
 
   [[nodiscard]] Spans spans() const { return {length > 0 ? tokens : 0, length}; }
-  [[nodiscard]] static bool is_common() { return true; }
 };
 
 struct Softmax : Matrix {
@@ -26,21 +25,46 @@ struct Softmax : Matrix {
 
   explicit Softmax(Arguments& in) : Matrix(in), x(in.rows("x")), y(in.rows("y")) {}
 
+  [[nodiscard]] static bool is_common() { return true; }
+
+  template <class Team>
+  QC_HD void prefetch(const Team& team, int64_t token) const {
+    team.prefetch(x, token, tokens, length);
+  }
+
+  // Each chunk is weighed against its own largest logit, so that the team confers only once.
   template <class Team>
   QC_HD void run(const Team& team, int64_t token) const {
-    const auto value = [](const auto& chunk, int i) { return chunk[i]; };
     const auto logits = team.hold(length, [&](int column) { return team.load(x.row(token), column); });
-    team.prefetch(x, token + ahead, tokens, length);
-    const float largest = logits.largest(value);
-    const float base = largest == -INFINITY ? 0 : largest;
+    prefetch(team, token + ahead);
     const auto weights = logits.map([&](int /*column*/, const auto& chunk) {
-      return team.values([&](int i) { return exponential(chunk[i] - base); });
+      float base = -FLT_MAX;
+      QC_UNROLL
+      for (int i = 0; i < Team::width; ++i) base = fmaxf(base, chunk[i]);
+      return both(base, team.values([&](int i) { return weight(chunk[i] - base); }));
     });
-    const float total = weights.sum(value);
-    const float inverse = total == 0 ? 0 : 1 / total;
-    weights.each([&](int column, const auto& chunk) {
-      team.store(y.row(token), column, team.values([&](int i) { return chunk[i] * inverse; }));
+    const auto mass_of = [](const auto& held) -> Mass {
+      float total = held.second[0];
+      QC_UNROLL
+      for (int i = 1; i < Team::width; ++i) total += held.second[i];
+      return {{held.first, total}};
+    };
+    const Mass all = weights.fold(Mass{{-FLT_MAX, 0}}, mass_of, [](Mass a, Mass b) { return joined(a, b); });
+    const float inverse = all[1] == 0 ? 0 : 1 / all[1];
+    weights.each([&](int column, const auto& held) {
+      const float factor = weight(held.first - all[0]) * inverse;
+      team.store(y.row(token), column, team.values([&](int i) { return held.second[i] * factor; }));
     });
+  }
+
+ private:
+  using Mass = Floats<2>;  // a base, and the sum of some logits' weights against it
+
+  QC_HD static float weight(float difference) { return two_to_the(difference * log2_e); }
+
+  QC_HD static Mass joined(Mass a, Mass b) {
+    const float factor = weight(-fabsf(a[0] - b[0]));
+    return {{fmaxf(a[0], b[0]), a[0] >= b[0] ? fmaf(factor, b[1], a[1]) : fmaf(factor, a[1], b[1])}};
   }
 };
 
@@ -49,6 +73,8 @@ struct SoftmaxGradient : Matrix {
 
   explicit SoftmaxGradient(Arguments& in)
       : Matrix(in), y(in.rows("y")), dy(in.rows("dy")), dx(in.rows("dx")) {}
+
+  [[nodiscard]] static bool is_common() { return true; }
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t token) const {

@@ -1,7 +1,6 @@
-#include <quixicore/sdk/detail/spans/cuda.cuh>
-
 #include "operations.hpp"
+#include "streams.cuh"
 
 void qc::activations::add_cuda_spans(sdk::Plugin& plugin) {
-  add_span_operations<sdk::detail::CudaSpans>(plugin);
+  add_span_operations<CudaSpans, CudaStreams>(plugin);
 }

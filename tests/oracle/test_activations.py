@@ -44,6 +44,16 @@ class Softmax(Case):
 
         self.each(check, dtype=FLOATS, place=(torch.clone, misaligned))
 
+    def test_masks_of_the_lowest_finite_value(self):
+        def check(dtype):
+            x, limits = normal(3, 4104, dtype=dtype), torch.finfo(dtype)
+            x[0, :4000], x[1], x[2, 9:], x[2, 77] = limits.min, limits.min, limits.min, limits.max
+            y = like(x)
+            self.call("softmax", x=x, y=y)
+            self.assert_elements(y, x.double().softmax(-1))
+
+        self.each(check, dtype=FLOATS)
+
 
 class Gelu(Case):
     def test_values_and_gradients(self):
@@ -60,6 +70,13 @@ class Gelu(Case):
             self.assert_elements(dx, leaf.grad)
 
         self.each(check, dtype=FLOATS, approximate=("tanh", "erf"), length=(7, 8200))
+
+    def test_more_strided_rows_than_run_at_once(self):
+        x = normal(601, 4112, dtype=torch.bfloat16)[:, 8:]
+        y = poisoned(601, 4112, dtype=torch.bfloat16)
+        self.call("gelu", x=x, y=y[:, :-8])
+        self.assert_elements(y[:, :-8], F.gelu(x.double(), approximate="tanh"))
+        self.assertTrue(y[:, -8:].isnan().all())
 
     def test_values_beyond_f16(self):
         x = torch.tensor([[1e30, -1e30, 1e6, -1e6] * 2], dtype=torch.bfloat16)
