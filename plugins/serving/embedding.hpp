@@ -42,25 +42,26 @@ struct EmbeddingLookup {
   }
 };
 
-// The gradient takes three jobs. Two find where each id first and last occurs. The third adds each row's
-// tokens in order, so no sum depends on timing.
+// The gradient takes three jobs. Two count and list where each id occurs. The third adds each row's tokens
+// in order, so no sum depends on timing.
 struct Occurrences {
-  // Both count from the far end, so that 0 means none and each only grows.
-  struct Reach {
-    int32_t from_end;  // of the first
-    int32_t end;
+  static constexpr int most_listed = 7;
+
+  struct alignas(16) List {
+    int32_t count;
+    int32_t tokens[most_listed];  // in any order
   };
 
   int32_t tokens;
   int64_t vocabulary;
   View ids;
-  Reach* reaches;
+  List* lists;
 
   explicit Occurrences(Arguments& in)
       : tokens(in.extent("T")),
         vocabulary(in.integer("V")),
         ids(in.view("ids")),
-        reaches(in.workspace<Reach>(vocabulary)) {}
+        lists(in.workspace<List>(vocabulary)) {}
 };
 
 struct ClearOccurrences : Occurrences {
@@ -70,7 +71,7 @@ struct ClearOccurrences : Occurrences {
 
   template <class Team>
   QC_HD void run(const Team& /*team*/, int64_t id) const {
-    reaches[id] = {};
+    lists[id] = {};
   }
 };
 
@@ -83,8 +84,8 @@ struct FindOccurrences : Occurrences {
   QC_HD void run(const Team& team, int64_t token) const {
     const int32_t id = ids.at<int32_t>(token);
     if (id < 0 || id >= vocabulary) return;
-    team.raise_to(reaches[id].from_end, static_cast<int32_t>(tokens - token));
-    team.raise_to(reaches[id].end, static_cast<int32_t>(token + 1));
+    const int place = team.add_to(lists[id].count, 1);
+    if (place < most_listed) lists[id].tokens[place] = static_cast<int32_t>(token);
   }
 };
 
@@ -104,12 +105,45 @@ struct EmbeddingGradient : Occurrences {
 
   [[nodiscard]] Spans spans() const { return pieces.spans(); }
 
-  // The first token from `first` on that has this id, or else `end`. The team searches ever longer windows.
   template <class Team>
-  QC_HD int find(const Team& team, int64_t id, int first, int end) const {
+  QC_HD void run(const Team& team, int64_t span) const {
+    const Pieces::Piece piece = pieces[span];
+    const List list = lists[piece.row];
+    const Vector row = dtable.row(piece.row);
+    if (list.count == 0)
+      return team.copy(row.data + piece.first * sizeof(float), nullptr, piece.length * sizeof(float));
+    const auto sums = hold_short(team, piece.length, [](int /*column*/) { return Floats<Team::width>{}; });
+    int token = -1;
+    QC_ROLLED
+    for (int done = 0; done < list.count; ++done) {
+      token = list.count <= most_listed ? next_listed(list, token) : find(team, piece.row, token + 1);
+      hold_short(team, piece.length, [&](int column) {
+        return team.load(dy.row(token), piece.first + column);
+      }).each_with(sums, [&](int /*column*/, const auto& term, auto& sum) {
+        sum = team.values([&](int i) { return sum[i] + term[i]; });
+      });
+    }
+    sums.each([&](int column, const auto& sum) {
+      team.store_any(row, piece.first + column, team.values([&](int i) { return scale * sum[i]; }));
+    });
+  }
+
+ private:
+  [[nodiscard]] QC_HD int next_listed(const List& list, int after) const {
+    int next = tokens - 1;
+    QC_UNROLL
+    for (int i = 0; i < most_listed; ++i) {
+      if (i < list.count && list.tokens[i] > after) next = smaller(next, list.tokens[i]);
+    }
+    return next;
+  }
+
+  // The first token from `first` on that has this id. The team searches ever longer windows.
+  template <class Team>
+  QC_HD int find(const Team& team, int64_t id, int first) const {
     constexpr int longest = 1 << 16;
-    for (int window = 256; first < end; window = smaller(2 * window, longest)) {
-      const int count = smaller(window, end - first);
+    for (int window = 256; first < tokens; window = smaller(2 * window, longest)) {
+      const int count = smaller(window, tokens - first);
       float nearest = longest;
       team.for_each(count, [&](int i) {
         if (ids.at<int32_t>(first + i) == id) nearest = fminf(nearest, static_cast<float>(i));
@@ -118,29 +152,7 @@ struct EmbeddingGradient : Occurrences {
       if (nearest < longest) return first + static_cast<int>(nearest);
       first += count;
     }
-    return end;
-  }
-
-  // The sums stay in dtable between tokens; a thread reads back only what it wrote.
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const Pieces::Piece piece = pieces[span];
-    const Reach reach = reaches[piece.row];
-    const Vector row = dtable.row(piece.row);
-    const int first = tokens - reach.from_end;
-    int token = first;
-    do {
-      const Vector gradient = token < reach.end ? dy.row(token) : Vector{};
-      const int next = token < reach.end ? find(team, piece.row, token + 1, reach.end) : reach.end;
-      const float factor = next == reach.end ? scale : 1.0F;
-      team.for_each(piece.length / Team::width, [&](int chunk) {
-        const int column = piece.first + chunk * Team::width;
-        const auto term = load_optional(team, gradient, column);
-        const auto sums = token == first ? Floats<Team::width>{} : team.load_any(row, column);
-        team.store_any(row, column, team.values([&](int i) { return factor * (sums[i] + term[i]); }));
-      });
-      token = next;
-    } while (token < reach.end);
+    return tokens - 1;
   }
 };
 

@@ -69,7 +69,19 @@ struct PagedTokens {
 struct Gather : KvCaches {
   PagedTokens paged;
 
-  explicit Gather(Arguments& in) : KvCaches(in), paged(in) {}
+  explicit Gather(Arguments& in) : KvCaches(in), paged(in) {
+    if (!heads_adjoin()) return;
+    length *= heads;
+    heads = 1;
+  }
+
+  // Then a token moves as one long head, for one look at the block table.
+  [[nodiscard]] bool heads_adjoin() const {
+    const int64_t bytes = int64_t{length} * float_bytes(dtype);
+    return format == KvFormat::plain && int64_t{length} * heads <= largest_extent &&
+           caches[0].data.strides[2] == bytes && caches[1].data.strides[2] == bytes &&
+           dense[0].strides[1] == bytes && dense[1].strides[1] == bytes;
+  }
 
   [[nodiscard]] Spans spans() const { return {paged.spans(2 * heads), length}; }
 

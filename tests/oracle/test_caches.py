@@ -233,3 +233,13 @@ class Embedding(Case):
         dtable = poisoned(1501, 24)
         self.call("embedding_backward", ids=ids.int(), dy=dy, dtable=dtable)
         self.assert_rows(dtable, torch.zeros(1501, 24).double().index_add_(0, ids, dy.double()))
+
+    def test_gradient_of_ids_that_occur_up_to_a_dozen_times(self):
+        ids = torch.arange(13).repeat_interleave(torch.arange(13))[torch.randperm(78)]
+
+        def check(dtype, length):
+            dy, dtable = normal(78, length, dtype=dtype), poisoned(13, length)
+            self.call("embedding_backward", ids=ids.int(), dy=dy, dtable=dtable)
+            self.assert_rows(dtable, torch.zeros(13, length).double().index_add_(0, ids, dy.double()))
+
+        self.each(check, dtype=FLOATS, length=(7, 4096))
