@@ -55,8 +55,9 @@ QC_DEVICE void decode_segments(const AttentionProblem& problem, const DecodeSche
   const int worker = blockIdx.x * (blockDim.x / 32) + warp_index();
   prefetch_parameter(problem);
   prefetch_parameter(schedule);
+  constexpr int early_tiles = Format == KvFormat::plain ? 1 : 2;  // More bytes delay the first copies.
   if (Segments<16> guess(problem, schedule, worker, true); guess.next())
-    prefetch_tiles<CacheTile<Width, Format>, 2>(problem, guess.rows, guess.keys);
+    prefetch_tiles<CacheTile<Width, Format>, early_tiles>(problem, guess.rows, guess.keys);
   wait_for_previous_kernel();
   Segments<16> segment(problem, schedule, worker);
   while (segment.next()) {
