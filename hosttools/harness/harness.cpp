@@ -15,8 +15,12 @@ using Findings = std::vector<std::string>;
 
 class Trials {
  public:
-  Trials(const Setup& setup, const Oracle& oracle, const Target& target)
-      : setup_(setup), oracle_(oracle), target_(target), stream_(setup.registry, target.device) {}
+  Trials(const Setup& setup, const Oracle& oracle, const Target& target, bool repeats)
+      : setup_(setup),
+        oracle_(oracle),
+        target_(target),
+        repeats_(repeats),
+        stream_(setup.registry, target.device) {}
 
   Outcome run() {
     try {
@@ -126,7 +130,7 @@ class Trials {
     staging.load(first().operands, nan_byte);
     staging.run(plan, setup_.call, stream_, 0);
     const Results results = judge(staging, first());
-    if (!findings_.empty()) return;
+    if (!findings_.empty() || !repeats_) return;
 
     trial_ = "repeated, for the same bits";
     staging.reset_outputs(first().operands, nan_byte);
@@ -180,6 +184,7 @@ class Trials {
   const Setup& setup_;
   const Oracle& oracle_;
   const Target& target_;
+  bool repeats_;
   host::Stream stream_;
   std::string trial_ = "planning";
   std::string refusal_;
@@ -201,7 +206,7 @@ std::vector<Outcome> Harness::verify(const Case& call, std::span<const Target> t
     return {targets.size(), failure};
   }
   std::vector<Outcome> outcomes;
-  for (const Target& target : targets) outcomes.push_back(Trials(setup, oracle, target).run());
+  for (const Target& target : targets) outcomes.push_back(Trials(setup, oracle, target, repeats_).run());
   return outcomes;
 }
 
