@@ -193,7 +193,8 @@ class Trials {
 
 }  // namespace
 
-std::vector<Outcome> Harness::verify(const Case& call, std::span<const Target> targets) {
+std::vector<Outcome> Harness::verify(const Case& call, std::span<const Target> targets,
+                                     const std::function<void(const Target&)>& begin_target) {
   if (!declarations_.contains(call.operation)) {
     declarations_[call.operation] = read_declaration(registry_, call.operation);
   }
@@ -206,7 +207,10 @@ std::vector<Outcome> Harness::verify(const Case& call, std::span<const Target> t
     return {targets.size(), failure};
   }
   std::vector<Outcome> outcomes;
-  for (const Target& target : targets) outcomes.push_back(Trials(setup, oracle, target, repeats_).run());
+  for (const Target& target : targets) {
+    if (begin_target) begin_target(target);
+    outcomes.push_back(Trials(setup, oracle, target, repeats_).run());
+  }
   return outcomes;
 }
 

@@ -12,6 +12,8 @@
 
 #include "harness/staging.hpp"
 
+#include <functional>
+
 namespace qc::harness {
 
 class Harness {
@@ -22,7 +24,8 @@ class Harness {
       : registry_(registry), filler_(registry), pool_(registry, for_sanitizer), repeats_(!for_sanitizer) {}
 
   // An outcome for each target. They share the inputs and the reference's results.
-  std::vector<Outcome> verify(const Case& call, std::span<const Target> targets);
+  std::vector<Outcome> verify(const Case& call, std::span<const Target> targets,
+                              const std::function<void(const Target&)>& begin_target = {});
   Outcome verify(const Case& call, const Target& target) { return verify(call, {&target, 1}).front(); }
 
  private:

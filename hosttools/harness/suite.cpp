@@ -156,6 +156,7 @@ class Suite {
     std::vector<Target> chosen;
     for (size_t i = 0; i < (has_variants ? tunings_.size() : 1); ++i) {
       if (has_variants && (turn + i) % 2 != 0) continue;
+      if (has_variants && scope_.skipped_variants.contains(tunings_[i].at(variant_attribute))) continue;
       for (const Kernel& kernel : kernels) chosen.push_back({device_, kernel.name, tunings_[i]});
     }
     return chosen;
@@ -178,8 +179,12 @@ class Suite {
   }
 
   void verify_case(const Case& call, const std::vector<Target>& targets) {
-    if (scope_.begin_case) scope_.begin_case(describe(call, targets[0]));
-    const std::vector<Outcome> outcomes = harness_.verify(call, targets);
+    if (targets.empty()) return;
+    const auto announce = [&](const Target& target) {
+      if (scope_.begin_case) scope_.begin_case(describe(call, target));
+    };
+    announce({cpu, "", {}});  // The reference runs first, and may be what crashes.
+    const std::vector<Outcome> outcomes = harness_.verify(call, targets, announce);
     bool served = false;
     for (size_t i = 0; i < targets.size(); ++i) {
       served = served || outcomes[i].verdict != Verdict::unsupported;

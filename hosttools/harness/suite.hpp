@@ -28,6 +28,7 @@ struct Scope {
   std::string plugin;  // Only its kernels are tried; empty for all.
   std::function<void(const std::string& description)> begin_case;
   std::set<std::string> formats{};  // Only these registered formats are tried; empty for all.
+  std::set<std::string> skipped_variants{};
 };
 
 // Every kernel of the operation on that device, with every format it serves and every variant.

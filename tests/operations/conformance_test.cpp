@@ -4,6 +4,7 @@
 #include "harness/suite.hpp"
 
 #include <iostream>
+#include <iterator>
 #include <sstream>
 
 namespace qc::test {
@@ -20,21 +21,28 @@ void report_failures(const std::vector<std::string>& failures) {
   CHECK_MESSAGE(failures.empty(), failures.size(), " cases failed, among them:", shown);
 }
 
-harness::Scope chosen_formats() {
-  const char* const given = std::getenv("QUIXICORE_TEST_FORMATS");
-  std::istringstream names(given != nullptr ? given : "");
+std::set<std::string> words_of(const char* variable) {
+  const char* const given = std::getenv(variable);
+  std::istringstream words(given != nullptr ? given : "");
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+harness::Scope chosen_scope(Device device, Effort effort) {
   harness::Scope scope;
-  for (std::string name; names >> name;) {
+  scope.formats = words_of("QUIXICORE_TEST_FORMATS");
+  for (const std::string& name : scope.formats)
     REQUIRE_NOTHROW(static_cast<void>(registry().describe(QC_FORMAT, name.c_str())));
-    scope.formats.insert(name);
-  }
+  scope.skipped_variants = words_of("QUIXICORE_TEST_SKIPPED_VARIANTS");
+  // A sanitizer's report, or its silence, then follows the case that caused it.
+  if (effort == Effort::smoke && device.type != QC_CPU)
+    scope.begin_case = [](const std::string& description) { std::cout << description << std::endl; };
   return scope;
 }
 
 void verify(const std::string& operation, Device device, Effort effort) {
   const auto start = std::chrono::steady_clock::now();
   const harness::Report report =
-      harness::verify_operation(registry(), operation, device, effort, chosen_formats());
+      harness::verify_operation(registry(), operation, device, effort, chosen_scope(device, effort));
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   std::cout << operation << ": " << report.passed << " passed";
   for (const auto& [variant, count] : report.passed_by_variant)
