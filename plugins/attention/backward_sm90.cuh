@@ -171,7 +171,7 @@ __global__ void __launch_bounds__(HopperBackward<Width>::threads, 1)
   const int warp = warp_index();
   if (warp == 0) block.kept_ring.init(1, consumers);
   // Each lane answers for the terms that it writes or reads.
-  if (warp == 1) block.ring.init(ByKeys ? 33 : 1, ByKeys ? 32 * consumers : consumers);
+  if (warp == 1) block.ring.init(ByKeys ? 33 : 1, ByKeys ? 32 / releasing_lanes * consumers : consumers);
   __syncthreads();
   if (warp >= consumers) {
     shrink_registers<40>();

@@ -9,7 +9,7 @@ from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
 HARNESS_CASE = "every kernel agrees with the reference*"
-# racecheck takes minutes for each format. These have each kind of decoder, and planes.
+# racecheck is too slow for every format. These have each kind of decoder, and planes.
 RACECHECKED_FORMATS = ["q4_K", "q8_0", "iq2_s", "nvfp4", "fp8_raw", "bitnet"]
 
 
@@ -86,9 +86,13 @@ def python_jobs(build):
 def sanitizer_jobs(build, operations):
     smoke = [build / "bin/test_operations", "--test-suite=gpu_smoke"]
     jobs = []
-    for tool, formats in (("memcheck", list_names(build, "formats")), ("racecheck", RACECHECKED_FORMATS)):
-        # Only our own kernels are checked, not cuBLASLt's.
-        command = ["compute-sanitizer", "--tool", tool, "--error-exitcode=1", "--kernel-name=kns=2qc", *smoke]
+    # Only our own kernels are checked. Those of cuBLASLt fault when racecheck 2025.3 passes over them.
+    for tool, formats, skipped in (
+        ("memcheck", list_names(build, "formats"), ""),
+        ("racecheck", RACECHECKED_FORMATS, "cublaslt"),
+    ):
+        sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode=1", "--kernel-name=kns=2qc"]
+        command = [f"QUIXICORE_TEST_SKIPPED_VARIANTS={skipped}", *sanitizer, *smoke]
         jobs += jobs_by_operation(tool, command, operations, formats, 3)
     return jobs
 

@@ -59,7 +59,9 @@ def run_all(jobs, environment, workers, limit, seconds, log):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], help="of the names that --list shows, in order")
+    parser.add_argument(
+        "patterns", nargs="*", help="of the names that --list shows, in order; default: all but racecheck's"
+    )
     parser.add_argument("--list", action="store_true")
     parser.add_argument("--build", type=Path, default=TESTS.parent / "build")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
@@ -71,6 +73,9 @@ def main():
     if not (build / "bin/test_operations").exists():
         parser.error(f"{build} has no tests; run scripts/build")
     known, chosen = all_jobs(build), {}
+    if not arguments.patterns:
+        # racecheck needs a build of its own.
+        chosen = {job.name: job for job in known if arguments.list or not job.name.startswith("racecheck.")}
     for pattern in arguments.patterns:
         if not (matches := {job.name: job for job in known if fnmatch(job.name, pattern)}):
             parser.error(f"no test's name matches {pattern}; see --list")

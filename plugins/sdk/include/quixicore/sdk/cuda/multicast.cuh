@@ -27,7 +27,12 @@ QC_DEVICE void arrive_in_cluster(uint32_t barrier) {
 // As Ring::release, in each of the cluster's `blocks`.
 QC_DEVICE void release_in_cluster(const Ring& ring, int stage, int blocks) {
   __syncwarp();
-  if (lane_index() < blocks) arrive_in_cluster(address_in_block(ring.empty(stage).address, lane_index()));
+  if constexpr (detail::is_built_for_racecheck) {
+    for (int block = 0; block < blocks; ++block)
+      arrive_in_cluster(address_in_block(ring.empty(stage).address, block));
+  } else if (lane_index() < blocks) {
+    arrive_in_cluster(address_in_block(ring.empty(stage).address, lane_index()));
+  }
 }
 
 }  // namespace qc::sdk

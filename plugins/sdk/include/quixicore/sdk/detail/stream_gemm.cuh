@@ -145,6 +145,8 @@ __global__ void __launch_bounds__(32 * StreamConfig::max_warps, 1)
   __syncthreads();
 #if __CUDA_ARCH__ >= 900
   if (config.split_bits > 0) cluster_arrive();
+  // Under racecheck the consumers' wait ends only once the producers wait too, or leave.
+  if (is_built_for_racecheck && config.split_bits > 0 && warp >= consumers) cluster_wait();
 #endif
   if (problem.block_expert != nullptr) {
     wait_for_previous_kernel();

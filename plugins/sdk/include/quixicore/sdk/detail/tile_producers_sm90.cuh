@@ -75,6 +75,7 @@ struct HopperBlock {
 
   QC_DEVICE void release_tokens(int stage) const {
     if constexpr (!is_large) return tokens.release(stage);
+    if constexpr (is_built_for_racecheck) return release_in_cluster(tokens, stage, sharers());
     __syncwarp();
     if (lane_index() < sharers()) arrive_in_cluster(tokens.empty(stage).address + to_sharer);
   }
