@@ -13,6 +13,7 @@ class Pool {
 
   // The buffer returns to the pool when its last copy is dropped.
   std::shared_ptr<const Buffer> take(Device device, uint64_t bytes);
+  [[nodiscard]] bool is_for_sanitizer() const { return exact_; }
   [[nodiscard]] uint64_t guard_bytes() const { return exact_ ? 0 : 16 * QC_WORKSPACE_ALIGNMENT; }
 
  private:

@@ -15,12 +15,8 @@ using Findings = std::vector<std::string>;
 
 class Trials {
  public:
-  Trials(const Setup& setup, const Oracle& oracle, const Target& target, bool repeats)
-      : setup_(setup),
-        oracle_(oracle),
-        target_(target),
-        repeats_(repeats),
-        stream_(setup.registry, target.device) {}
+  Trials(const Setup& setup, const Oracle& oracle, const Target& target)
+      : setup_(setup), oracle_(oracle), target_(target), stream_(setup.registry, target.device) {}
 
   Outcome run() {
     try {
@@ -130,7 +126,7 @@ class Trials {
     staging.load(first().operands, nan_byte);
     staging.run(plan, setup_.call, stream_, 0);
     const Results results = judge(staging, first());
-    if (!findings_.empty() || !repeats_) return;
+    if (!findings_.empty() || setup_.pool.is_for_sanitizer()) return;
 
     trial_ = "repeated, for the same bits";
     staging.reset_outputs(first().operands, nan_byte);
@@ -184,7 +180,6 @@ class Trials {
   const Setup& setup_;
   const Oracle& oracle_;
   const Target& target_;
-  bool repeats_;
   host::Stream stream_;
   std::string trial_ = "planning";
   std::string refusal_;
@@ -209,7 +204,7 @@ std::vector<Outcome> Harness::verify(const Case& call, std::span<const Target> t
   std::vector<Outcome> outcomes;
   for (const Target& target : targets) {
     if (begin_target) begin_target(target);
-    outcomes.push_back(Trials(setup, oracle, target, repeats_).run());
+    outcomes.push_back(Trials(setup, oracle, target).run());
   }
   return outcomes;
 }

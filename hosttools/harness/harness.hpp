@@ -21,7 +21,7 @@ class Harness {
   // `for_sanitizer` trades the guard bytes for allocations of the exact size. It also leaves out the second
   // run on a stream and the two streams, whose launches show a sanitizer nothing new.
   explicit Harness(const Registry& registry, bool for_sanitizer = false)
-      : registry_(registry), filler_(registry), pool_(registry, for_sanitizer), repeats_(!for_sanitizer) {}
+      : registry_(registry), filler_(registry), pool_(registry, for_sanitizer) {}
 
   // An outcome for each target. They share the inputs and the reference's results.
   std::vector<Outcome> verify(const Case& call, std::span<const Target> targets,
@@ -32,7 +32,6 @@ class Harness {
   Registry registry_;
   Filler filler_;
   Pool pool_;
-  bool repeats_;
   std::map<std::string, Declaration> declarations_;
 };
 

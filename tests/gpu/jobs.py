@@ -9,7 +9,7 @@ from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
 HARNESS_CASE = "every kernel agrees with the reference*"
-# racecheck is too slow for every format. These have each kind of decoder, and planes.
+# racecheck is too slow to take all formats. These have each kind of decoder, and planes.
 RACECHECKED_FORMATS = ["q4_K", "q8_0", "iq2_s", "nvfp4", "fp8_raw", "bitnet"]
 
 
@@ -92,7 +92,7 @@ def sanitizer_jobs(build, operations):
         ("racecheck", RACECHECKED_FORMATS, "cublaslt"),
     ):
         sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode=1", "--kernel-name=kns=2qc"]
-        command = [f"QUIXICORE_TEST_SKIPPED_VARIANTS={skipped}", *sanitizer, *smoke]
+        command = ["env", f"QUIXICORE_TEST_SKIPPED_VARIANTS={skipped}", *sanitizer, *smoke]
         jobs += jobs_by_operation(tool, command, operations, formats, 3)
     return jobs
 
