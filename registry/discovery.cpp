@@ -3,6 +3,7 @@
 #include <atomic>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <thread>
 
 namespace qc::registry {
@@ -78,7 +79,7 @@ std::vector<Parsed> parse_all(const Names& paths) {
   return all;
 }
 
-void add_manifest(Parsed parsed, Discovery& found) {
+void add_manifest(Parsed parsed, Discovery& found, std::map<std::string, std::string>& paths_by_name) {
   Manifest& manifest = parsed.manifest;
   const std::string path = manifest.path;
   const auto report = [&](const char* kind, std::string message, std::string remedy) {
@@ -93,9 +94,9 @@ void add_manifest(Parsed parsed, Discovery& found) {
     return report("rejected", cat(path, ": cannot be read: ", error.what()),
                   "Make it a readable file, or remove it.");
   }
-  const auto first = std::ranges::find(found.manifests, manifest.name, &Manifest::name);
-  if (first != found.manifests.end()) {
-    return report("shadowed", cat(path, ": the plugin ", manifest.name, " was found first in ", first->path),
+  if (const auto first = paths_by_name.find(manifest.name); first != paths_by_name.end()) {
+    return report("shadowed",
+                  cat(path, ": the plugin ", manifest.name, " was found first in ", first->second),
                   "Remove or rename one of the two, or put the folder you want first.");
   }
   if (const std::string cause = manifest.library.empty() ? "" : not_a_file(manifest.library);
@@ -105,6 +106,7 @@ void add_manifest(Parsed parsed, Discovery& found) {
                       " is missing: ", cause),
                   "Build or reinstall the plugin, or remove its manifest.");
   }
+  paths_by_name.emplace(manifest.name, path);
   found.manifests.push_back(std::move(manifest));
 }
 
@@ -120,6 +122,7 @@ std::string resolve(const std::string& path) {
 
 Discovery discover(const std::vector<Folder>& folders) {
   Discovery found;
+  std::map<std::string, std::string> paths_by_name;
   for (Folder folder : folders) {
     if (folder.path.empty()) continue;  // It would mean the current directory.
     folder.path = resolve(folder.path);
@@ -133,7 +136,7 @@ Discovery discover(const std::vector<Folder>& folders) {
                                 cat(folder.path, ": cannot be listed: ", error.message()),
                                 "Name a readable folder that holds manifests."});
     }
-    for (Parsed& parsed : parse_all(paths)) add_manifest(std::move(parsed), found);
+    for (Parsed& parsed : parse_all(paths)) add_manifest(std::move(parsed), found, paths_by_name);
   }
   return found;
 }

@@ -9,6 +9,8 @@ namespace {
 
 // Of each kind in one manifest; later kernels of that kind are not read. Each costs a search for a near name.
 constexpr size_t kMostKernelProblems = 16;
+// In all manifests together, since that search takes longer the more manifests there are.
+constexpr size_t kMostProblemsWithSuggestions = 64;
 
 template <class Map>
 Names keys_of(const Map& map) {
@@ -23,6 +25,20 @@ Index::Index(Discovery discovery) : discovery_(std::move(discovery)) {
   for (const Manifest& manifest : discovery_.manifests) add_declarations(manifest);
   for (Names* names : {&plugin_names_, &format_names_, &operation_names_}) std::ranges::sort(*names);
   for (const Manifest& manifest : discovery_.manifests) add_kernels(manifest);
+  for (const Kernel& kernel : kernels_) list_kernel(kernel);
+}
+
+void Index::list_kernel(const Kernel& kernel) {
+  kernels_by_owner_[kernel.plugin].push_back(&kernel);
+  if (kernel.operation != nullptr) kernels_by_owner_[kernel.operation].push_back(&kernel);
+  if (const auto format = formats_.find(lowercase(kernel.format)); format != formats_.end())
+    kernels_by_owner_[format->second.thing].push_back(&kernel);
+}
+
+const Index::Kernels& Index::listed_under(const void* owner) const {
+  static const Kernels none;
+  const auto found = kernels_by_owner_.find(owner);
+  return found == kernels_by_owner_.end() ? none : found->second;
 }
 
 void Index::add_declarations(const Manifest& manifest) {
@@ -33,6 +49,7 @@ void Index::add_declarations(const Manifest& manifest) {
          cat(where, ": the ", what, " ", name, " was declared first in ", first.path),
          cat("Rename the ", what, ", or remove one of the two plugins.")});
   };
+  plugins_[manifest.name] = &manifest;
   plugin_names_.push_back(manifest.name);
   for (const Format& format : manifest.formats) {
     const auto [entry, added] =
@@ -115,8 +132,9 @@ bool Index::is_shadowed(const Kernel& kernel) const {
 void Index::resolve(Kernel& kernel) const {
   const KernelEntry& entry = *kernel.entry;
   if (kernel.operation == nullptr) {
+    const bool suggests = discovery_.problems.size() < kMostProblemsWithSuggestions;
     throw ManifestError(entry.place, cat("no manifest declares the operation ", quote(entry.operation),
-                                         suggest(entry.operation, operation_names_)));
+                                         suggests ? suggest(entry.operation, operation_names_) : ""));
   }
   const Operation& operation = *kernel.operation;
   if (!kernel.format.empty() && !operation.format_slot) {
@@ -158,9 +176,9 @@ void Index::missing(qc_status status, const char* what, const std::string& name,
 }
 
 const Manifest& Index::plugin(const std::string& name) const {
-  const auto found = std::ranges::find(discovery_.manifests, name, &Manifest::name);
-  if (found == discovery_.manifests.end()) missing(QC_ADAPTER_NOT_WIRED, "plugin", name, plugin_names_);
-  return *found;
+  const auto found = plugins_.find(name);
+  if (found == plugins_.end()) missing(QC_ADAPTER_NOT_WIRED, "plugin", name, plugin_names_);
+  return *found->second;
 }
 
 Declared<Format> Index::format(const std::string& name, const Names& other_words) const {

@@ -33,7 +33,12 @@ class Index {
 
   [[nodiscard]] const Discovery& discovery() const { return discovery_; }
   // In the order found.
-  [[nodiscard]] const std::vector<Kernel>& kernels() const { return kernels_; }
+  using Kernels = std::vector<const Kernel*>;
+  [[nodiscard]] const Kernels& kernels_of(const Manifest& plugin) const { return listed_under(&plugin); }
+  [[nodiscard]] const Kernels& kernels_of(const Format& format) const { return listed_under(&format); }
+  [[nodiscard]] const Kernels& kernels_of(const Operation& operation) const {
+    return listed_under(&operation);
+  }
 
   // Sorted.
   [[nodiscard]] const Names& plugin_names() const { return plugin_names_; }
@@ -53,15 +58,19 @@ class Index {
   void add_declarations(const Manifest& manifest);
   void add_kernels(const Manifest& manifest);
   void resolve(Kernel& kernel) const;
+  void list_kernel(const Kernel& kernel);
+  [[nodiscard]] const Kernels& listed_under(const void* owner) const;
   [[nodiscard]] bool is_shadowed(const Kernel& kernel) const;
   [[noreturn]] void missing(qc_status status, const char* what, const std::string& name,
                             const Names& known) const;
 
   Discovery discovery_;
+  std::map<std::string, const Manifest*> plugins_;
   std::map<std::string, Declared<Format>> formats_;        // by lowercase name
   std::map<std::string, Declared<Operation>> operations_;  // by name and by alias
   std::map<std::string, const Manifest*> interfaces_;
   std::vector<Kernel> kernels_;
+  std::map<const void*, Kernels> kernels_by_owner_;  // a plugin, a format or an operation
   Names plugin_names_;
   Names format_names_;
   Names operation_names_;

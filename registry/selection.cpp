@@ -18,8 +18,8 @@ bool has_wanted_name(const Kernel& kernel, const Wanted& wanted) {
 [[noreturn]] void fail_for_want_of_kernels(const Index& index, const Wanted& wanted) {
   std::set<std::string> other_formats;
   std::set<std::string> notes;
-  for (const Kernel& kernel : index.kernels()) {
-    if (kernel.operation != wanted.operation) continue;
+  for (const Kernel* listed : index.kernels_of(*wanted.operation)) {
+    const Kernel& kernel = *listed;
     const bool on_device = kernel.entry->device_type == wanted.device_type;
     const char* device = device_type_name(kernel.entry->device_type);
     if (!serves_format(kernel, wanted)) {
@@ -44,11 +44,10 @@ bool has_wanted_name(const Kernel& kernel, const Wanted& wanted) {
 
 std::vector<const Kernel*> rank_kernels(const Index& index, const Wanted& wanted) {
   std::vector<const Kernel*> ranked;
-  for (const Kernel& kernel : index.kernels()) {
-    if (kernel.operation == wanted.operation && kernel.available() &&
-        kernel.entry->device_type == wanted.device_type && serves_format(kernel, wanted)) {
-      ranked.push_back(&kernel);
-    }
+  for (const Kernel* kernel : index.kernels_of(*wanted.operation)) {
+    if (kernel->available() && kernel->entry->device_type == wanted.device_type &&
+        serves_format(*kernel, wanted))
+      ranked.push_back(kernel);
   }
   if (ranked.empty()) fail_for_want_of_kernels(index, wanted);
   std::ranges::stable_sort(ranked, std::greater(), [](const Kernel* kernel) {

@@ -61,17 +61,14 @@ Json kernel_json(const Kernel* kernel) {
           {"description", entry.description}};
 }
 
-std::vector<const Kernel*> kernels_where(const Index& index, auto wanted) {
-  std::vector<const Kernel*> kernels;
-  for (const Kernel& kernel : index.kernels()) {
-    if (kernel.available() && wanted(kernel)) kernels.push_back(&kernel);
-  }
+std::vector<const Kernel*> available(std::vector<const Kernel*> kernels) {
+  std::erase_if(kernels, [](const Kernel* kernel) { return !kernel->available(); });
   return kernels;
 }
 
 Json plugin_json(const Index& index, const Manifest& plugin) {
   const auto name_of = [](const auto& thing) { return thing.name; };
-  const auto kernels = kernels_where(index, [&](const Kernel& kernel) { return kernel.plugin == &plugin; });
+  const auto kernels = available(index.kernels_of(plugin));
   return {{"name", plugin.name},
           {"version", plugin.version},
           {"description", plugin.description},
@@ -96,8 +93,7 @@ Json plane_json(const registry::Plane& plane) {
 }
 
 Json format_json(const Index& index, const Format& format, const Manifest& plugin) {
-  const auto kernels =
-      kernels_where(index, [&](const Kernel& kernel) { return kernel.format == format.name; });
+  const auto kernels = available(index.kernels_of(format));
   const auto weights_per_block = static_cast<double>(format.block_rows * format.block_length);
   return {{"name", format.name},
           {"plugin", plugin.name},
@@ -181,18 +177,16 @@ Json rule_json(const registry::Rule& rule) {
 }
 
 Json operation_json(const Index& index, const Operation& operation, const Manifest& plugin) {
-  const auto kernels =
-      kernels_where(index, [&](const Kernel& kernel) { return kernel.operation == &operation; });
+  const auto kernels = available(index.kernels_of(operation));
   std::set<std::string> devices;
   std::set<std::string> formats;
   for (const Kernel* kernel : kernels) {
     devices.insert(registry::device_type_name(kernel->entry->device_type));
-    if (!kernel->format.empty()) {
-      formats.insert(kernel->format);
-    } else if (operation.format_slot) {
-      formats.insert(index.format_names().begin(), index.format_names().end());
-    }
+    if (!kernel->format.empty()) formats.insert(kernel->format);
   }
+  if (operation.format_slot &&
+      std::ranges::any_of(kernels, [](const Kernel* kernel) { return kernel->format.empty(); }))
+    formats.insert(index.format_names().begin(), index.format_names().end());
   const auto each = [&](Mask slots, Json (*convert)(const Operation&, size_t)) {
     Json array = Json::array();
     for_each_slot(slots, [&](size_t slot) { array.push_back(convert(operation, slot)); });

@@ -85,11 +85,11 @@ void match_kernels(const Index& index, const Manifest& manifest, LoadedPlugin& p
     if (kernel->device_type == QC_CUDA && table.describe_gpu == nullptr) refuse(name, " needs describe_gpu");
     registered.add(name, kernel);
   }
-  for (const Kernel& kernel : index.kernels()) {
-    const registry::KernelEntry& entry = *kernel.entry;
-    if (kernel.plugin != &manifest || !entry.built) continue;
-    plugin.kernels[&kernel] =
-        registered.claim(identity(entry.operation, kernel.format, entry.name, entry.device_type));
+  for (const Kernel* kernel : index.kernels_of(manifest)) {
+    const registry::KernelEntry& entry = *kernel->entry;
+    if (!entry.built) continue;
+    plugin.kernels[kernel] =
+        registered.claim(identity(entry.operation, kernel->format, entry.name, entry.device_type));
   }
   registered.check_all_claimed();
 }

@@ -23,7 +23,7 @@ std::vector<std::string> Catalog::names(qc_subject subject) const {
   if (subject != QC_OPERATION) return known;
   for (const std::string& name : registry_.list(subject)) {
     const Json operation = Json::parse(registry_.describe(subject, name.c_str()));
-    for (const std::string& alias : words_of(member(operation, "aliases"))) add_once(known, alias);
+    for (const std::string& alias : words_of(member(operation, "aliases"))) known.push_back(alias);
   }
   return known;
 }

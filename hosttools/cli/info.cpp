@@ -166,7 +166,7 @@ int show_info(const Arguments& arguments) {
     if (arguments.has("plugin") && subject != QC_PLUGIN) continue;
     auto described = catalog.find(subject, name);
     if (!described) {
-      for (const std::string& other : catalog.names(subject)) add_once(known, other);
+      for (const std::string& other : catalog.names(subject)) known.push_back(other);
       continue;
     }
     (*described)["kind"] = subject_name(subject);

@@ -1,6 +1,7 @@
 #include "cli/json.hpp"
 
 #include <iostream>
+#include <set>
 
 #include "cli/text.hpp"
 
@@ -37,8 +38,10 @@ std::vector<std::string> words_of(const Json& list) {
 
 std::vector<std::string> distinct(const Json& objects, const char* key) {
   std::vector<std::string> values;
+  std::set<std::string> seen;
   for (const Json& object : objects) {
-    if (!member(object, key).is_null()) add_once(values, field(object, key));
+    if (!member(object, key).is_null() && seen.insert(field(object, key)).second)
+      values.push_back(field(object, key));
   }
   return values;
 }

@@ -1,4 +1,5 @@
 #include <iostream>
+#include <set>
 
 #include "cli/backend.hpp"
 #include "cli/catalog.hpp"
@@ -15,12 +16,12 @@ qc_subject listed_subject(const std::string& word) {
   throw UsageError(unknown_name("list", word, {"plugins", "formats", "ops"}));
 }
 
-// Whether the entry is, declares or is served with the format or operation `wanted`.
-bool involves(const Json& entry, qc_subject subject, qc_subject other, const Json& wanted) {
-  const std::string name = field(wanted, "name");
+// Whether the entry is, declares or is served with the format or operation `name`. An operation's list of
+// `served_formats` also has those that a kernel for every format serves.
+bool involves(const Json& entry, qc_subject subject, qc_subject other, const std::string& name,
+              const std::set<std::string>& served_formats) {
   if (subject == other) return field(entry, "name") == name;
-  // The operation's list also has the formats that a kernel for every format serves.
-  if (subject == QC_FORMAT) return contains(words_of(member(wanted, "formats")), field(entry, "name"));
+  if (subject == QC_FORMAT) return served_formats.contains(field(entry, "name"));
   const char* declared = other == QC_FORMAT ? "formats" : "operations";
   return contains(words_of(member(entry, declared)), name) ||
          contains(distinct(member(entry, "kernels"), subject_name(other)), name);
@@ -37,12 +38,15 @@ Json filtered_entries(const Catalog& catalog, qc_subject subject, const Argument
     const auto given = arguments.text(other == QC_FORMAT ? "format" : "op");
     if (!given) continue;
     const Json wanted = catalog.get(other, *given);
-    std::erase_if(list, [&](const Json& entry) { return !involves(entry, subject, other, wanted); });
+    const std::string name = field(wanted, "name");
+    const std::vector<std::string> listed = words_of(member(wanted, "formats"));
+    const std::set<std::string> formats(listed.begin(), listed.end());
+    std::erase_if(list, [&](const Json& entry) { return !involves(entry, subject, other, name, formats); });
   }
   if (const auto family = arguments.text("family")) {
     std::vector<std::string> families = distinct(catalog.all(QC_PLUGIN), "family");
-    for (const std::string& name : distinct(catalog.all(QC_OPERATION), "family")) add_once(families, name);
-    for (const char* name : kContractFamilies) add_once(families, name);
+    for (const std::string& name : distinct(catalog.all(QC_OPERATION), "family")) families.push_back(name);
+    for (const char* name : kContractFamilies) families.emplace_back(name);
     if (!contains(families, *family)) catalog.fail_unknown("family", *family, families);
     std::erase_if(list, [&](const Json& entry) { return field(entry, "family") != *family; });
   }

@@ -127,4 +127,28 @@ TEST_SUITE("speed") {
     MESSAGE("qc_open: ", milliseconds, " ms");
     CHECK(milliseconds < 50);
   }
+
+  TEST_CASE_FIXTURE(RealDeclarations,
+                    "opening and describing take a time that is linear in the number of manifests") {
+    if (!can_time()) return;
+    write_file(folder / "libqc_q4_0.so", "");
+    const std::string format = read_file(QUIXICORE_SOURCE_DIR "/manifests/formats/q4_0.yaml");
+    int written = 0;
+    const auto seconds_for_each = [&](int count) {
+      for (; written < count; ++written) {
+        const std::string name = "format" + std::to_string(written);
+        write_file(folder / (name + ".yaml"),
+                   replaced(replaced(format, "q4_0:", name + ":"), "name: q4_0", "name: " + name));
+      }
+      const std::clock_t start = std::clock();
+      const Registry registry = open();
+      for (const qc_subject subject : {QC_FORMAT, QC_PLUGIN, QC_OPERATION}) {
+        for (const std::string& name : registry.list(subject))
+          static_cast<void>(registry.describe(subject, name.c_str()));
+      }
+      return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / count;
+    };
+    const double among_few = seconds_for_each(250);
+    CHECK(seconds_for_each(4000) < 2 * among_few);
+  }
 }

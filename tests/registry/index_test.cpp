@@ -165,7 +165,8 @@ TEST_CASE_FIXTURE(Plugins, "a kernel objects to the wrong GPU or the wrong sizes
   add("a.yaml", "a",
       cat("kernels: [{operation: mul, devices: cuda, min_arch: 89, max_arch: 90, when: M <= 16}]",
           kOperation));
-  const Kernel& kernel = open().kernels().at(0);
+  const Index& index = open();
+  const Kernel& kernel = *index.kernels_of(index.plugin("a")).at(0);
   const auto objection_to = [&](int32_t arch, int64_t m) {
     Bindings planned;
     planned.set(kernel.operation->find("M").value(), m);
