@@ -168,11 +168,12 @@ operations:
     notes: Another name for act_quant.
   adamw:
     family: optimizers
-    status: partial
+    status: implemented
     path: plugins/optimizers
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: One step on flat tensors, in place. m and v become running means of grad and of its square, and with their bias corrected, param -= lr * (m / (sqrt(v) + eps) + weight_decay * param).
   argmax:
     family: sampling
@@ -238,27 +239,30 @@ operations:
     notes: Another name for attention_backward.
   attention_tau_gate:
     family: attention
-    status: partial
+    status: implemented
     path: plugins/attention
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Multiplies each head of Q by tanh(lin[t, 0, h]) + tau[positions[t], h], and of V by the same with lin[t, 1, h].
   based_attention:
     family: linear_attention
-    status: partial
+    status: implemented
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: o_i = sum over j <= i of (1 + s + s * s / 2) * v_j, where s = q_i . k_j / 4. It is not normalised.
   based:
     family: linear_attention
-    status: partial
+    status: implemented
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Another name for based_attention.
   beam_advance:
     family: sampling
@@ -278,35 +282,39 @@ operations:
     notes: Gives a table in which each beam has its parent's pages, or the pairs with which kv_cache_copy_blocks copies them to its own.
   complex_gemm:
     family: matmul
-    status: partial
+    status: implemented
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: y = a * b, where plane 0 of each holds the real parts and plane 1 the imaginary.
   cross_entropy:
     family: utils
-    status: partial
+    status: implemented
     path: plugins/utils
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: For each row z of the logits, loss = lse - (1 - label_smoothing) * z[target] - label_smoothing * mean(z) + z_loss * lse * lse. A row that is ignored gives 0 in both outputs.
   cross_entropy_backward:
     family: utils
-    status: partial
+    status: implemented
     path: plugins/utils
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: The gradient of cross_entropy with the same attributes. A row that is ignored gives zeros.
   dense_gemm:
     family: matmul
-    status: partial
+    status: implemented
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: y = a * b. Either operand may be a transposed view.
   dequantize:
     family: quantization
@@ -319,11 +327,12 @@ operations:
     notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   dropout:
     family: utils
-    status: partial
+    status: implemented
     path: plugins/utils
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: An element becomes x / (1 - p) if the random number of its flat index is at least p, and else 0. The backward pass is the same call on dy.
   eagle_build_inputs:
     family: sampling
@@ -367,67 +376,75 @@ operations:
     notes: Moves each request on by one position, and finds its slot. One that reaches max_len gets 0, pad_slot and the length 1.
   embedding_backward:
     family: serving
-    status: partial
+    status: implemented
     path: plugins/serving
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Row v of dtable is scale times the sum of dy over the tokens whose id is v, added in order.
   embedding_lookup:
     family: serving
-    status: partial
+    status: implemented
     path: plugins/serving
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros.
   fft_convolution:
     family: ssm
-    status: partial
+    status: implemented
     path: plugins/ssm
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: y[t] = sum(filter[j] * u[(t - j) mod fft_size]), with both padded by zeros. It is circular by default, and the causal linear convolution when fft_size is at least L + Lf - 1.
   fftconv:
     family: ssm
-    status: partial
+    status: implemented
     path: plugins/ssm
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Another name for fft_convolution.
   fp8_scaled_gemm:
     family: matmul
-    status: partial
+    status: implemented
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: y[m, n] = scale_a[m] * scale_b[n] * sum(a[m, k] * b[n, k]). A scale that is left out is 1.
   fp8_gemm:
     family: matmul
-    status: partial
+    status: implemented
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Another name for fp8_scaled_gemm.
   fp8fp32_matmul:
     family: matmul
-    status: partial
+    status: implemented
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Another name for fp8_scaled_gemm.
   gdn_recurrence:
     family: linear_attention
-    status: partial
+    status: implemented
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Gated DeltaNet on a ragged batch. For each token, S = g * S, then S += beta * (v - S * k) * transpose(k), then o = scale * S * q. A sequence that is empty or has slot -1 is left alone.
   gelu:
     family: activations
@@ -449,11 +466,12 @@ operations:
     notes: dx = dy * gelu'(x).
   gemm_gate_residual:
     family: matmul
-    status: partial
+    status: implemented
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: y = (x * transpose(w) + bias) * gate + residual.
   glu:
     family: activations
@@ -500,59 +518,66 @@ operations:
     notes: Multiplies each block of rows by the transpose of its own dense expert.
   hadamard:
     family: utils
-    status: partial
+    status: implemented
     path: plugins/utils
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: y[i] = scale * sum((-1)^popcount(i & j) * x[j]), where D is a power of two. At the default scale the two directions undo each other.
   hedgehog_attention:
     family: linear_attention
-    status: partial
+    status: implemented
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Softmax attention, weighted by beta, to the keys in a query's chunk of 64 and the one before; linear attention on learned features, weighted by alpha, to the earlier ones; and one normaliser for both.
   hedgehog:
     family: linear_attention
-    status: partial
+    status: implemented
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Another name for hedgehog_attention.
   indexer_k_gather:
     family: serving
-    status: partial
+    status: implemented
     path: plugins/serving
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Copies whole sequences from the lightning indexer's cache. A negative page reads as zeros.
   indexer_k_quant_cache:
     family: serving
-    status: partial
+    status: implemented
     path: plugins/serving
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Writes fp8 act_quant of k to the lightning indexer's cache, where a page holds all its codes and then all its f32 scales.
   int8_gemm:
     family: matmul
-    status: partial
+    status: implemented
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: y = a * transpose(b), exact unless a sum leaves 32 bits, when it wraps.
   int8_matmul:
     family: matmul
-    status: partial
+    status: implemented
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Another name for int8_gemm.
   kv_cache_copy_blocks:
     family: serving
@@ -610,35 +635,39 @@ operations:
     notes: The gradients of layer_norm. mean and rstd are found again unless they are given.
   linear_attention:
     family: linear_attention
-    status: partial
+    status: implemented
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: o_i = sum over j <= i of exp(-slope * (i - j)) * (q_i . k_j) * v_j, with no scale, feature map or normaliser. Unless it is causal, the sum is over all j.
   linear_attn:
     family: linear_attention
-    status: partial
+    status: implemented
     path: plugins/linear_attention
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Another name for linear_attention.
   linear_epilogue:
     family: matmul
-    status: partial
+    status: implemented
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: y = activation(x * transpose(w) + bias).
   decode_linear_epilogue:
     family: matmul
-    status: partial
+    status: implemented
     path: plugins/matmul
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Another name for linear_epilogue.
   logits_bad_words:
     family: sampling
@@ -690,11 +719,12 @@ operations:
     notes: Masks the tokens that a rule finds too unlikely or, under xtc, too likely.
   merge_attn_states:
     family: attention
-    status: partial
+    status: implemented
     path: plugins/attention
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Joins the results of attention over two sets of keys. A side whose lse is infinite is empty. With out_scale, o is fp8(o / out_scale).
   mla_decode:
     family: serving
@@ -707,11 +737,12 @@ operations:
     notes: Decoding over a cache of one latent row for each token. The key is the whole row and the value its first 512 elements. With indices, only those positions are visible.
   mla_kv_insert:
     family: serving
-    status: partial
+    status: implemented
     path: plugins/serving
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: "Writes rows of mla_decode's cache: the latent, through rms_norm if it has a weight, and then k_pe through interleaved rope."
   moe_align:
     family: moe
@@ -966,11 +997,12 @@ operations:
     notes: Encodes a dense matrix as canonical bytes. NaN and infinity are faults. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   quantized_attention:
     family: serving
-    status: partial
+    status: implemented
     path: plugins/serving
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: attention whose keys and values are packed rows of a weight format.
   quantized_embedding:
     family: quantization
@@ -980,7 +1012,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding and reads as zeros, unless strict is set. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   quantized_lm_head_sample:
     family: quantization
     status: implemented
@@ -1055,11 +1087,12 @@ operations:
     notes: Another name for sample_categorical.
   selective_scan:
     family: ssm
-    status: partial
+    status: implemented
     path: plugins/ssm
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Mamba on a ragged batch. For each token, S = exp(step * A) * S + step * u * b, and y = (S . c + skip * u) * silu(z), where step is delta + delta_bias. A sequence that is empty or has slot -1 is left alone.
   softmax:
     family: activations
@@ -1113,19 +1146,21 @@ operations:
     notes: Walks from the root of each tree of drafts by the target's probabilities, and ends with one more token.
   ssd_prefill:
     family: ssm
-    status: partial
+    status: implemented
     path: plugins/ssm
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: Mamba-2. For each token, S = exp(a) * S + x * transpose(b), and y = S * c. The caller folds the time step into x and a.
   swiglu_oai:
     family: activations
-    status: partial
+    status: implemented
     path: plugins/activations
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: "glu in that mode: y = a' * sigmoid(alpha * a') * (1 + b'), with a' = min(a, limit) and b' = clamp(b, -limit, limit)."
   top_k_renorm:
     family: sampling
@@ -1145,35 +1180,37 @@ operations:
     notes: Keeps the largest probabilities until their share reaches top_p, and those tied with the last, and rescales them to sum to 1.
   turboquant:
     family: quantization
-    status: partial
-    path: plugins/quantization
-    bindings:
-      c: core/include/quixicore/quixicore.h
-    tests: tests/operations
-    notes: Encodes keys and values into their slots of a cache, one side rotated and one uniform. A negative slot writes nothing.
-  turboquant_decode:
-    family: quantization
-    status: partial
-    path: plugins/quantization
-    bindings:
-      c: core/include/quixicore/quixicore.h
-    tests: tests/operations
-    notes: Reads the listed slots of that cache back. A negative slot reads as zeros.
-  unprepare:
-    family: quantization
     status: implemented
-    path: plugins/sdk
+    path: plugins/quantization
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
+    notes: Encodes keys and values into their slots of a cache, one side rotated and one uniform. A negative slot writes nothing.
+  turboquant_decode:
+    family: quantization
+    status: implemented
+    path: plugins/quantization
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    benchmark: bench
+    notes: Reads the listed slots of that cache back. A negative slot reads as zeros.
+  unprepare:
+    family: quantization
+    status: partial
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
     notes: Recovers R rows of canonical bytes from prepared weights. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   vertical_slash_index:
     family: attention
-    status: partial
+    status: implemented
     path: plugins/attention
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: "MInference's index: for each block of queries, the blocks of keys that cover its slashes and the vertical keys that lie outside them. Entries past a count are 0."
 notes: Only the entries under operations are claims. A family with any kernel is listed as partial.

@@ -27,6 +27,20 @@ endforeach()
 file(CONFIGURE OUTPUT template_files.inc CONTENT "@template_files@" @ONLY)
 target_include_directories(quixi PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
+# An operation counts as benchmarked when a recorded baseline has a row for it that ran.
+set(benchmarked "")
+file(GLOB baselines CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bench/baselines/*/results.jsonl)
+foreach(baseline IN LISTS baselines)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${baseline})
+  file(STRINGS ${baseline} rows REGEX "\"status\": *\"ok\"")
+  string(REGEX MATCHALL "\"kernel\": *\"[a-zA-Z0-9_]+\"" names "${rows}")
+  list(APPEND benchmarked ${names})
+endforeach()
+list(REMOVE_DUPLICATES benchmarked)
+list(TRANSFORM benchmarked REPLACE "^\"kernel\": *" "")
+list(JOIN benchmarked ",\n" benchmarked)
+file(CONFIGURE OUTPUT benchmarked_operations.inc CONTENT "@benchmarked@\n" @ONLY)
+
 # Two translation units, so that the JSON library is compiled once. -DCMAKE_UNITY_BUILD=OFF gives a
 # command per file.
 if(NOT DEFINED CMAKE_UNITY_BUILD)

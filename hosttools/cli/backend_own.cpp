@@ -1,6 +1,9 @@
 // The contract's metadata, from the manifests. Only CUDA kernels count, since the backend is "cuda".
 #include <yaml-cpp/emitter.h>
 
+#include <set>
+#include <utility>
+
 #include "cli/backend.hpp"
 #include "cli/catalog.hpp"
 #include "cli/text.hpp"
@@ -11,17 +14,29 @@ namespace {
 constexpr const char* kFormatGroups[] = {
     "gguf", "mx", "fp8", "fp4", "bitnet", "integer", "checkpoint_schemes", "turboquant"};
 
-// What bench/ times. The contract calls nothing "implemented" without a benchmark.
+// The contract calls nothing "implemented" without a benchmark. The build reads these from bench/baselines.
 bool is_benchmarked(const std::string& operation) {
-  constexpr std::string_view names =
-      " qgemm qgemm_glu qgemm_multi qgemm_select moe_grouped_qgemm moe_grouped_qswiglu qgemm_int act_quant"
-      " dequantize quantize quantized_embedding prepare unprepare attention attention_backward rope"
-      " paged_attention_advanced mla_decode kv_cache_scatter kv_cache_gather kv_cache_copy_blocks"
-      " rope_kv_insert rms_norm layer_norm norm_quant qk_norm_rope rms_norm_backward layer_norm_backward"
-      " softmax softmax_backward gelu gelu_backward glu glu_backward glu_quant sample_categorical"
-      " quantized_lm_head_sample moe_layer ";
-  return names.find(' ' + operation + ' ') != std::string_view::npos;
+  static const std::set<std::string> timed{
+#include "benchmarked_operations.inc"
+  };
+  return timed.contains(operation);
 }
+
+// A JSON object that is built in linear time. Setting a key again keeps its place.
+class Entries {
+ public:
+  Json& operator[](const std::string& key) {
+    const auto [place, is_new] = places_.try_emplace(key, items_.size());
+    if (is_new) items_.emplace_back(key, Json());
+    return items_[place->second].second;
+  }
+
+  [[nodiscard]] Json json() const { return Json::object_t(items_.begin(), items_.end()); }
+
+ private:
+  std::map<std::string, size_t> places_;
+  std::vector<std::pair<std::string, Json>> items_;
+};
 
 Json cuda_kernels(const Json& subject) {
   Json kernels = Json::array();
@@ -46,10 +61,11 @@ std::vector<std::string> sorted(std::vector<std::string> words) {
 // Where the kernels' code is. A format's kernels are the SDK's, instantiated in the format's folder.
 std::vector<std::string> source_folders(const Catalog& catalog, const Json& kernels) {
   std::vector<std::string> folders;
+  bool has_sdk = false;
   for (const std::string& plugin : sorted(distinct(kernels, "plugin"))) {
     const bool is_format = !member(catalog.get(QC_PLUGIN, plugin), "formats").empty();
-    if (is_format) add_once(folders, "plugins/sdk");
-    add_once(folders, (is_format ? "plugins/formats/" : "plugins/") + plugin);
+    if (is_format && !std::exchange(has_sdk, true)) folders.emplace_back("plugins/sdk");
+    folders.push_back((is_format ? "plugins/formats/" : "plugins/") + plugin);
   }
   return folders;
 }
@@ -70,7 +86,7 @@ Json operation_entry(const Catalog& catalog, const Json& operation) {
 }
 
 Json operation_entries(const Catalog& catalog) {
-  Json entries = Json::object();
+  Entries entries;
   for (const Json& operation : catalog.all(QC_OPERATION)) {
     Json entry = operation_entry(catalog, operation);
     entries[field(operation, "name")] = entry;
@@ -79,30 +95,28 @@ Json operation_entries(const Catalog& catalog) {
       for (const std::string& name : words_of(member(operation, others))) entries[name] = entry;
     }
   }
-  return entries;
+  return entries.json();
 }
 
 // The manifests cannot say that a family or a group is complete, so neither is ever more than "partial".
 Json family_entries(const Catalog& catalog) {
-  const Json operations = catalog.all(QC_OPERATION);
-  std::vector<std::string> families(std::begin(kContractFamilies), std::end(kContractFamilies));
-  for (const std::string& family : distinct(operations, "family")) add_once(families, family);
-  Json entries = Json::object();
-  for (const std::string& family : families) {
-    Json kernels = Json::array();
-    for (const Json& operation : operations) {
-      if (field(operation, "family") != family) continue;
-      for (const Json& kernel : cuda_kernels(operation)) kernels.push_back(kernel);
-    }
+  Entries kernels_by_family;
+  for (const char* family : kContractFamilies) kernels_by_family[family];
+  for (const Json& operation : catalog.all(QC_OPERATION)) {
+    Json& kernels = kernels_by_family[field(operation, "family")];
+    for (const Json& kernel : cuda_kernels(operation)) kernels.push_back(kernel);
+  }
+  const Json families = kernels_by_family.json();
+  Entries entries;
+  for (const auto& [family, kernels] : families.items())
     entries[family] = {{"status", kernels.empty() ? "planned" : "partial"},
                        {"paths", source_folders(catalog, kernels)}};
-  }
-  return entries;
+  return entries.json();
 }
 
 Json format_entries(const Catalog& catalog) {
   const Json formats = catalog.all(QC_FORMAT);
-  Json entries = Json::object();
+  Entries entries;
   for (const char* group : kFormatGroups) {
     std::vector<std::string> members;
     for (const Json& format : formats) {
@@ -120,7 +134,7 @@ Json format_entries(const Catalog& catalog) {
                                       {"operations", sorted(distinct(kernels, "operation"))},
                                       {"notes", field(format, "description")}};
   }
-  return entries;
+  return entries.json();
 }
 
 Json identity() {

@@ -2,6 +2,9 @@
 
 #include <regex.h>
 
+#include <set>
+#include <sstream>
+
 #include "committed_metadata.hpp"
 #include "quixi.hpp"
 
@@ -77,6 +80,25 @@ TEST_CASE("our metadata claims only what exists") {
   for (const auto& operation : kernels["operations"]) {
     if (operation.second["status"].Scalar() != "implemented") continue;
     for (const char* evidence : {"path", "tests", "benchmark"}) CHECK(operation.second[evidence].IsDefined());
+  }
+}
+
+TEST_CASE("the operations that we call benchmarked are those in the baselines" *
+          doctest::test_suite("sources")) {
+  const std::filesystem::path baselines = std::filesystem::path(kSourceFolder) / "bench/baselines";
+  if (!exists(baselines)) return skip("the source tree is not on this machine");
+  std::set<std::string> timed;
+  for (const auto& machine : std::filesystem::directory_iterator(baselines)) {
+    std::istringstream lines(read_file(machine.path() / "results.jsonl"));
+    for (std::string line; std::getline(lines, line);) {
+      const Json row = Json::parse(line);
+      if (row["status"] == "ok") timed.insert(row["kernel"].get<std::string>());
+    }
+  }
+  const YAML::Node entries = committed("kernels.yaml")["operations"];
+  for (const Json& operation : Shell().json("quixi list ops")) {
+    const auto name = operation["name"].get<std::string>();
+    CHECK_MESSAGE(entries[name]["benchmark"].IsDefined() == timed.contains(name), name);
   }
 }
 
