@@ -3,6 +3,7 @@
 #include <quixicore/sdk/detail/rearrange.hpp>
 #include <quixicore/sdk/format.hpp>
 
+#include <cstring>
 #include <random>
 #include <vector>
 
@@ -60,6 +61,13 @@ struct TallBlocks {
   }
 };
 
+// Its sub-scales cross bytes.
+struct SixBitScales : Sizes<64, 37, 16, Striped<5, 4, 32>, Integer<8>> {
+  static Scale group(const Block& block, int index) {
+    return {block.f16(0) * static_cast<float>(block.entry<BitStream<2, 6>>(index))};
+  }
+};
+
 template <class F>
 struct BothLayouts {
   std::vector<uint8_t> canonical;
@@ -94,7 +102,7 @@ struct BothLayouts {
 };
 
 TEST_CASE_TEMPLATE("any bytes decode alike in both layouts, and come back unchanged", F, SevenBits,
-                   ThreeBitTable, RowTables, ShortLattice, TallBlocks) {
+                   ThreeBitTable, RowTables, ShortLattice, TallBlocks, SixBitScales) {
   static_assert(first_mistake<F>() == Mistake::none);
   std::mt19937 random(3);
   for (int round = 0; round < 10; ++round) {
@@ -111,6 +119,20 @@ TEST_CASE_TEMPLATE("any bytes decode alike in both layouts, and come back unchan
       unprepare_block<F>(weights.job, 0, at / cols * block_rows_of<F>, at % cols);
     CHECK((weights.canonical == bytes));
   }
+}
+
+TEST_CASE("sub-scales may be a stream of bits") {
+  std::vector<uint8_t> block(SixBitScales::block_bytes, 0x99);  // codes of 1
+  const uint32_t scales = 5 | 63 << 6 | 33 << 12 | 18 << 18;
+  const uint16_t one = 0x3C00;
+  std::memcpy(block.data(), &one, sizeof one);
+  std::memcpy(&block[2], &scales, 3);
+  const BothLayouts<SixBitScales> weights(block, SixBitScales::block_length);
+  std::vector<float> expected;
+  for (const float scale : {5.0F, 63.0F, 33.0F, 18.0F}) expected.insert(expected.end(), 16, scale);
+  const std::string bytes(reinterpret_cast<const char*>(expected.data()), expected.size() * sizeof(float));
+  CHECK((weights.decoded(weights.job.canonical) == bytes));
+  CHECK((weights.decoded(weights.job.prepared) == bytes));
 }
 
 }  // namespace

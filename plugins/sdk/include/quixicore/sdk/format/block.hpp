@@ -94,10 +94,18 @@ class Block : public Place {
   [[nodiscard]] QC_HD float f16(int offset) const { return f16_to_float(word<uint16_t>(offset)); }
   [[nodiscard]] QC_HD float f32(int offset) const { return float_from_bits(word<uint32_t>(offset)); }
 
-  // An entry of a Striped field, such as a sub-scale.
+  // An entry of a field, such as a sub-scale.
   template <class Field>
   [[nodiscard]] QC_HD uint32_t entry(int index) const {
-    return bit_field(u8(static_cast<int>(Field::byte_of(index))), Field::shift_of(index), Field::bits);
+    if constexpr (requires { Field::byte_of(index); }) {
+      return bit_field(u8(static_cast<int>(Field::byte_of(index))), Field::shift_of(index), Field::bits);
+    } else {
+      static_assert(
+          requires { Field::get(Bytes{}, index); },
+          "block.entry needs a field whose get is a template on its bytes, since prepared blocks are not "
+          "contiguous");
+      return Field::get(Bytes{this, 0}, index);
+    }
   }
 
   // An entry of the format's Spare field.
@@ -108,6 +116,15 @@ class Block : public Place {
   }
 
  private:
+  // Stands for a pointer into the canonical block.
+  struct Bytes {
+    const Block* block;
+    uint32_t first;
+
+    QC_HD Bytes operator+(uint32_t offset) const { return {block, first + offset}; }
+    QC_HD uint32_t operator[](uint32_t offset) const { return block->u8(static_cast<int>(first + offset)); }
+  };
+
   template <class Word>
   [[nodiscard]] QC_HD Word word(int offset) const {
     constexpr int size = sizeof(Word);

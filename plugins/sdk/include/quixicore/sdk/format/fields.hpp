@@ -1,5 +1,6 @@
 // Where a block keeps its codes. A field has `bits` per entry, starts at byte `begin`, and offers
-// get(block, i) and put(block, i, entry); put expects the field's bytes to start as zeros.
+// get(block, i) and put(block, i, entry); put expects the field's bytes to start as zeros. get takes
+// anything that is indexed as bytes are.
 #pragma once
 
 #include <quixicore/sdk/numbers.hpp>
@@ -31,7 +32,8 @@ struct Striped {
   }
   QC_HD static constexpr int shift_of(uint32_t i) { return static_cast<int>(i / Run % (8 / Bits)) * Bits; }
 
-  QC_HD static constexpr uint32_t get(const uint8_t* block, int i) {
+  template <class Bytes>
+  QC_HD static constexpr uint32_t get(const Bytes& block, int i) {
     return bit_field(block[byte_of(i)], shift_of(i), Bits);
   }
   QC_HD static constexpr void put(uint8_t* block, int i, uint32_t entry) {
@@ -55,8 +57,9 @@ struct Spaced {
   static constexpr int begin = Offset;
   static constexpr int bits = Bits;
 
-  QC_HD static constexpr uint32_t get(const uint8_t* block, int i) {
-    const uint8_t* at = block + bit_of(i) / 8;
+  template <class Bytes>
+  QC_HD static constexpr uint32_t get(const Bytes& block, int i) {
+    const auto at = block + bit_of(i) / 8;
     const auto shift = static_cast<int>(bit_of(i) % 8);
     uint32_t window = at[0];
     if (shift + Bits > 8) window |= at[1] << 8;
@@ -87,7 +90,8 @@ struct Joined {
   static constexpr int begin = smaller(Low::begin, High::begin);
   static constexpr int bits = Low::bits + High::bits;
 
-  QC_HD static constexpr uint32_t get(const uint8_t* block, int i) {
+  template <class Bytes>
+  QC_HD static constexpr uint32_t get(const Bytes& block, int i) {
     return Low::get(block, i) | High::get(block, i) << Low::bits;
   }
   QC_HD static constexpr void put(uint8_t* block, int i, uint32_t entry) {
@@ -112,7 +116,10 @@ struct TwosComplement {
   static constexpr int bits = Field::bits;
   static constexpr uint32_t sign = 1U << (bits - 1);
 
-  QC_HD static constexpr uint32_t get(const uint8_t* block, int i) { return Field::get(block, i) ^ sign; }
+  template <class Bytes>
+  QC_HD static constexpr uint32_t get(const Bytes& block, int i) {
+    return Field::get(block, i) ^ sign;
+  }
   QC_HD static constexpr void put(uint8_t* block, int i, uint32_t entry) {
     Field::put(block, i, entry ^ sign);
   }
