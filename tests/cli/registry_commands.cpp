@@ -1,4 +1,5 @@
 // list, info, explain and doctor.
+#include "architectures.hpp"
 #include "quixi.hpp"
 
 namespace qc::test {
@@ -80,17 +81,26 @@ TEST_CASE("explain plans for the local device") {
   CHECK_CONTAINS(shell.refusal("quixi explain qgemm --format q4_K -n 8 -k 544", 1), "544");
 }
 
-TEST_CASE("explain plans for a GPU that is not here" * doctest::test_suite("cuda_build")) {
+TEST_CASE("explain plans for a GPU that is not here, if the build has code for it" *
+          doctest::test_suite("cuda_build")) {
   const Shell shell;
   if (!lists(shell.json("quixi list plugins"), "cuda")) return skip("this build has no CUDA kernels");
-  for (const int arch : {80, 90}) {
-    const Json plan =
-        shell.json("CUDA_VISIBLE_DEVICES= quixi explain qgemm --format q4_0 -n 4096 -k 4096 --arch sm" +
-                   std::to_string(arch));
+  int served = 0;
+  for (const int arch : {80, 89, 90, 120}) {
+    const std::string line =
+        "CUDA_VISIBLE_DEVICES= quixi explain qgemm --format q4_0 -n 4096 -k 4096 --arch sm" +
+        std::to_string(arch);
+    if (sdk::detail::arch_that_serves(QC_ARCHITECTURES, arch) == 0) {
+      CHECK_CONTAINS(shell.refusal(line, 1), "has no code for sm_" + std::to_string(arch));
+      continue;
+    }
+    const Json plan = shell.json(line);
     CHECK(plan["device"] == "cuda");
     CHECK(plan["arch"] == arch);
     CHECK(plan["variant"] != "");
+    ++served;
   }
+  CHECK(served > 0);
   CHECK_CONTAINS(shell.refusal("quixi explain qgemm --format q4_0 -n 64 -k 64 --arch sm70", 1), "70");
 }
 

@@ -2,6 +2,9 @@
 #include "harness/guarded.hpp"
 #include "products.hpp"
 
+#include <future>
+#include <latch>
+
 namespace qc::test {
 namespace {
 
@@ -48,6 +51,44 @@ ON_BOTH_DEVICES("a chain of dependent products in one graph equals the same done
                   if (on_gpu && path.weights.layout() == Layout::canonical && path.dtype != QC_F16) return;
                   for (const int64_t tokens : {1, 16, 24}) check_chain(path, tokens);
                 });
+}
+
+TEST_CASE("threads that share a plan on the per-thread stream, each with its workspace, do not meet" *
+          doctest::test_suite("gpu")) {
+  const std::optional<Device> device = gpu();
+  if (!device) return;
+  constexpr int64_t tokens = 256;
+  constexpr int repeats = 40;
+  void* const per_thread = reinterpret_cast<void*>(2);  // cudaStreamPerThread
+  const host::OwnedWeights canonical =
+      normal_weights(formats_with("qgemm", *device).front(), {1024, 2048}, 1);
+  const Path path{place(canonical, *device, Layout::prepared), {}, QC_F32, {}};
+  const Plan plan = path.plan({{"M", tokens}, {"dtype", "f32"}}).value();
+  REQUIRE(plan.workspace_bytes() > 0);
+  std::latch start(2);
+  const auto count_wrong = [&](uint64_t seed) {
+    const std::vector<float> values = host::normal_values(tokens * path.cols(), seed);
+    const auto x = host::make_tensor(registry(), values, QC_F32, {tokens, path.cols()}, *device);
+    const Buffer workspace = registry().allocate(*device, plan.workspace_bytes());
+    std::vector<host::OwnedTensor> ys;
+    for (int i = 0; i <= repeats; ++i)
+      ys.push_back(host::OwnedTensor(registry(), QC_F32, {tokens, path.rows()}, *device));
+    const auto run = [&](int first, int end) {
+      for (int i = first; i < end; ++i) {
+        plan.run({{"x", x.view()}, {"w", path.weights.view()}, {"y", ys[i].view()}},
+                 {per_thread, workspace.data(), workspace.bytes()});
+      }
+      check(registry().runtime().stream_synchronize(device->ordinal, per_thread));
+    };
+    run(0, 1);
+    start.arrive_and_wait();
+    run(1, repeats + 1);
+    const std::vector<float> alone = ys[0].read();
+    return std::ranges::count_if(ys, [&](const host::OwnedTensor& y) { return y.read() != alone; });
+  };
+  auto other = std::async(std::launch::async, count_wrong, 2);
+  CHECK(count_wrong(3) == 0);
+  CHECK(other.get() == 0);
 }
 
 ON_BOTH_DEVICES("without the promise of constant weights, a product waits for the work that writes them") {

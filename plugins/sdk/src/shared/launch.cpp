@@ -4,6 +4,8 @@
 #include <map>
 #include <mutex>
 
+#include "architectures.hpp"
+
 namespace qc::sdk {
 namespace {
 
@@ -66,34 +68,22 @@ qc_status describe_gpu(int32_t gpu, qc_gpu_info* info) noexcept {
   });
 }
 
-GpuScope::GpuScope(int32_t gpu) {
-  int current = 0;
-  check_cuda(cudaGetDevice(&current), "finding the current GPU");
-  if (current == gpu) return;
-  check_cuda(cudaSetDevice(gpu), ("selecting GPU " + std::to_string(gpu)).c_str());
-  previous_ = current;
-}
-
-GpuScope::~GpuScope() {
-  if (previous_ >= 0) cudaSetDevice(previous_);
-}
-
 GpuFunction::GpuFunction(const Planning& planning, const void* function, bool large_shared)
     : function_(function), gpu_(planning.raw().device.ordinal) {
   const qc_gpu_info& gpu = *planning.raw().gpu;
   if (planning.raw().dry != 0) {
-    static constexpr int built[] = {QC_BUILT_ARCHITECTURES};
-    for (const int arch : built)
-      compiled_arch_ = arch <= gpu.arch ? std::max(compiled_arch_, arch) : compiled_arch_;
-    if (compiled_arch_ == 90 && gpu.arch != 90) compiled_arch_ = 80;  // Code for sm_90a runs nowhere else.
+    compiled_arch_ = detail::arch_that_serves(QC_ARCHITECTURES, gpu.arch);
+    if (compiled_arch_ == 0)
+      throw Error(QC_NOT_IMPLEMENTED,
+                  "this build, for " QC_ARCHITECTURES ", has no code for sm_" + std::to_string(gpu.arch));
     return;
   }
   const GpuScope scope(gpu_);
   cudaFuncAttributes attributes{};
-  check_cuda(cudaFuncGetAttributes(&attributes, function),
-             ("loading a kernel on an sm_" + std::to_string(gpu.arch) +
-              " GPU, from a build for " QC_ARCHITECTURE_NAMES)
-                 .c_str());
+  check_cuda(
+      cudaFuncGetAttributes(&attributes, function),
+      ("loading a kernel on an sm_" + std::to_string(gpu.arch) + " GPU, from a build for " QC_ARCHITECTURES)
+          .c_str());
   compiled_arch_ = attributes.ptxVersion;
   if (!large_shared) return;
   const int most = gpu.shared_bytes_per_block - static_cast<int>(attributes.sharedSizeBytes);

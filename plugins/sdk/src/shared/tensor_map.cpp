@@ -28,11 +28,11 @@ void ensure_context(int32_t gpu) {
   static const auto get_current = find_in_driver<PFN_cuCtxGetCurrent_v4000>("cuCtxGetCurrent");
   CUcontext context = nullptr;
   if (get_current(&context) == CUDA_SUCCESS && context != nullptr) return;
-  const GpuScope scope(gpu);
   check_cuda(cudaSetDevice(gpu), "selecting the GPU");
 }
 
 TensorMap encode(int32_t gpu, const BoxedStack& stack, uint32_t rank) {
+  const GpuScope scope(gpu);
   static const auto encoder = find_in_driver<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
   ensure_context(gpu);
   const BoxedMatrix& matrix = stack.first;

@@ -10,7 +10,7 @@ void check_cuda(cudaError_t result, const char* doing);
 
 qc_status describe_gpu(int32_t gpu, qc_gpu_info* info) noexcept;
 
-// Makes a GPU current for a while.
+// Makes a GPU current for a while. It never makes a context on another GPU.
 class GpuScope {
  public:
   explicit GpuScope(int32_t gpu);
@@ -20,6 +20,7 @@ class GpuScope {
 
  private:
   int previous_ = -1;  // -1 when nothing was changed
+  void* previous_context_ = nullptr;
 };
 
 struct Grid {
@@ -35,7 +36,8 @@ struct Grid {
 class GpuFunction {
  public:
   GpuFunction() = default;
-  // With `large_shared` it may use all of a block's shared memory. A dry plan loads nothing.
+  // With `large_shared` it may use all of a block's shared memory. A dry plan loads nothing, but
+  // fails as well if the build has no code for its GPU.
   GpuFunction(const Planning& planning, const void* function, bool large_shared = false);
 
   // What its code was compiled for, as 80 or 90. An older target's PTX lacks the newer instructions.
