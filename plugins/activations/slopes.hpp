@@ -28,7 +28,7 @@ struct Tangent {
 
 QC_HD Tangent tangent_at(const Activation& activation, float x) {
   using enum Activation::Kind;
-  if (activation.kind == relu) return {activation(x), x > 0 ? 1.0F : 0};
+  if (activation.kind == relu) return {activation(x), x > 0 ? 1.0F : activation(x)};
   if (activation.kind == gelu_erf) {
     const float share = 0.5F * (1 + erff(x * 0.70710678F));
     return {x * share, share + x * 0.39894228F * exponential(-0.5F * x * x)};

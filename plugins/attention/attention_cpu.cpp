@@ -7,16 +7,16 @@ namespace {
 
 void differentiate(const BackwardProblem& problem, const Sequence& sequence, int kv_head) {
   const DecodedHead head(problem, sequence, kv_head);
-  const std::vector<double> zeros(problem.q.length);
-  std::vector<std::vector<double>> dk(sequence.keys.count, zeros);
-  std::vector<std::vector<double>> dv(sequence.keys.count, zeros);
+  const std::vector<double> start(problem.q.length, sequence.is_spoilt() ? NAN : 0);
+  std::vector<std::vector<double>> dk(sequence.keys.count, start);
+  std::vector<std::vector<double>> dv(sequence.keys.count, start);
   for (int row = 0; row < sequence.queries.count * problem.group; ++row) {
     const RowPlace place = problem.query_place(sequence, kv_head, row);
     const std::vector<float> q = decoded_row(problem.q, place);
     const std::vector<float> d_o = decoded_row(problem.d_o, place);
     const double expected = dot(d_o, decoded_row({problem.o, problem.q.length}, place));
     const double lse = problem.log_sum(place);
-    std::vector<double> dq = zeros;
+    std::vector<double> dq = start;
     for (const auto& key : head.scores(place, q)) {
       if (lse == -INFINITY) break;
       const double probability = std::exp(key.score - lse);
@@ -45,6 +45,8 @@ class CpuBackward : public Kernel {
     FirstFault faults;
     Arguments in(call, slots_, &faults);
     const BackwardProblem problem(in);
+    if (problem.queries.count == 0) return;
+    for (const bool by_keys : {true, false}) problem.mark_stray_gradients(by_keys);
     for_each_kv_head(
         problem, [&](const Sequence& sequence, int kv_head) { differentiate(problem, sequence, kv_head); });
     faults.fail_if_any(call);

@@ -23,6 +23,7 @@ __global__ void __launch_bounds__(AmpereBackward<Width>::threads)
   constexpr int warp_columns = columns / Shape::warps;
   let_next_kernel_start();
   wait_for_previous_kernel();
+  problem.mark_stray_gradients(ByKeys);
   const GradientTile<ByKeys, Shape::rows, columns> tile(problem);
   if (tile.count == 0) return;
   const int warp = warp_index();

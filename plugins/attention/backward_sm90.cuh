@@ -166,6 +166,7 @@ __global__ void __launch_bounds__(HopperBackward<Width>::threads, 1)
   constexpr int consumers = HopperBackward<Width>::consumer_warps;
   let_next_kernel_start();
   wait_for_previous_kernel();
+  problem.mark_stray_gradients(ByKeys);
   BackwardBlock<T, Width, ByKeys> block(problem, dynamic_shared());
   if (block.tile.count == 0) return;
   const int warp = warp_index();

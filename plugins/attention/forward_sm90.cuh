@@ -89,8 +89,7 @@ class ForwardBlock {
   QC_DEVICE void for_each_tile(Body body) const {
     QC_ROLLED
     for (int number = blockIdx.x; number < work_.parts; number += gridDim.x) {
-      const PartOfHead part(problem_, problem_.queries, problem_.group, work_.tiles_per_part * Shape::rows,
-                            number);
+      const PartOfHead part(problem_, problem_.group, work_.tiles_per_part * Shape::rows, number);
       const int late = ceil_div(part.sequence.queries.count * problem_.group, +Shape::rows) - 1 - part.index;
       const int least = work_.tiles_per_part == 2 ? part.index : 0;
       if (part.index < 0 || late < least) continue;
@@ -226,6 +225,7 @@ __global__ void __launch_bounds__(HopperForward<Width>::threads, 1)
   if (warp == 0) block.init_rings();
   __syncthreads();
   wait_for_previous_kernel();
+  mark_stray_outputs(problem);
   if (warp >= HopperForward<Width>::consumer_warps) {
     shrink_registers<40>();
     if (warp == HopperForward<Width>::consumer_warps) block.produce(k, v);

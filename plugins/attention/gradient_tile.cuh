@@ -80,7 +80,7 @@ class GradientTile {
   int steps = 0;
 
   QC_DEVICE explicit GradientTile(const GradientProblem& problem) : problem_(problem) {
-    const PartOfHead part(problem, ByKeys ? problem.keys : problem.queries, 1, Rows, part_number());
+    const PartOfHead part(problem, 1, Rows, part_number(), ByKeys);
     sequence_ = part.sequence;
     head_ = part.kv_head;
     const int tiles = ceil_div(kept().count, Rows);
@@ -157,14 +157,15 @@ class GradientTile {
   // The sums of a warp's 16 rows: of dq or dk, and of dv.
   template <class T, int Count>
   QC_DEVICE void store(int first_row, const float (&scaled)[Count], const float (&dv)[Count]) const {
+    const float one = sequence_.is_spoilt() ? NAN : 1;
     QC_UNROLL
     for (int half = 0; half < 2; ++half) {
       const RowPlace at = place(first_row + sum_row(half));
       if (!at.exists()) continue;
       const auto row = [&](const View& tensor) { return tensor.row(at.outer, at.inner, at.head).data; };
       store_sums<T>(row(ByKeys ? problem_.dk : problem_.dq), problem_.q.length, scaled, half,
-                    problem_.scoring.scale);
-      if (ByKeys) store_sums<T>(row(problem_.dv), problem_.q.length, dv, half, unlift);
+                    one * problem_.scoring.scale);
+      if (ByKeys) store_sums<T>(row(problem_.dv), problem_.q.length, dv, half, one * unlift);
     }
   }
 

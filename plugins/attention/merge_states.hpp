@@ -46,9 +46,9 @@ struct MergeStates {
     const float mass_b = expf(of_b - base);
     const float share_a = mass_a / (mass_a + mass_b);
     const float share_b = mass_b / (mass_a + mass_b);
-    if (out_scale.present() && !faults.check_scale(out_scale.at<float>(), "out_scale", 0)) return;
+    const float scale = out_scale.present() ? faults.scale_or_nan(out_scale.at<float>(), "out_scale", 0) : 1;
     row.each([&](int column, const auto& held) {
-      store(team, o.row(at.token, at.part), column, team.values([&](int i) {
+      store(team, o.row(at.token, at.part), column, scale, team.values([&](int i) {
         return (of_a == -INFINITY ? 0 : share_a * held.first[i]) +
                (of_b == -INFINITY ? 0 : share_b * held.second[i]);
       }));
@@ -65,9 +65,9 @@ struct MergeStates {
   }
 
   template <class Team, class Values>
-  QC_HD void store(const Team& team, Vector to, int column, const Values& values) const {
+  QC_HD void store(const Team& team, Vector to, int column, float scale, const Values& values) const {
     if (!out_scale.present()) return team.store(to, column, values);
-    team.encoder({QC_E4M3, false, false, 0}, out_scale.at<float>()).store(to.data, column, values);
+    team.encoder({QC_E4M3, false, false, 0}, scale).store(to.data, column, values);
   }
 };
 

@@ -1,7 +1,7 @@
 // The arguments of attention and of its backward pass.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/problem.hpp>
+#include <quixicore/sdk/detail/attention/stray_rows.hpp>
 
 namespace qc::attention {
 using namespace sdk;
@@ -31,6 +31,15 @@ struct BackwardProblem : AttentionProblem {
         dq(by_sequence(in.view("dq"), queries)),
         dk(by_sequence(in.view("dk"), keys)),
         dv(by_sequence(in.view("dv"), keys)) {}
+
+  QC_HD void mark_stray_gradients(bool by_keys) const {
+    for_each_stray_value(*this, by_keys ? keys : queries, by_keys ? "cu_k" : "cu_q",
+                         kv_heads * (by_keys ? 1 : group), q.length,
+                         [&](RowPlace at, int column, float value) {
+                           (by_keys ? dk : dq).row(0, at.inner, at.head).put(column, value);
+                           if (by_keys) dv.row(0, at.inner, at.head).put(column, value);
+                         });
+  }
 };
 
 void add_cpu_attention(Plugin& plugin);

@@ -36,8 +36,9 @@ struct TauGate {
     const Vector values = qkv.row(at.token, 2 * is_value, head);
     const auto row = team.hold(length, [&](int column) { return team.load(values, column); });
     const int64_t position = positions.at<int64_t>(at.token);
-    if (!faults.check_index(position, max_positions, "positions", at.token)) return;
-    const float gate = tanhf(lin.row(at.token, is_value).get(head)) + tau.row(position).get(head);
+    const float gate = faults.check_index(position, max_positions, "positions", at.token)
+                           ? tanhf(lin.row(at.token, is_value).get(head)) + tau.row(position).get(head)
+                           : NAN;
     row.each([&](int column, const auto& chunk) {
       team.store(values, column, team.values([&](int i) { return chunk[i] * gate; }));
     });

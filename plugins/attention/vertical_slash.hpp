@@ -45,18 +45,20 @@ struct VerticalSlashIndex {
     int lone = 0;
     const int64_t queries = q_lens.at<int32_t>(query.batch);
     const int64_t keys = kv_lens.at<int32_t>(query.batch);
-    if (faults.check_index(queries, int64_t{query_blocks} * block + 1, "q_lens", query.batch) &&
-        faults.check_index(keys, INT32_MAX, "kv_lens", query.batch) &&
-        int64_t{query.block} * block < queries) {
+    if (!faults.check_index(queries, int64_t{query_blocks} * block + 1, "q_lens", query.batch) ||
+        !faults.check_index(keys, INT32_MAX, "kv_lens", query.batch)) {
+      blocks = -1;
+    } else if (int64_t{query.block} * block < queries) {
       const int64_t edge = (query.block + int64_t{1}) * block + (causal ? keys - queries : keys);
       const int64_t limit = causal ? smaller(edge, keys) : keys;
       blocks = cover_slashes(query, edge, limit, starts);
       lone = list_columns(query, limit, starts, blocks, columns);
     }
-    block_count.at<int32_t>(query.batch, query.head, query.block) = blocks;
-    column_count.at<int32_t>(query.batch, query.head, query.block) = lone;
-    for (int i = blocks; i < slashes; ++i) starts[i] = 0;
-    for (int i = lone; i < verticals; ++i) columns[i] = 0;
+    const bool is_spoilt = blocks < 0 || lone < 0;
+    block_count.at<int32_t>(query.batch, query.head, query.block) = is_spoilt ? -1 : blocks;
+    column_count.at<int32_t>(query.batch, query.head, query.block) = is_spoilt ? -1 : lone;
+    for (int i = is_spoilt ? 0 : blocks; i < slashes; ++i) starts[i] = is_spoilt ? -1 : 0;
+    for (int i = is_spoilt ? 0 : lone; i < verticals; ++i) columns[i] = is_spoilt ? -1 : 0;
   }
 
  private:
@@ -66,6 +68,7 @@ struct VerticalSlashIndex {
     int block;
   };
 
+  // These two give their counts, or -1 for a list that is out of order.
   QC_HD int cover_slashes(const Query& query, int64_t edge, int64_t limit, int32_t* starts) const {
     int count = 0;
     int64_t end = -1;  // of the last key block
@@ -73,7 +76,7 @@ struct VerticalSlashIndex {
     for (int i = 0; i < slashes; ++i) {
       const int64_t distance = slash.at<int32_t>(query.batch, query.head, i);
       if (distance < 0) continue;
-      if (!faults.check(distance < previous, QC_FAULT_VALUE, "slash", query.batch, distance)) break;
+      if (!faults.check(distance < previous, QC_FAULT_VALUE, "slash", query.batch, distance)) return -1;
       previous = distance;
       const int64_t reach = larger<int64_t>(edge - distance, block);
       if (distance >= edge || reach <= end) continue;
@@ -91,10 +94,10 @@ struct VerticalSlashIndex {
     for (int i = 0; i < verticals; ++i) {
       const int32_t column = vertical.at<int32_t>(query.batch, query.head, i);
       if (column < 0) continue;
-      if (!faults.check(column > previous, QC_FAULT_VALUE, "vertical", query.batch, column)) break;
+      if (!faults.check(column > previous, QC_FAULT_VALUE, "vertical", query.batch, column)) return -1;
       previous = column;
       while (next_block < blocks && column - starts[next_block] >= block) ++next_block;
-      if (column < limit && (next_block == blocks || column < starts[next_block])) columns[count++] = column;
+      if (column < limit && (next_block >= blocks || column < starts[next_block])) columns[count++] = column;
     }
     return count;
   }

@@ -50,8 +50,9 @@ template <class T, int Width>
 __global__ void __launch_bounds__(chunk_threads)
     find_triangles(const __grid_constant__ Recurrence problem, int shortest, char* triangles) {
   const int head = blockIdx.x % problem.heads;
-  const auto [index, number] = problem.ragged.part(blockIdx.x / problem.heads, 1, chunk_tokens);
-  const Sequence sequence = problem.sequence(index);
+  const CheckedBatch checked = problem.checked_batch();
+  const auto [index, number] = checked.part(blockIdx.x / problem.heads, 1, chunk_tokens);
+  const Sequence sequence = problem.sequence(checked, index);
   if (sequence.length < shortest || number < 0 || number >= ceil_div(sequence.length, chunk_tokens)) return;
   const int first = number * chunk_tokens;
   const int count = sequence.length - first;

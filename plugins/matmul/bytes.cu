@@ -4,11 +4,15 @@
 namespace qc::matmul {
 namespace {
 
+// After a product by cuBLASLt, which takes any scale.
 __global__ void check_scales(const __grid_constant__ Product product) {
   let_next_kernel_start();
   wait_for_previous_kernel();
-  static_cast<void>(product.token_scale(0));
-  static_cast<void>(product.column_factors(0));
+  if (!is_nan(product.token_scale(0)) && !is_nan(product.column_factors(0).scale)) return;
+  for (int token = 0; token < product.tokens; ++token) {
+    for (int64_t row = grid_thread(); row < product.rows; row += grid_threads())
+      product.store(token, row, NAN);
+  }
 }
 
 }  // namespace

@@ -164,14 +164,14 @@ class LibraryMultiplier final : public Multiplier {
                          &request.wishes, 1, &best, &found) != CUBLAS_STATUS_SUCCESS ||
         found == 0)
       return false;
-    if (product.faults.status != nullptr && (product.x_scale.present() || product.w_scale.present()))
-      check_scales_.launch(call, {.blocks = dim3(1), .threads = 1, .dependent = true}, product);
     constexpr float one = 1;
     constexpr float zero = 0;
     const cublasStatus_t status =
         library().multiply(handle_, &request.operation, &one, product.w.data, &request.w, product.x.data,
                            &request.x, &zero, product.y, &request.y, product.y, &request.y, &best.algo,
                            nullptr, 0, static_cast<cudaStream_t>(call.launch().stream));
+    if (status == CUBLAS_STATUS_SUCCESS && (product.x_scale.present() || product.w_scale.present()))
+      check_scales_.launch(call, {.blocks = dim3(8), .threads = 256, .dependent = true}, product);
     if (status == CUBLAS_STATUS_SUCCESS || status == CUBLAS_STATUS_NOT_SUPPORTED)
       return status == CUBLAS_STATUS_SUCCESS;
     throw Error(QC_RUNTIME_ERROR, "cuBLASLt failed with status " + std::to_string(status) +

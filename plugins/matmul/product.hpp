@@ -68,9 +68,7 @@ struct Product {
  private:
   [[nodiscard]] QC_HD float checked_scale(const View& scales, const char* name, int index) const {
     if (!scales.present()) return 1;
-    const float scale = scales.at<float>(index);
-    faults.check_scale(scale, name, scales.strides[0] != 0 ? index : 0);
-    return scale;
+    return faults.scale_or_nan(scales.at<float>(index), name, scales.strides[0] != 0 ? index : 0);
   }
 };
 

@@ -48,7 +48,8 @@ struct Align {
     const TokenPart at(span, experts + 1);
     const auto adapter = static_cast<int>(at.token);
     const int expert = at.part;
-    const bool serves = !ByAdapter || is_active(team, adapter);
+    uint32_t is_spoilt = 0;
+    const bool serves = !ByAdapter || is_active(team, adapter, is_spoilt);
     const int32_t* const all_ids = &ids.at<int32_t>();
     // `experts` for an assignment that has none.
     const auto expert_of = [&](int assignment) {
@@ -73,36 +74,35 @@ struct Align {
     for (int assignment = run.first; own > 0; ++assignment) {
       if (expert_of(assignment) != expert) continue;
       --own;
-      if (inverse.present()) inverse.at<int32_t>(assignment) = is_last ? -1 : start + place;
+      const bool is_bad = is_last && !faults.check(all_ids[assignment] < experts, QC_FAULT_INDEX, "ids",
+                                                   assignment / k, all_ids[assignment]);
+      is_spoilt |= is_bad ? 1 : 0;
+      if (inverse.present())
+        inverse.at<int32_t>(assignment) = is_bad ? invalid_index<int32_t> : is_last ? -1 : start + place;
       if (!is_last) sorted.at<int32_t>(adapter, start + place++) = assignment;
-      if (is_last)
-        faults.check(all_ids[assignment] < experts, QC_FAULT_INDEX, "ids", assignment / k,
-                     all_ids[assignment]);
     }
+    // What is left out for a fault leaves a block unused, and there the fault shows.
+    int owner = expert;
+    if (is_last) owner = team_largest(team, is_spoilt) != 0 ? invalid_index<int32_t> : -1;
     const int used = is_last ? 0 : all;
     const int rows = is_last ? capacity - start : round_up(all, block);
     team.for_each(rows - used, [&](int i) { sorted.at<int32_t>(adapter, start + used + i) = assignments; });
-    team.for_each(rows / block, [&](int i) {
-      block_expert.at<int32_t>(adapter, start / block + i) = is_last ? -1 : expert;
-    });
+    team.for_each(rows / block, [&](int i) { block_expert.at<int32_t>(adapter, start / block + i) = owner; });
     if (team.leads() && offsets.present()) offsets.at<int32_t>(expert) = start;
     if (team.leads() && is_last && padded_total.present()) padded_total.at<int32_t>(adapter) = start;
   }
 
  private:
   template <class Team>
-  QC_HD bool is_active(const Team& team, int adapter) const {
+  QC_HD bool is_active(const Team& team, int adapter, uint32_t& is_spoilt) const {
+    const auto checked = [&](const View& list, const char* name, int i) {
+      const int id = list.at<int32_t>(i);
+      is_spoilt |= faults.check(id < adapters, QC_FAULT_INDEX, name, i, id) ? 0 : 1;
+      return id;
+    };
     int listed = 0;
-    team.for_each(adapters, [&](int i) {
-      listed += faults.check_used(lora_ids.at<int32_t>(i), adapters, "lora_ids", i) &&
-                        lora_ids.at<int32_t>(i) == adapter
-                    ? 1
-                    : 0;
-    });
-    if (adapter == 0 && k > 0)
-      team.for_each(assignments / k, [&](int token) {
-        faults.check_used(token_lora.at<int32_t>(token), adapters, "token_lora", token);
-      });
+    team.for_each(adapters, [&](int i) { listed += checked(lora_ids, "lora_ids", i) == adapter ? 1 : 0; });
+    if (k > 0) team.for_each(assignments / k, [&](int token) { checked(token_lora, "token_lora", token); });
     return team_sum(team, listed) > 0 && enabled.at<uint8_t>(adapter) != 0;
   }
 };

@@ -47,8 +47,11 @@ __global__ void __launch_bounds__(threads)
     grouped_product(const __grid_constant__ GroupedProduct<Layout> product, int parts) {
   let_next_kernel_start();
   wait_for_previous_kernel();
-  const RowTile tile = product.tile(static_cast<int>(blockIdx.x / parts));
   const auto part = static_cast<int>(blockIdx.x % parts);
+  const RowTile tile = product.tile(static_cast<int>(blockIdx.x / parts), [&](int row, float value) {
+    const int n = part * tile_columns + static_cast<int>(threadIdx.x);
+    if (n < product.outputs()) product.y.row(row).put(n, value);
+  });
   if (tile.count == 0) return;
   const int warp = warp_index();
   const Tile shared{dynamic_shared()};

@@ -76,22 +76,35 @@ struct GroupedProduct {
                            : int64_t{ceil_div(rows.tokens, block)} * ceil_div(block, tile_rows);
   }
 
-  // It may be empty.
-  [[nodiscard]] QC_HD RowTile tile(int number) const {
+  // It may be empty. Rows that have no product get mark(row, value) instead. On a GPU a whole warp calls
+  // this.
+  template <class Mark>
+  [[nodiscard]] QC_HD RowTile tile(int number, Mark mark) const {
+    RowTile found;
+    bool is_sound = true;
     if constexpr (Layout == nvfp4) {
-      const SequencePart part = rows.part(number, 1, tile_rows);
-      const TokenRun run = rows.run(part.batch, faults, "offsets");
-      if (part.index < 0 || !xs_scales.holds(part.batch, run.count, faults)) return {};
+      const CheckedBatch experts(rows, faults, "offsets");
+      experts.for_each_stray(number, rows.parts(1, tile_rows),
+                             [&](int row) { mark(row, experts.stray_value()); });
+      const SequencePart part = experts.part(number, 1, tile_rows);
+      const TokenRun run = experts.run(part.batch);
+      if (part.index < 0) return {};
       const int place = part.index * tile_rows;
-      return {part.batch, run.first + place, clamped(run.count - place, 0, +tile_rows), place};
+      found = {part.batch, run.first + place, clamped(run.count - place, 0, +tile_rows), place};
+      is_sound = xs_scales.holds(part.batch, run.count, faults);
     } else {
       const TokenPart at(number, ceil_div(block, tile_rows));
       const int expert = block_expert.at<int32_t>(at.token);
-      if (!faults.check_used(expert, rows.count, "block_expert", at.token)) return {};
+      if (expert < 0) return {};
       const int first = static_cast<int>(at.token) * block + at.part * tile_rows;
-      return {expert, first,
-              clamped(smaller(rows.tokens - first, block - at.part * tile_rows), 0, +tile_rows)};
+      found = {expert, first,
+               clamped(smaller(rows.tokens - first, block - at.part * tile_rows), 0, +tile_rows)};
+      is_sound = faults.check_index(expert, rows.count, "block_expert", at.token);
     }
+    if (is_sound) return found;
+    QC_ROLLED
+    for (int row = 0; row < found.count; ++row) mark(found.first + row, NAN);
+    return {};
   }
 
   [[nodiscard]] QC_HD Octet activations(const RowTile& tile, int row, int k) const {
@@ -121,7 +134,7 @@ struct GroupedProduct {
     const auto whole = [&](float own, int column) {
       if (Layout == fp8 || Layout == nvfp4) {
         const float by = Layout == fp8 ? scale.at<float>(tile.expert, column) : alpha.at<float>(tile.expert);
-        own *= faults.check_scale(by, Layout == fp8 ? "scale" : "alpha", tile.expert) ? by : 0;
+        own *= faults.scale_or_nan(by, Layout == fp8 ? "scale" : "alpha", tile.expert);
       }
       return bias.present() ? own + bias.row(tile.expert).get(column) : own;
     };

@@ -51,8 +51,12 @@ class CpuGrouped : public Kernel {
     FirstFault faults;
     Arguments in(call, slots_, &faults);
     const GroupedProduct<Layout> product(in);
-    parallel_for(product.tiles(),
-                 [&](int64_t number) { multiply_tile(product, product.tile(static_cast<int>(number))); });
+    const auto mark = [&](int row, float value) {
+      for (int n = 0; n < product.outputs(); ++n) product.y.row(row).put(n, value);
+    };
+    parallel_for(product.tiles(), [&](int64_t number) {
+      multiply_tile(product, product.tile(static_cast<int>(number), mark));
+    });
     faults.fail_if_any(call);
   }
 

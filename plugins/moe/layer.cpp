@@ -127,45 +127,66 @@ class Layer : public Kernel {
     if (sizes.tokens == 0) return;
     const Steps& steps = *std::find_if(steps_.begin(), steps_.end(),
                                        [&](const Steps& some) { return some.tokens >= sizes.tokens; });
-    Between between(call.launch().workspace, device_, dtype_, sizes, steps.block);
+    const Between between(call.launch().workspace, device_, dtype_, sizes, steps.block);
     const bool routes = call.tensor(logits_) != nullptr;
     const Arg ids = routes ? Arg("ids", between.ids) : Arg(call[ids_]);
     const Arg weights = routes ? Arg("weights", between.weights) : Arg(call[weights_]);
     const uint64_t used = between.bytes;
-    if (routes) route_.run(call, used, {call[logits_], renamed(call[router_bias_], "bias"), ids, weights});
+    const auto route = [&] {
+      if (routes) route_.run(call, used, {call[logits_], renamed(call[router_bias_], "bias"), ids, weights});
+    };
     if (routes && sizes.tokens == 1) {
       // Its choices are the blocks' experts as they stand, and every row is x.
       Tensor repeated = between.xs;
       repeated.data = call.tensor(x_)->data;
       repeated.strides[0] = 0;
       repeated.strides[1] = 1;
-      multiply(call, steps, between, repeated, Tensor(between.ids.data, QC_I32, {sizes.k}, device_));
-      return finalize_.run(call, used, {{"y", between.xs}, weights, call[out_]});
+      const Tensor choices(between.ids.data, QC_I32, {sizes.k}, device_);
+      return run_all(
+          route, [&] { multiply(call, steps, between, repeated, choices); },
+          [&] {
+            finalize_.run(call, used, {{"y", between.xs}, weights, call[out_]});
+          });
     }
-    const Arg sorted{"sorted", between.sorted}, inverse{"inverse", between.inverse};
-    steps.align.run(call, used, {ids, sorted, {"block_expert", between.block_expert}, inverse});
-    between.sorted.shape[0] = sizes.rows(steps.block);
-    between.block_expert.shape[0] = sizes.rows(steps.block) / steps.block;
-    steps.gather.run(call, used, {call[x_], sorted, {"xs", between.xs}});
-    multiply(call, steps, between, between.xs, between.block_expert);
-    finalize_.run(call, used, {{"y", between.xs}, inverse, weights, call[out_]});
+    const Arg inverse{"inverse", between.inverse};
+    Tensor filled = between.sorted, filled_experts = between.block_expert;
+    filled.shape[0] = sizes.rows(steps.block);
+    filled_experts.shape[0] = sizes.rows(steps.block) / steps.block;
+    run_all(
+        route,
+        [&] {
+          steps.align.run(call, used,
+                          {ids, {"sorted", between.sorted}, {"block_expert", between.block_expert}, inverse});
+        },
+        [&] {
+          steps.gather.run(call, used, {call[x_], {"sorted", filled}, {"xs", between.xs}});
+        },
+        [&] { multiply(call, steps, between, between.xs, filled_experts); },
+        [&] {
+          finalize_.run(call, used, {{"y", between.xs}, inverse, weights, call[out_]});
+        });
   }
 
  private:
   void multiply(const Call& call, const Steps& steps, const Between& between, const Tensor& rows,
                 const Tensor& block_expert) const {
-    steps.up.run(call, between.bytes,
-                 {{"xs", rows},
-                  renamed(call[w_up_], "w"),
-                  {"block_expert", block_expert},
-                  renamed(call[bias_up_], "bias"),
-                  {"y", between.gated}});
-    steps.down.run(call, between.bytes,
-                   {{"xs", between.gated},
-                    renamed(call[w_down_], "w"),
+    const auto up = [&] {
+      steps.up.run(call, between.bytes,
+                   {{"xs", rows},
+                    renamed(call[w_up_], "w"),
                     {"block_expert", block_expert},
-                    renamed(call[bias_down_], "bias"),
-                    {"y", between.xs}});
+                    renamed(call[bias_up_], "bias"),
+                    {"y", between.gated}});
+    };
+    const auto down = [&] {
+      steps.down.run(call, between.bytes,
+                     {{"xs", between.gated},
+                      renamed(call[w_down_], "w"),
+                      {"block_expert", block_expert},
+                      renamed(call[bias_down_], "bias"),
+                      {"y", between.xs}});
+    };
+    run_all(up, down);
   }
 
   Device device_;

@@ -30,11 +30,13 @@ struct Gather {
   QC_HD void run(const Team& team, int64_t span) const {
     const Pieces::Piece piece = pieces[span];
     const int assignment = sorted.at<int32_t>(piece.row);
-    const bool exists =
-        assignment != assignments && faults.check_used(assignment, assignments, "sorted", piece.row);
     const int64_t offset = int64_t{piece.first} * float_bytes(dtype);
-    team.copy(xs.row(piece.row).data + offset, exists ? x.row(assignment / k).data + offset : nullptr,
-              piece.length * float_bytes(dtype));
+    char* const to = xs.row(piece.row).data + offset;
+    const int bytes = piece.length * float_bytes(dtype);
+    const bool is_padding = assignment < 0 || assignment == assignments;
+    if (!is_padding && !faults.check_index(assignment, assignments, "sorted", piece.row))
+      return fill_bytes(team, to, bytes, invalid_byte);
+    team.copy(to, is_padding ? nullptr : x.row(assignment / k).data + offset, bytes);
   }
 };
 
@@ -94,8 +96,9 @@ struct Finalize {
     }
     QC_UNROLL
     for (int j = 0; j < at_once; ++j) {
-      if (faults.check_used(from[j], rows, "inverse", token * k + first + j))
-        sums = team.values([&](int i) { return fmaf(by[j], chunks[j][i], sums[i]); });
+      if (from[j] < 0) continue;
+      const float weight = faults.check_index(from[j], rows, "inverse", token * k + first + j) ? by[j] : NAN;
+      sums = team.values([&](int i) { return fmaf(weight, chunks[j][i], sums[i]); });
     }
   }
 };
@@ -106,12 +109,14 @@ struct Permutation {
   int32_t length;
   View perm;
   int32_t* holders;
+  int32_t* is_spoilt;
   Faults faults;
 
   explicit Permutation(Arguments& in)
       : length(in.extent("K")),
         perm(in.view("perm")),
         holders(in.workspace<int32_t>(length)),
+        is_spoilt(in.workspace<int32_t>(1)),
         faults(in.faults()) {}
 };
 
@@ -129,10 +134,11 @@ struct SignColumns : Permutation {
         team.raise_to(holders[perm.at<int32_t>(c)], c);
     });
     team.sync();
-    team.for_each(length, [&](int c) {
+    const bool found = team.any_of(length, [&](int c) {
       const int from = perm.at<int32_t>(c);
-      faults.check(from < 0 || from >= length || holders[from] == c, QC_FAULT_INDEX, "perm", c, from);
+      return from < 0 || from >= length || !faults.check(holders[from] == c, QC_FAULT_INDEX, "perm", c, from);
     });
+    if (team.leads()) *is_spoilt = found ? 1 : 0;
   }
 };
 
@@ -153,9 +159,10 @@ struct PermuteColumns : Permutation {
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
     const Pieces::Piece piece = pieces[span];
+    if (*is_spoilt != 0)
+      return team.for_each(piece.length, [&](int i) { y.row(piece.row).put(piece.first + i, NAN); });
     team.for_each(piece.length, [&](int i) {
       const int from = perm.at<int32_t>(piece.first + i);
-      if (from < 0 || from >= length) return;
       if (is_wide) y.at<uint32_t>(piece.row, piece.first + i) = x.at<uint32_t>(piece.row, from);
       if (!is_wide) y.at<uint16_t>(piece.row, piece.first + i) = x.at<uint16_t>(piece.row, from);
     });

@@ -61,17 +61,21 @@ struct QuantizeForExperts {
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
     const auto row = static_cast<int>(span);
-    const int expert = experts.sequence_near(row);
-    const TokenRun run = experts.run(expert, faults, "offsets");
-    if (row < run.first || row >= run.first + run.count || !scales.holds(expert, run.count, faults)) return;
-    const float global = global_scale.at<float>(expert);
-    if (!faults.check_scale(global, "global_scale", expert)) return;
-    team.for_each(depth / nvfp4_group,
-                  [&](int group) { scales.at(expert, row - run.first, group) = encode(row, group, global); });
+    const CheckedBatch checked(experts, faults, "offsets", converged_lanes());
+    const CheckedBatch::Holder holder = checked.holder_of(row);
+    const int expert = holder.sequence;
+    // Such a row has no scales. The product finds the same fault in its own offsets.
+    if (holder.run.count == 0 || !scales.holds(expert, holder.run.count, faults))
+      return fill_bytes(team, codes.row(row).data, depth / 2,
+                        holder.run.count == 0 ? checked.stray_byte() : invalid_byte);
+    const float global = faults.scale_or_nan(global_scale.at<float>(expert), "global_scale", expert);
+    team.for_each(depth / nvfp4_group, [&](int group) {
+      scales.at(expert, row - holder.run.first, group) = encode(row, group, global);
+    });
   }
 
  private:
-  // Returns the group's scale.
+  // Returns the group's scale, which is NaN after a fault.
   [[nodiscard]] QC_HD uint8_t encode(int row, int group, float global) const {
     float values[nvfp4_group];
     float magnitude = 0;
@@ -82,11 +86,12 @@ struct QuantizeForExperts {
       if (is_gated)
         values[i] =
             Activation{Activation::Kind::sigmoid_weighted, 1, 0}(values[i]) * xs.row(row).get(depth + column);
-      if (!faults.check(is_finite(values[i]), QC_FAULT_VALUE, "xs", row, values[i])) values[i] = 0;
+      if (!faults.check(is_finite(values[i]), QC_FAULT_VALUE, "xs", row, values[i])) global = NAN;
       magnitude = fmaxf(magnitude, fabsf(values[i]));
     }
-    const uint8_t scale = float_to_fp8(global * magnitude / 6, QC_E4M3);
-    const auto code = [&](int i) {
+    const uint8_t scale = is_nan(global) ? invalid_byte : float_to_fp8(global * magnitude / 6, QC_E4M3);
+    const auto code = [&](int i) -> uint32_t {
+      if (is_nan(global)) return invalid_byte % 16;
       return scale == 0 ? 0 : E2M1::nearest_even(values[i] * global / E4M3::value(scale));
     };
     QC_UNROLL

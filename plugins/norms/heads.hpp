@@ -24,7 +24,7 @@ struct NormaliseAndRotate : Heads {
       share_heads(team, some.first, some.count, [&](const Team& part, int first, int count) {
         turn_pairs(part, {some.token, first, count}, part.rank * Team::width, norm);
       });
-    } else if (rotary.has_position(some.token)) {
+    } else {
       QC_ROLLED
       for (int head = some.first; head < some.first + some.count; ++head) {
         rotary.apply(team, x.row(some.token, head), length, some.token, norm)

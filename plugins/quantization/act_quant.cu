@@ -22,7 +22,7 @@ QC_DEVICE void report_fault(const ActQuantJob& job) {
   if (job.status != nullptr) atomicOr(job.status, QC_FAULT_VALUE);
 }
 
-// Unlike ValueRange::include, this lets NaN and infinity in, so that one test finds them afterwards.
+// Unlike QuantRule::range_of, this lets NaN and infinity in, so that one test finds them afterwards.
 QC_DEVICE void stretch(ValueRange& range, float value) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(range.low) : "f"(value));
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(range.high) : "f"(value));
@@ -75,7 +75,7 @@ class SpanShare {
     }
     range = ValueRange::empty();
     for_each_value([&](float value, int /*column*/) {
-      range.include(value);
+      range.include(job_.rule.range_of(value));
       if (!job_.rule.accepts(value)) report_fault(job_);
     });
     return range;
@@ -133,7 +133,7 @@ class SpanShare {
   Chunk<Dtype> held_[held_chunks] = {};
 };
 
-template <qc_dtype Dtype>
+template <qc_dtype Dtype, bool IsStatic>
 __global__ void __launch_bounds__(Teams::most_threads, Dtype == QC_F32 ? 1 : 2)
     quantize_spans(const __grid_constant__ ActQuantJob job, const __grid_constant__ Teams teams) {
   let_next_kernel_start();
@@ -152,9 +152,10 @@ __global__ void __launch_bounds__(Teams::most_threads, Dtype == QC_F32 ? 1 : 2)
       continue;
     }
     Scaling scaling;
-    if (job.is_static) {
+    if constexpr (IsStatic) {
       scaling = job.load_scaling(smaller(span, job.spans - 1));
       if (leads && !is_valid_scale(scaling.scale)) report_fault(job);
+      if (job.spoils_whole_spans() && range_of_team(range, teams.threads).is_spoilt()) scaling.scale = NAN;
     } else {
       scaling = job.rule.scaling(range_of_team(range, teams.threads));
       if (leads && span < job.spans) job.store_scaling(span, scaling);
@@ -177,11 +178,17 @@ __global__ void __launch_bounds__(Teams::most_threads)
   if (threadIdx.x == 0) job.store_scaling(0, job.rule.scaling(range));
 }
 
+template <qc_dtype Dtype>
+const void* kernel_for(bool is_static) {
+  return reinterpret_cast<const void*>(is_static ? quantize_spans<Dtype, true>
+                                                 : quantize_spans<Dtype, false>);
+}
+
 }  // namespace
 
-const void* quantize_spans_kernel(qc_dtype dtype) {
-  if (dtype == QC_F32) return reinterpret_cast<const void*>(quantize_spans<QC_F32>);
-  return reinterpret_cast<const void*>(dtype == QC_F16 ? quantize_spans<QC_F16> : quantize_spans<QC_BF16>);
+const void* quantize_spans_kernel(qc_dtype dtype, bool is_static) {
+  if (dtype == QC_F32) return kernel_for<QC_F32>(is_static);
+  return dtype == QC_F16 ? kernel_for<QC_F16>(is_static) : kernel_for<QC_BF16>(is_static);
 }
 
 const void* scale_tensor_kernel() { return reinterpret_cast<const void*>(scale_tensor); }

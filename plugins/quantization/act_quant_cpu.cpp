@@ -8,7 +8,8 @@ namespace {
 ValueRange range_of_span(const ActQuantJob& job, int64_t span) {
   const int64_t first = job.offset(span, job.x_stride);
   ValueRange range = ValueRange::empty();
-  for (int64_t i = 0; i < job.span_length; ++i) range.include(load_float(job.x, job.dtype, first + i));
+  for (int64_t i = 0; i < job.span_length; ++i)
+    range.include(job.rule.range_of(load_float(job.x, job.dtype, first + i)));
   return range;
 }
 
@@ -25,7 +26,8 @@ ValueRange range_of_tensor(const ActQuantJob& job) {
 
 // False if the span holds a value that has no code.
 bool encode_span(const ActQuantJob& job, int64_t span) {
-  const Scaling scaling = job.load_scaling(span);
+  Scaling scaling = job.load_scaling(span);
+  if (job.spoils_whole_spans() && range_of_span(job, span).is_spoilt()) scaling.scale = NAN;
   const int64_t first = job.offset(span, job.x_stride);
   uint8_t* codes = job.codes + job.offset(span, job.codes_stride);
   bool accepted = true;

@@ -20,7 +20,8 @@ class CudaActQuant : public ActQuantKernel {
  public:
   explicit CudaActQuant(const Planning& planning)
       : ActQuantKernel(planning),
-        quantize_(planning, quantize_spans_kernel(planned().dtype)),
+        quantize_(planning, quantize_spans_kernel(planned().dtype, false)),
+        apply_scales_(planning, quantize_spans_kernel(planned().dtype, true)),
         scale_tensor_(planning, scale_tensor_kernel()) {
     const auto needed =
         static_cast<uint32_t>(ceil_div(planned().span_length, Teams::chunk_length * Teams::held_chunks));
@@ -42,7 +43,7 @@ class CudaActQuant : public ActQuantKernel {
       write_tensor_scale(call, job, teams, grid);
       job.is_static = true;
     }
-    quantize_.launch(call, grid, job, teams);
+    (job.is_static ? apply_scales_ : quantize_).launch(call, grid, job, teams);
   }
 
   void write_tensor_scale(const Call& call, const ActQuantJob& job, Teams teams, Grid grid) const {
@@ -54,7 +55,7 @@ class CudaActQuant : public ActQuantKernel {
                          teams.ranges, blocks);
   }
 
-  GpuFunction quantize_, scale_tensor_;
+  GpuFunction quantize_, apply_scales_, scale_tensor_;
   int team_threads_ = 1;
 };
 

@@ -31,8 +31,12 @@ struct ActQuantJob {
 
   [[nodiscard]] QC_HD Scaling load_scaling(int64_t span) const {
     const int64_t index = one_scale ? 0 : span;
-    return {scale[index], zero != nullptr ? zero[index] : 0};
+    return {valid_or_nan(scale[index]), zero != nullptr ? zero[index] : 0};
   }
+
+  // A static scale cannot become NaN, and among asymmetric codes a lone invalid one would look like any
+  // other.
+  [[nodiscard]] QC_HD bool spoils_whole_spans() const { return is_static && rule.asymmetric; }
 
   QC_HD void store_scaling(int64_t span, Scaling scaling) const {
     scale[span] = scaling.scale;
@@ -51,7 +55,7 @@ struct Teams {
   ValueRange* ranges;  // if set, each block only writes the range of its values here
 };
 
-const void* quantize_spans_kernel(qc_dtype dtype);  // (ActQuantJob, Teams)
+const void* quantize_spans_kernel(qc_dtype dtype, bool is_static);  // (ActQuantJob, Teams)
 const void* scale_tensor_kernel();  // (ActQuantJob, const ValueRange*, int count), as one block
 
 }  // namespace qc::quantization

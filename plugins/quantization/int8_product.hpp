@@ -28,7 +28,7 @@ struct Int8Product : IntProduct {
   const int32_t* w_rowsum;  // given whenever x_zero is
 
   [[nodiscard]] QC_HD RowFactors row_factors(int64_t row) const {
-    return {load_float(w_scale, w_scale_dtype, row), bias_of(row)};
+    return {valid_or_nan(load_float(w_scale, w_scale_dtype, row)), bias_of(row)};
   }
   [[nodiscard]] QC_HD int32_t row_sum(int64_t row) const { return x_zero != nullptr ? w_rowsum[row] : 0; }
 };

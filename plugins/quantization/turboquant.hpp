@@ -154,9 +154,10 @@ struct Encode : Cache {
       float poison = 0;  // NaN if a value is not finite
       QC_UNROLL
       for (const float value : values) poison = exact_multiply_add(0, value, poison);
-      if (at.place.exists() &&
-          faults.check(poison == 0, QC_FAULT_VALUE, span % 2 == 0 ? "k" : "v", at.token, poison))
-        write(side, at, shared, values);
+      if (!at.place.exists()) return;
+      if (!faults.check(poison == 0, QC_FAULT_VALUE, span % 2 == 0 ? "k" : "v", at.token, poison))
+        return spoil(side, at);
+      write(side, at, shared, values);
     });
   }
 
@@ -174,6 +175,15 @@ struct Encode : Cache {
         rotates ? groups() : 1, at.group - first,
         [&](int group, Group& into) { read_signed(first + group, into); }, values);
     if (rotates) finish_transform(values, gain);
+  }
+
+  // So that the group decodes to NaN, by its scale or by its fp8 codes.
+  QC_HD void spoil(const Side& side, const Item& at) const {
+    QC_ROLLED
+    for (int i = 0; i < side.bits * group_length / 8; ++i)
+      at.codes(side)[i] = static_cast<char>(invalid_byte);
+    store_float(at.row(side.scale).data, QC_F16, at.group, NAN);
+    if (side.codec == Side::Codec::uniform) store_float(at.row(zero).data, QC_F16, at.group, NAN);
   }
 
   QC_HD void write(const Side& side, const Item& at, const Shared& shared, Group& values) const {
@@ -204,8 +214,13 @@ struct Decode : Cache {
   QC_HD void run(const Team& team, int64_t span, Shared& shared) const {
     const auto centroid = [&](int i) { return centroids.at<float>(i); };
     for_each_item(team, span, shared, centroid, [&](const Side& side, const Item& at) {
-      Group values = {};
-      if (at.place.exists()) decode(side, at, shared, values);
+      Group values;
+      if (at.place.exists()) {
+        decode(side, at, shared, values);
+      } else {
+        QC_UNROLL
+        for (float& value : values) value = at.place.is_bad() ? NAN : 0;
+      }
       Groups::store(side.dense.row(at.token, at.place.head), at.group, values);
     });
   }

@@ -113,17 +113,18 @@ struct ReorderPages {
   QC_HD void run(const Team& team, int64_t beam, Shared& /*shared*/) const {
     const TokenPart at(beam, width);
     const int given = parent.at<int32_t>(at.token, at.part);
-    const int64_t source =
-        faults.check_index(given, width, "parent", at.token) ? at.token * width + given : beam;
+    const bool has_parent = faults.check_index(given, width, "parent", at.token);
+    const int64_t source = at.token * width + given;
     team.for_each(pages, [&](int i) {
-      const int from = block_table.at<int32_t>(source, i);
+      // A copy from the invalid page fills the beam's own with NaN.
+      const int from = has_parent ? block_table.at<int32_t>(source, i) : invalid_index<int32_t>;
       if (remaps) {
         table.at<int32_t>(beam, i) = from;
         return;
       }
       const int to = block_table.at<int32_t>(beam, i);
-      const bool copies =
-          source != beam && int64_t{i} * page < seq_lens.at<int32_t>(beam) && from >= 0 && to >= 0;
+      const bool copies = (!has_parent || source != beam) && int64_t{i} * page < seq_lens.at<int32_t>(beam) &&
+                          from >= 0 && to >= 0;
       pairs.at<int64_t>(beam * pages + i, 0) = copies ? from : -1;
       pairs.at<int64_t>(beam * pages + i, 1) = copies ? to : -1;
     });

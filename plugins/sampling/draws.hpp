@@ -45,10 +45,8 @@ struct SampleCategorical : Argmax {
     const Filters filters{top_p[row], min_p[row], typical_p[row]};
     const int best = top_k[row];
     int drawn = -1;
-    if (check_range(temperature[row], 0, INFINITY, "temperature", row) &&
-        check_range(filters.top_p, 0, 1, "top_p", row) && check_range(filters.min_p, 0, 1, "min_p", row) &&
-        check_range(filters.typical_p, 0, 1, "typical_p", row) &&
-        check_range(static_cast<float>(best), 0, INFINITY, "top_k", row)) {
+    if (temperature.check(faults, row, 0) && top_p.check(faults, row, 0, 1) &&
+        min_p.check(faults, row, 0, 1) && typical_p.check(faults, row, 0, 1) && top_k.check(faults, row, 0)) {
       const float gain = 1 / temperature[row];
       if (!is_finite(gain)) return Argmax::run(team, row, memory);
       const auto all = scaled(team, row, memory, gain);
@@ -77,20 +75,20 @@ struct Renormalise : RowJob {
     const auto all = whole_row(team, memory, probs.row(row), vocabulary,
                                [](float p, int) { return p > 0 ? p : -INFINITY; });
     Survivors left;
+    bool is_valid = limit.check(faults, row, 0, ByMass ? 1 : INFINITY);
     if constexpr (ByMass) {
-      if (check_range(limit[row], 0, 1, "top_p", row))
-        keep_top_p(all, left, limit[row], [](float p) { return p; });
-    } else if (check_range(static_cast<float>(limit[row]), 0, INFINITY, "top_k", row) &&
-               limit[row] > most_listed) {
+      if (is_valid) keep_top_p(all, left, limit[row], [](float p) { return p; });
+    } else if (limit[row] > most_listed) {
       left.least_key = least_key_of_best(all, limit[row]);
     } else if (limit[row] > 0) {
       const int listed = shortlist(all, limit[row]).length;
       if (listed > 0) left.least_key = memory.sorted[listed - 1];
     }
     const float total = sum_over(all, [&](float p, int index) { return left.has(p, index) ? p : 0; });
-    faults.check(total > 0 || vocabulary == 0, QC_FAULT_VALUE, "the sum of probs", row, total);
+    is_valid &= faults.check(total > 0 || vocabulary == 0, QC_FAULT_VALUE, "the sum of probs", row, total);
     team.read(probs.row(row), team.rank, Team::size, vocabulary, [&](float p, int index) {
-      out.row(row).put(index, p > 0 && left.has(p, index) ? p / total : 0);
+      const float kept = p > 0 && left.has(p, index) ? p / total : 0;
+      out.row(row).put(index, is_valid ? kept : NAN);
     });
   }
 };

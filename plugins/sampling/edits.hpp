@@ -22,13 +22,15 @@ struct Marks {
   }
 };
 
-// A rule has mark(row, marks), and changer(row), which is a function of a logit, its token and its mark.
+// A rule has mark(row, marks), and changer(row), which is a function of a logit, its token and its mark. If
+// mark() is false for any thread, it has found a fault, and the row becomes NaN.
 template <class Rule>
 struct Edit {
   static constexpr int threads = 256;
   static constexpr int piece = 2048;
   struct Shared {
     uint32_t marks[piece];
+    uint32_t is_spoilt;
   };
 
   int64_t rows;
@@ -51,9 +53,12 @@ struct Edit {
     const Marks<Team> marks{team, shared.marks, at.part * piece,
                             smaller(vocabulary - at.part * piece, +piece)};
     team.for_each(marks.count, [&](int i) { shared.marks[i] = 0; });
+    if (team.leads()) shared.is_spoilt = 0;
     team.sync();
-    rule.mark(at.token, marks);
+    if (!rule.mark(at.token, marks)) team.raise_to(shared.is_spoilt, 1);
     team.sync();
+    if (shared.is_spoilt != 0)
+      return team.for_each(marks.count, [&](int i) { out.row(at.token).put(marks.first + i, NAN); });
     const auto change = rule.changer(at.token);
     team.read(logits.row(at.token), marks.first + team.rank, Team::size, marks.first + marks.count,
               [&](float logit, int token) {
@@ -65,6 +70,7 @@ struct Edit {
 struct Tokens {
   const int32_t* ids;
   int count;
+  bool is_valid = true;
 
   QC_HD int32_t operator[](int i) const { return ids[i]; }
 
@@ -88,8 +94,9 @@ struct History {
 
   // Empty if there is none, or its length is wrong.
   [[nodiscard]] QC_HD Tokens of(int64_t row) const {
-    if (!lengths.present() || !faults.check_index(lengths.at<int32_t>(row), capacity + 1, "history_len", row))
-      return {nullptr, 0};
+    if (!lengths.present()) return {nullptr, 0};
+    if (!faults.check_index(lengths.at<int32_t>(row), capacity + 1, "history_len", row))
+      return {nullptr, 0, false};
     return {&ids.at<int32_t>(row), lengths.at<int32_t>(row)};
   }
 };
@@ -106,7 +113,9 @@ struct GrammarMask {
   explicit GrammarMask(Arguments& in) : bitmask(in.view("bitmask")) {}
 
   template <class Team>
-  QC_HD static void mark(int64_t /*row*/, const Marks<Team>& /*marks*/) {}
+  QC_HD static bool mark(int64_t /*row*/, const Marks<Team>& /*marks*/) {
+    return true;
+  }
 
   [[nodiscard]] QC_HD auto changer(int64_t row) const {
     return [words = &bitmask.at<uint32_t>(row)](float logit, int token, uint32_t) {
@@ -136,21 +145,22 @@ struct Penalties {
         min_length(in, "min_length") {}
 
   template <class Team>
-  QC_HD void mark(int64_t row, const Marks<Team>& marks) const {
+  QC_HD bool mark(int64_t row, const Marks<Team>& marks) const {
     const Seen seen = seen_by(row);
     marks.team.for_each(seen.prompt, [&](int i) { marks.raise(seen.tokens[i], 1); });
     marks.team.sync();
     marks.team.for_each(seen.tokens.count - seen.prompt,
                         [&](int i) { marks.add(seen.tokens[seen.prompt + i], 2); });
+    const Faults& faults = history.faults;
+    return seen.tokens.is_valid && repetition.check(faults, row, 0x1p-149F) && presence.check(faults, row) &&
+           frequency.check(faults, row) && eos_id.check(faults, row, -1) && min_length.check(faults, row, 0);
   }
 
   [[nodiscard]] QC_HD auto changer(int64_t row) const {
     const Seen seen = seen_by(row);
     const int masked = seen.tokens.count - seen.prompt < min_length[row] ? eos_id[row] : -1;
-    const bool valid =
-        history.faults.check(repetition[row] > 0, QC_FAULT_VALUE, "repetition", row, repetition[row]);
-    return [masked, added = bias.row(row), by = valid ? repetition[row] : 1, once = presence[row],
-            each = frequency[row]](float logit, int token, uint32_t mark) {
+    return [masked, added = bias.row(row), by = repetition[row], once = presence[row], each = frequency[row]](
+               float logit, int token, uint32_t mark) {
       if (added.present()) logit += added.get(token);
       if (mark != 0) logit = logit > 0 ? logit / by : logit * by;
       if (mark >= 2) logit -= once + each * static_cast<float>(mark >> 1);
@@ -166,10 +176,11 @@ struct Penalties {
 
   [[nodiscard]] QC_HD Seen seen_by(int64_t row) const {
     const int64_t source = parent.present() ? parent.at<int32_t>(row) : row;
-    if (!history.faults.check_index(source, rows, "parent", row)) return {};
+    if (!history.faults.check_index(source, rows, "parent", row)) return {{nullptr, 0, false}, 0};
     const Tokens tokens = history.of(source);
     const int prompt = prompt_len.present() ? prompt_len.at<int32_t>(source) : 0;
-    if (!history.faults.check_index(prompt, history.capacity + 1, "prompt_len", source)) return {};
+    if (!history.faults.check_index(prompt, history.capacity + 1, "prompt_len", source))
+      return {{nullptr, 0, false}, 0};
     return {tokens, smaller(prompt, tokens.count)};
   }
 };
@@ -187,15 +198,18 @@ struct BadWords : MasksMarked {
         longest(in.extent("n")) {}
 
   template <class Team>
-  QC_HD void mark(int64_t row, const Marks<Team>& marks) const {
+  QC_HD bool mark(int64_t row, const Marks<Team>& marks) const {
     const Tokens seen = history.of(row);
+    bool is_valid = seen.is_valid;
     marks.team.for_each(count, [&](int number) {
       const int length = word_len.at<int32_t>(row, number);
-      if (!history.faults.check_index(length, longest + 1, "word_len", row) || length == 0) return;
+      is_valid = is_valid && history.faults.check_index(length, longest + 1, "word_len", row);
+      if (!is_valid || length == 0) return;
       const int32_t* word = &words.at<int32_t>(row, number);
       if (marks.covers(word[length - 1]) && seen.ends_with(word, length - 1))
         marks.raise(word[length - 1], 1);
     });
+    return is_valid;
   }
 };
 
@@ -206,14 +220,16 @@ struct NoRepeatNgram : MasksMarked {
   explicit NoRepeatNgram(Arguments& in) : history(in), size(in, "n") {}
 
   template <class Team>
-  QC_HD void mark(int64_t row, const Marks<Team>& marks) const {
+  QC_HD bool mark(int64_t row, const Marks<Team>& marks) const {
     const Tokens seen = history.of(row);
-    if (!history.faults.check(size[row] >= 0, QC_FAULT_VALUE, "n", row, size[row]) || size[row] == 0) return;
+    if (!size.check(history.faults, row, 0)) return false;
+    if (size[row] == 0) return seen.is_valid;
     const int before = size[row] - 1;
     marks.team.for_each(seen.count - before, [&](int first) {
       const int last = seen[first + before];
       if (marks.covers(last) && seen.ends_with(seen.ids + first, before)) marks.raise(last, 1);
     });
+    return seen.is_valid;
   }
 };
 
@@ -236,10 +252,15 @@ struct Dry {
         max_occurrences(in, "max_occurrences") {}
 
   template <class Team>
-  QC_HD void mark(int64_t row, const Marks<Team>& marks) const {
+  QC_HD bool mark(int64_t row, const Marks<Team>& marks) const {
     const Tokens seen = history.of(row);
     const int last = seen.count - 1;
-    if (multiplier[row] == 0 || last < 1 || breaks(seen[last])) return;
+    const Faults& faults = history.faults;
+    if (!seen.is_valid || !multiplier.check(faults, row) || !base.check(faults, row, 0) ||
+        !allowed_length.check(faults, row, 0) || !max_ngram.check(faults, row, 0) ||
+        !max_occurrences.check(faults, row, 0))
+      return false;
+    if (multiplier[row] == 0 || last < 1 || breaks(seen[last])) return true;
     const Run run = marks.team.own_run(last);  // counted back from the last but one
     int own = 0, all = 0;
     for (int back = run.first; back < run.end; ++back) own += seen[last - 1 - back] == seen[last] ? 1 : 0;
@@ -255,6 +276,7 @@ struct Dry {
         ++length;
       marks.raise(seen[at + 1], length);
     }
+    return true;
   }
 
   [[nodiscard]] QC_HD auto changer(int64_t row) const {

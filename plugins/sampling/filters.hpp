@@ -24,11 +24,6 @@ struct RowJob {
   QC_HD auto as_stored(const Team& team, Shared& memory, Vector data) const {
     return whole_row(team, memory, data, vocabulary, [](float value, int) { return value; });
   }
-
-  // A parameter that came in a tensor has not been checked.
-  QC_HD bool check_range(float value, float low, float high, const char* name, int64_t row) const {
-    return faults.check(value >= low && value <= high, QC_FAULT_VALUE, name, row, value);
-  }
 };
 
 // A function of the token.

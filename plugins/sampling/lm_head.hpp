@@ -105,10 +105,11 @@ struct DrawCandidate : Candidates {
                   [&](float score, int i) { return own_tokens[i] < 0 ? -INFINITY : score; });
     const Filters filter{uses_top_p ? top_p[row] : 1};
     int chosen = -1;
-    if (!filters || !(temperature[row] > 0)) {
+    const bool is_valid = (!(filters || draws) || temperature.check(faults, row, 0)) &&
+                          (!uses_top_p || top_p.check(faults, row, 0, 1));
+    if (is_valid && (!filters || temperature[row] == 0)) {
       chosen = index_of_key(best_key(all));
-    } else if (faults.check(filter.top_p >= 0 && filter.top_p <= 1, QC_FAULT_VALUE, "top_p", row,
-                            filter.top_p)) {
+    } else if (is_valid) {
       chosen = filter.draw(shortlist(all, best), {},
                            [&, gumbel = noise.of_row(row)](int i) { return gumbel(own_tokens[i]); });
     }
@@ -156,16 +157,20 @@ class LmHead : public Kernel {
     const void* indices = found.filters ? found.tokens : call.tensor(token_)->data;
     const Tensor index(indices, QC_I32, {found.rows, found.best}, device_);
     const Tensor score(found.scores, QC_F32, {found.rows, found.best}, device_);
-    select_.run(call, own_bytes_,
-                {renamed(call[h_], "x"),
-                 renamed(call[wq_], "w"),
-                 call[bias_],
-                 call[seed_],
-                 call[offset_],
-                 found.filters || found.draws ? Arg(call[temperature_]) : Arg("temperature", 0.0),
-                 {"index", index},
-                 {"score", score}});
-    if (found.filters) draw_.run(call);
+    const auto select = [&] {
+      select_.run(call, own_bytes_,
+                  {renamed(call[h_], "x"),
+                   renamed(call[wq_], "w"),
+                   call[bias_],
+                   call[seed_],
+                   call[offset_],
+                   found.filters || found.draws ? Arg(call[temperature_]) : Arg("temperature", 0.0),
+                   {"index", index},
+                   {"score", score}});
+    };
+    run_all(select, [&] {
+      if (found.filters) draw_.run(call);
+    });
   }
 
  private:

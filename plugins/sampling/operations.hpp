@@ -3,6 +3,7 @@
 #include "beams.hpp"
 #include "bookkeeping.hpp"
 #include "draws.hpp"
+#include "eagle.hpp"
 #include "edits.hpp"
 #include "lm_head.hpp"
 #include "reshaping.hpp"
@@ -34,7 +35,7 @@ void add_operations(Plugin& plugin) {
   add_jobs<Device, PrepareInputs>(plugin, "eagle_prepare_inputs");
   add_jobs<Device, StepSlots>(plugin, "eagle_step_slots");
   add_jobs<Device, Expand>(plugin, "eagle_expand");
-  add_jobs<Device, BuildInputs>(plugin, "eagle_build_inputs");
+  add_jobs<Device, ClearInputs, BuildInputs>(plugin, "eagle_build_inputs");
   plugin.add<LmHead<Device>>("quantized_lm_head_sample", Device::type);
 }
 

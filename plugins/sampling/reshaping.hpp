@@ -12,9 +12,9 @@ struct RowTransform : RowJob {
 
   // Only after a reduction, since it may be in place.
   template <class Team, class Change>
-  QC_HD void write(const Team& team, int64_t row, Change change) const {
+  QC_HD void write(const Team& team, int64_t row, bool is_valid, Change change) const {
     team.read(given.row(row), team.rank, Team::size, vocabulary,
-              [&](float value, int index) { out.row(row).put(index, change(value)); });
+              [&](float value, int index) { out.row(row).put(index, is_valid ? change(value) : NAN); });
   }
 };
 
@@ -36,7 +36,8 @@ struct Truncate : RowTransform {
     const auto all = as_stored(team, memory, given.row(row));
     const uint64_t best = best_key(all);
     float low = -INFINITY, high = INFINITY;  // of the logits that stay
-    if (check_range(value[row], 0, INFINITY, "value", row) && value[row] > 0 && best != 0) {
+    const bool is_valid = value.check(faults, row, 0);
+    if (is_valid && value[row] > 0 && best != 0) {
       const float edge = edge_of(all, value_of_key(best), value[row]);
       if (mode != Mode::xtc) {
         low = smaller(edge, value_of_key(best));
@@ -46,7 +47,7 @@ struct Truncate : RowTransform {
         if (least != 0) high = -value_of_key(least);
       }
     }
-    write(team, row, [&](float logit) { return logit < low || logit > high ? -INFINITY : logit; });
+    write(team, row, is_valid, [&](float logit) { return logit < low || logit > high ? -INFINITY : logit; });
   }
 
  private:
@@ -81,10 +82,11 @@ struct Quadratic : RowTransform {
     const float largest = value_of_key(best_key(as_stored(team, memory, given.row(row))));
     const float square = factor[row] * (3 - curve[row]) / 2;
     const float cube = factor[row] * (curve[row] - 1) / 2;
-    write(team, row, [&, off = factor[row] == 0](float logit) {
-      const float below = logit - largest;
-      return off || !is_finite(logit) ? logit : largest + below * below * (cube * below - square);
-    });
+    write(team, row, factor.check(faults, row) && curve.check(faults, row),
+          [&, off = factor[row] == 0](float logit) {
+            const float below = logit - largest;
+            return off || !is_finite(logit) ? logit : largest + below * below * (cube * below - square);
+          });
   }
 };
 
@@ -96,6 +98,7 @@ struct Skew : RowTransform {
   template <class Team>
   QC_HD void run(const Team& team, int64_t row, Shared& /*memory*/) const {
     using Sum = typename Team::Sum;
+    const bool is_valid = skew.check(faults, row);
     const float power = expf(skew[row]);
     const Run run = team.own_run(vocabulary);
     Sum own = 0, total = 0;
@@ -106,7 +109,8 @@ struct Skew : RowTransform {
       const auto earlier = static_cast<float>(before + own);
       own += p;
       // The difference of the two powers, in a form that does not cancel.
-      out.row(row).put(index, p == 0 ? 0 : -powf(earlier + p, power) * expm1f(-power * log1pf(p / earlier)));
+      out.row(row).put(
+          index, p == 0 && is_valid ? 0 : -powf(earlier + p, power) * expm1f(-power * log1pf(p / earlier)));
     });
   }
 };

@@ -10,6 +10,8 @@ namespace qc::sampling {
 
 struct Verifier {
   static constexpr int threads = 1024;
+  static constexpr int none = -1;
+  static constexpr int spoilt = -2;  // as a token or a node: all the request's outputs become -1
   using Shared = SelectionMemory;
 
   int32_t batch, vocabulary;
@@ -29,7 +31,7 @@ struct Verifier {
   [[nodiscard]] int64_t count() const { return batch; }
 
   // The token with the best score(mass(p, token), token) among those that have mass. If none has, the same
-  // for p itself. If that fails too, the row is at fault and gives token 0.
+  // for p itself. If that fails too, the row is at fault and gives `spoilt`.
   template <class Team, class Mass, class Score>
   QC_HD int draw(const Team& team, Shared& memory, Vector probs, int64_t row, Mass mass, Score score) const {
     QC_ROLLED
@@ -41,7 +43,7 @@ struct Verifier {
       if (best != 0) return index_of_key(best);
     }
     faults.check(false, QC_FAULT_VALUE, "target_probs", row, probs.get(0));
-    return 0;
+    return spoilt;
   }
 };
 
@@ -63,18 +65,18 @@ struct VerifyLine : Verifier {
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t request, Shared& memory) const {
-    TokenRun run = drafts.run(static_cast<int>(request), faults, "cu_draft");
-    if (!faults.check(run.count <= longest, QC_FAULT_INDEX, "cu_draft", request + 1, run.first + run.count))
-      run.count = 0;
+    const TokenRun run = CheckedBatch(drafts, faults, "cu_draft").run(static_cast<int>(request));
+    const bool fits =
+        faults.check(run.count <= longest, QC_FAULT_INDEX, "cu_draft", request + 1, run.first + run.count);
+    int replacement = fits && !run.is_spoilt() ? none : spoilt;
     int taken = 0;
-    int last = bonus.at<int32_t>(request);
     QC_ROLLED
-    for (; taken < run.count; ++taken) {
-      const int replacement = judge(team, memory, request, run.first + taken, taken);
-      if (replacement < 0) continue;
-      last = replacement;
-      break;
+    while (replacement == none && taken < run.count) {
+      replacement = judge(team, memory, request, run.first + taken, taken);
+      if (replacement == none) ++taken;
     }
+    if (replacement == spoilt) taken = -1;
+    const int last = replacement == none ? bonus.at<int32_t>(request) : replacement;
     team.for_each(longest + 1, [&](int i) {
       out.at<int32_t>(request, i) = i < taken ? draft.at<int32_t>(run.first + i) : i == taken ? last : -1;
     });
@@ -82,18 +84,18 @@ struct VerifyLine : Verifier {
   }
 
  private:
-  // -1 if the draft is accepted.
+  // What replaces the draft, or `none` if it is accepted.
   template <class Team>
   QC_HD int judge(const Team& team, Shared& memory, int64_t request, int at, int place) const {
     const int token = draft.at<int32_t>(at);
-    const bool exists = faults.check_used(token, vocabulary, "draft", at);
+    if (!faults.check(token < vocabulary, QC_FAULT_INDEX, "draft", at, token)) return spoilt;
     const bool is_greedy = greedy.present() && greedy.at<uint8_t>(request) != 0;
     const auto drafted = [&](int other) {
       return draft_probs.present() ? draft_probs.at<float>(at, other) : other == token ? 1.0F : 0;
     };
-    if (!is_greedy && exists) {
+    if (!is_greedy && token >= 0) {
       const float p = target_probs.at<float>(at, token);
-      if (drafted(token) > 0 && p > 0 && uniform.at<float>(at) * drafted(token) <= p) return -1;
+      if (drafted(token) > 0 && p > 0 && uniform.at<float>(at) * drafted(token) <= p) return none;
     }
     const auto counter = static_cast<uint32_t>(seed.each.present() ? place : at);
     const int chosen = draw(
@@ -104,7 +106,7 @@ struct VerifyLine : Verifier {
           return inv_exp.present() ? mass * inv_exp.at<float>(request, other)
                                    : logf(mass) + random_gumbel(key, counter, other);
         });
-    return is_greedy && chosen == token ? -1 : chosen;
+    return is_greedy && chosen == token && token >= 0 ? none : chosen;
   }
 };
 
@@ -125,9 +127,9 @@ struct VerifyTree : Verifier {
   QC_HD void run(const Team& team, int64_t request, Shared& memory) const {
     const bool has_tree = !valid.present() || valid.at<uint8_t>(request) != 0;
     const auto counter = static_cast<uint32_t>(seed.each.present() ? 0 : request);
-    int node = 0, depth = 0;
-    for (int next = 0; next >= 0;
-         next = has_tree ? step(request, node, random_uniform(seed[request], counter, depth)) : -1) {
+    int node = 0, depth = 0, next = 0;
+    for (; next >= 0;
+         next = has_tree ? step(request, node, random_uniform(seed[request], counter, depth)) : none) {
       node = next;
       if (team.leads()) path.at<int32_t>(request, depth) = node;
       if (team.leads() && depth > 0) tokens.at<int32_t>(request, depth - 1) = token_of(request, node);
@@ -135,7 +137,7 @@ struct VerifyTree : Verifier {
     }
     uint32_t* const excluded = memory.words;
     int children = 0;
-    for (int child = has_tree ? link(first_child, request, node) : -1; child >= 0;
+    for (int child = has_tree ? link(first_child, request, node) : none; child >= 0;
          child = link(next_sibling, request, child)) {
       if (team.leads()) excluded[children] = token_of(request, child);
       ++children;
@@ -149,6 +151,7 @@ struct VerifyTree : Verifier {
                           [&, key = seed[request] + 0x2545F491U](float p, int token) {
                             return logf(p) + random_gumbel(key, counter, token);
                           });
+    if (next == spoilt || last == spoilt) depth = 0;
     team.for_each(nodes, [&](int i) {
       if (i >= depth) path.at<int32_t>(request, i) = -1;
       if (i >= depth - 1) tokens.at<int32_t>(request, i) = i == depth - 1 ? last : -1;
@@ -161,8 +164,8 @@ struct VerifyTree : Verifier {
   [[nodiscard]] QC_HD int link(const View& links, int64_t request, int node) const {
     const int next = links.at<int32_t>(request, node);
     const char* name = &links == &first_child ? "first_child" : "next_sibling";
-    return next >= 0 && faults.check(next > node && next < nodes, QC_FAULT_INDEX, name, request, next) ? next
-                                                                                                       : -1;
+    if (next < 0) return none;
+    return faults.check(next > node && next < nodes, QC_FAULT_INDEX, name, request, next) ? next : spoilt;
   }
 
   [[nodiscard]] QC_HD int token_of(int64_t request, int node) const {
@@ -171,14 +174,14 @@ struct VerifyTree : Verifier {
 
   [[nodiscard]] QC_HD int step(int64_t request, int node, float uniform) const {
     float sum = 0;
-    for (int child = link(first_child, request, node); child >= 0;
-         child = link(next_sibling, request, child)) {
+    int child = link(first_child, request, node);
+    for (; child >= 0; child = link(next_sibling, request, child)) {
       const int token = token_of(request, child);
-      if (faults.check_used(token, vocabulary, "draft", request))
-        sum += target_probs.at<float>(request, node, token);
-      if (sum > uniform) return child;
+      if (!faults.check(token < vocabulary, QC_FAULT_INDEX, "draft", request, token)) return spoilt;
+      if (token >= 0) sum += target_probs.at<float>(request, node, token);
+      if (sum > uniform) break;
     }
-    return -1;
+    return child;
   }
 };
 

@@ -46,8 +46,11 @@ struct PagePairs {
   [[nodiscard]] QC_HD int64_t destination(int64_t pair) const { return pairs.at<int64_t>(pair, 1); }
 
   [[nodiscard]] QC_HD bool is_used(int64_t pair) const {
-    return source(pair) >= 0 && faults.check_used(destination(pair), pages, "pairs", pair) &&
-           faults.check_index(source(pair), pages, "pairs", pair);
+    return source(pair) >= 0 && faults.check_used(destination(pair), pages, "pairs", pair);
+  }
+
+  [[nodiscard]] QC_HD bool has_source(int64_t pair) const {
+    return faults.check_index(source(pair), pages, "pairs", pair);
   }
 
   [[nodiscard]] QC_HD Page page(int side, int64_t id) const {
@@ -60,16 +63,19 @@ struct PagePairs {
     return {aside + (2 * pair + side) * page_bytes(), heads * head_bytes, head_bytes};
   }
 
+  // Counted through all rows.
+  [[nodiscard]] QC_HD char* head_of(Page of, int number) const {
+    return of.data + number / heads * of.row_stride + number % heads * of.head_stride;
+  }
+
   template <class Team>
   QC_HD void copy_page(const Team& team, Page to, Page from) const {
     const auto is_dense = [&](Page one) {
       return one.head_stride == head_bytes && one.row_stride == heads * head_bytes;
     };
     if (is_dense(to) && is_dense(from)) return team.copy(to.data, from.data, page_bytes());
-    team.split(rows * heads, static_cast<int>(head_bytes / 16), [&](const auto& part, int i) {
-      part.copy(to.data + i / heads * to.row_stride + i % heads * to.head_stride,
-                from.data + i / heads * from.row_stride + i % heads * from.head_stride, head_bytes);
-    });
+    team.split(rows * heads, static_cast<int>(head_bytes / 16),
+               [&](const auto& part, int i) { part.copy(head_of(to, i), head_of(from, i), head_bytes); });
   }
 };
 
@@ -83,8 +89,8 @@ struct PutPagesAside : PagePairs {
   template <class Team>
   QC_HD void run(const Team& team, int64_t pair) const {
     const int64_t own = source(pair);
-    const bool overwritten =
-        is_used(pair) && team.any_of(count, [&](int other) { return destination(other) == own; });
+    const bool overwritten = is_used(pair) && has_source(pair) &&
+                             team.any_of(count, [&](int other) { return destination(other) == own; });
     if (team.leads()) is_aside[pair] = overwritten ? 1 : 0;
     for (int side = 0; overwritten && side < cache_count(); ++side)
       copy_page(team, page_aside(side, pair), page(side, own));
@@ -103,8 +109,13 @@ struct CopyPages : PagePairs {
     const int64_t pair = span - int64_t{side} * count;
     const bool was_put_aside = is_aside[pair] != 0;
     if (!is_used(pair)) return;
-    copy_page(team, page(side, destination(pair)),
-              was_put_aside ? page_aside(side, pair) : page(side, source(pair)));
+    const Page to = page(side, destination(pair));
+    if (!has_source(pair)) {
+      QC_ROLLED
+      for (int i = 0; i < rows * heads; ++i) fill_bytes(team, head_of(to, i), head_bytes, invalid_byte);
+      return;
+    }
+    copy_page(team, to, was_put_aside ? page_aside(side, pair) : page(side, source(pair)));
   }
 };
 

@@ -5,7 +5,7 @@
 
 namespace qc::serving {
 
-// The tokens of ragged sequences, each cut into some spans.
+// The tokens of ragged sequences, and where they lie in the pages.
 struct PagedTokens {
   Batch batch;
   PageTable table;
@@ -14,54 +14,30 @@ struct PagedTokens {
   explicit PagedTokens(Arguments& in)
       : batch{in.extent("B"), in.extent("T"), in.view("cu_seqlens")}, table(in), faults(in.faults()) {}
 
-  // The first spans also check a sequence each, since a search may pass over wrong offsets.
-  [[nodiscard]] int64_t spans(int parts) const {
-    return batch.count > 0 && parts > 0 ? larger<int64_t>(int64_t{batch.tokens} * parts, batch.count) : 0;
+  // An empty batch touches nothing.
+  [[nodiscard]] int64_t tokens() const { return batch.count > 0 ? batch.tokens : 0; }
+
+  [[nodiscard]] QC_HD CheckedBatch checked() const {
+    return {batch, faults, "cu_seqlens", converged_lanes()};
   }
 
-  // Calls body(token and part, place), unless no sequence holds the span's token.
-  template <class Body>
-  QC_HD void visit(int64_t span, int parts, Body body) const {
-    if (span < batch.count) checked_run(static_cast<int>(span));
-    const TokenPart at(span, parts);
-    if (at.token < batch.tokens)
-      visit_page(static_cast<int>(at.token), 1, [&](RowPlace place, int /*count*/) { body(at, place); });
-  }
+  // Neighbouring tokens in one page. Where that does not exist, their outputs are filled with `filler()`.
+  struct Stretch {
+    RowPlace place;
+    int count;
 
-  // The same for spans of several tokens.
-  [[nodiscard]] int64_t spans_of(int tokens) const {
-    return batch.count > 0 ? larger(ceil_div(batch.tokens, tokens), batch.count) : 0;
-  }
+    [[nodiscard]] QC_HD uint8_t filler() const { return place.is_bad() ? invalid_byte : 0; }
+  };
 
-  // Calls body(first token, its place, count) for the span's tokens, as many at a time as share a page.
-  template <class Body>
-  QC_HD void visit_runs(int64_t span, int tokens, Body body) const {
-    if (span < batch.count) checked_run(static_cast<int>(span));
-    const auto end = static_cast<int>(smaller<int64_t>((span + 1) * tokens, batch.tokens));
-    QC_ROLLED
-    for (auto token = static_cast<int>(smaller<int64_t>(span * tokens, end)); token < end;)
-      token += visit_page(token, end - token, [&](RowPlace place, int count) { body(token, place, count); });
-  }
-
- private:
-  // Returns the count of tokens that it has dealt with.
-  template <class Body>
-  QC_HD int visit_page(int token, int most, Body body) const {
-    const int sequence = batch.sequence_near(token);
-    const TokenRun run = checked_run(sequence);
+  [[nodiscard]] QC_HD Stretch stretch_from(const CheckedBatch& sequences, int token, int most) const {
+    const auto [sequence, run] = sequences.holder_of(token);
+    if (run.count == 0) return {{sequences.is_sound() ? -1 : RowPlace::bad, 0, 0}, 1};
+    if (!faults.check(run.count <= table.most_tokens, QC_FAULT_INDEX, "cu_seqlens", sequence + 1,
+                      run.first + run.count))
+      return {{RowPlace::bad, 0, 0}, 1};
     const int index = token - run.first;
-    if (index < 0 || index >= run.count) return 1;
     const RowPlace place = table.place(table.look_up(sequence, index), sequence, 0, faults);
-    const int count = larger(smaller(most, smaller(run.count - index, table.pages.rows - place.inner)), 1);
-    body(place, count);
-    return count;
-  }
-
-  QC_HD TokenRun checked_run(int sequence) const {
-    const TokenRun run = batch.run(sequence, faults, "cu_seqlens");
-    const bool fits = faults.check(run.count <= table.most_tokens, QC_FAULT_INDEX, "cu_seqlens", sequence + 1,
-                                   run.first + run.count);
-    return fits ? run : TokenRun{0, 0};
+    return {place, smaller(most, smaller(run.count - index, table.pages.rows - place.inner))};
   }
 };
 
@@ -83,26 +59,25 @@ struct Gather : KvCaches {
            dense[0].strides[1] == bytes && dense[1].strides[1] == bytes;
   }
 
-  [[nodiscard]] Spans spans() const { return {paged.spans(2 * heads), length}; }
+  [[nodiscard]] Spans spans() const { return {paged.tokens() * 2 * heads, length}; }
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
-    paged.visit(span, 2 * heads, [&](TokenPart at, RowPlace place) {
-      const int side = at.part >= heads ? 1 : 0;
-      place.head = at.part - side * heads;
-      const StoredRows& cache = caches[side];
-      const Vector to = dense[side].row(at.token, place.head);
-      if (!place.exists() || format == KvFormat::plain) {
-        return team.copy(to.data, place.exists() ? cache.row(place).data : nullptr,
-                         int64_t{length} * float_bytes(dtype));
-      }
-      if (cache.is_packed()) return team.for_each(length, [&](int i) { to.put(i, cache.value(place, i)); });
-      const float by = scale(side, place.head);
-      team.hold(length, [&](int column) { return team.load_e4m3(cache.row(place).data, column); })
-          .each([&](int column, const auto& codes) {
-            team.store(to, column, team.values([&](int i) { return codes[i] * by; }));
-          });
-    });
+    const TokenPart at(span, 2 * heads);
+    const PagedTokens::Stretch found = paged.stretch_from(paged.checked(), static_cast<int>(at.token), 1);
+    const int side = at.part >= heads ? 1 : 0;
+    const RowPlace place{found.place.outer, found.place.inner, at.part - side * heads};
+    const StoredRows& cache = caches[side];
+    const Vector to = dense[side].row(at.token, place.head);
+    const int64_t bytes = int64_t{length} * float_bytes(dtype);
+    if (!place.exists()) return fill_bytes(team, to.data, bytes, found.filler());
+    if (format == KvFormat::plain) return team.copy(to.data, cache.row(place).data, bytes);
+    if (cache.is_packed()) return team.for_each(length, [&](int i) { to.put(i, cache.value(place, i)); });
+    const float by = scale(side, place.head);
+    team.hold(length, [&](int column) { return team.load_e4m3(cache.row(place).data, column); })
+        .each([&](int column, const auto& codes) {
+          team.store(to, column, team.values([&](int i) { return codes[i] * by; }));
+        });
   }
 };
 

@@ -85,16 +85,27 @@ struct GatherIndexerKeys {
       : cache(in), paged(in), codes(in.view("codes")), scale(in.view("scale")) {}
 
   [[nodiscard]] Spans spans() const {
-    return {paged.spans_of(span_tokens), int64_t{span_tokens} * cache.length / 16};
+    return {ceil_div<int64_t>(paged.tokens(), span_tokens), int64_t{span_tokens} * cache.length / 16};
   }
 
   template <class Team>
   QC_HD void run(const Team& team, int64_t span) const {
-    paged.visit_runs(span, span_tokens, [&](int token, RowPlace place, int64_t count) {
-      team.copy(codes.row(token).data, place.exists() ? cache.codes(place) : nullptr, count * cache.length);
-      team.copy(scale.row(token).data, place.exists() ? cache.scales(place) : nullptr,
-                count * 4 * cache.groups());
-    });
+    const CheckedBatch sequences = paged.checked();
+    const auto end = static_cast<int>(smaller<int64_t>((span + 1) * span_tokens, paged.batch.tokens));
+    QC_ROLLED
+    for (auto token = static_cast<int>(span * span_tokens); token < end;) {
+      const PagedTokens::Stretch found = paged.stretch_from(sequences, token, end - token);
+      const int64_t code_bytes = int64_t{found.count} * cache.length;
+      const int64_t scale_bytes = int64_t{found.count} * 4 * cache.groups();
+      if (found.place.exists()) {
+        team.copy(codes.row(token).data, cache.codes(found.place), code_bytes);
+        team.copy(scale.row(token).data, cache.scales(found.place), scale_bytes);
+      } else {
+        fill_bytes(team, codes.row(token).data, code_bytes, found.filler());
+        fill_bytes(team, scale.row(token).data, scale_bytes, found.filler());
+      }
+      token += found.count;
+    }
   }
 };
 

@@ -9,16 +9,19 @@ namespace qc::serving {
 
 inline constexpr float least_cached_magnitude = 1e-4F;
 
-// The bytes that `quantize` gives. False, with nothing written, if a value is not finite.
+// The bytes that `quantize` gives. False if a value is not finite, and then the block decodes to NaN.
 QC_HD_CALLED inline bool pack_block(KvFormat format, const float* values, char* row, int block) {
-  for (int i = 0; i < kv_block_length; ++i) {
-    if (!is_finite(values[i])) return false;
-  }
+  bool are_finite = true;
+  for (int i = 0; i < kv_block_length; ++i) are_finite = are_finite && is_finite(values[i]);
   return with_description(format, [&]<class F>(F) {
     uint8_t bytes[F::block_bytes] = {};
-    F::encode(Source{{}, values, nullptr, false, {}}, BlockWriter<F>{bytes});
+    if (are_finite) {
+      F::encode(Source{{}, values, nullptr, false, {}}, BlockWriter<F>{bytes});
+    } else {
+      memset(bytes, invalid_byte, sizeof bytes);
+    }
     memcpy(row + block * F::block_bytes, bytes, F::block_bytes);
-    return true;
+    return are_finite;
   });
 }
 

@@ -68,10 +68,11 @@ struct InsertLatent {
     const auto row =
         hold_short(team, length, [&](int column) { return team.load(latent.row(token), column); });
     const RowPlace place = pages.of_slot(slot_mapping, token, 0, faults);
-    if (!place.exists() || !rotary.has_position(token)) return;
+    if (!place.exists()) return;
     float gain = 1;
     if (norm.weight.present())
       gain = norm.gain(row.sum([](const auto& chunk, int i) { return chunk[i] * chunk[i]; }), length);
+    if (!rotary.has_position(token)) gain = NAN;
     const auto values =
         row.map([&](int column, const auto& chunk) { return norm.apply(team, chunk, column, gain); });
     if constexpr (!Team::is_common) {

@@ -64,6 +64,7 @@ __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::worker
     float sums[1][columns / 2] = {};
     CachedKeys<tile_keys> coming = look_up(0);
     uint64_t present = 0;  // 16 bits for each stage, the newest highest
+    bool met_bad_page = false;
     QC_ROLLED
     for (int loaded = 0, tile = 1 - Shape::stages; tile < tiles; ++loaded, ++tile) {
       wait_for_copies<Shape::stages - 2>();
@@ -71,6 +72,7 @@ __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::worker
       CachedKeys<tile_keys> next = coming;
       coming = look_up(loaded + 1);
       next.check(problem, segment.rows);
+      met_bad_page |= next.place().is_bad();
       if (loaded < tiles) {
         next.loader<BF16, warp_rows, Shape::width>(warp * warp_rows)
             .template load_latent<Plain>(stage(loaded).from(warp * warp_rows), problem.k);
@@ -87,6 +89,7 @@ __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::worker
       add_weighted_rows<BF16>(sums, scores, stage(tile).from(0, warp * columns));
     }
     wait_for_all_copies();
+    if (__any_sync(~0U, met_bad_page)) softmax.spoil();
     if (warp == 0) segment.part().store_masses(softmax);
     segment.part().store_sums(sums[0], 0, warp * columns);
   }

@@ -23,6 +23,7 @@ struct HopperLatent {
 
   struct Handover {
     uint64_t present[2];  // the keys of each stage
+    uint64_t in_bad_pages[2];
     // What each thread of the first warpgroup leaves for its like in the second.
     uint4 weights[tile_keys / 16][128];
     float2 rescale[128];
@@ -57,7 +58,11 @@ class LatentBlock {
     const auto load_tile = [&](int first, int stage) {
       coming.check(problem_, rows);
       const uint64_t present = coming.present();
-      if (rank() == 0) handover().present[stage] = present;
+      const uint64_t in_bad_pages = coming.in_bad_pages();
+      if (rank() == 0) {
+        handover().present[stage] = present;
+        handover().in_bad_pages[stage] = in_bad_pages;
+      }
       coming.loader<BF16, 16, Shape::width, Tile>(first_row_)
           .template load_latent<Plain>(cached(stage).from(first_row_), problem_.k);
       coming = Keys(problem_, rows, first + Shape::tile_keys, range.end);
@@ -104,6 +109,7 @@ class LatentBlock {
       wgmma(BF16{}, scores, queries().columns(step), cached(stage).columns(step), step > 0);
     wgmma_commit();
     const uint64_t present = handover().present[stage];
+    if (handover().in_bad_pages[stage] != 0) softmax.spoil();
     wgmma_wait<0>();
     pin_sums(scores);
     float rescale[2];

@@ -40,7 +40,7 @@ struct RotateAndScatter : Scatter {
       share_heads(team, first, count, [&](const Team& part, int from, int heads_taken) {
         run_together(part, at.token, side, from, heads_taken);
       });
-    } else if (rotary.has_position(at.token)) {
+    } else {
       QC_ROLLED
       for (int head = first; head < first + count; ++head) run_head(team, at.token, side, head);
     }
@@ -80,7 +80,6 @@ struct RotateAndScatter : Scatter {
           team, token, count, team.rank * Team::width, norms[side / 2],
           [&](int h) { return source.row(token, first + h); }, store);
     }
-    if (!rotary.has_position(token)) return;
     const int column = 2 * team.rank * Team::width;
     if (column >= length) return;
     Both<typename Team::Chunk> held[Team::held];

@@ -63,11 +63,13 @@ QC_DEVICE void attend_to_range(const AttentionProblem& problem, const QueryRows&
   softmax.start(problem, rows, 0);
   UnitSums<T, Width, Format, Halves> unit;
   uint64_t present = 0;
+  bool met_bad_page = false;
   QC_ROLLED
   for (int first = range.begin - tile_keys; first < range.end; first += tile_keys) {
     CachedKeys<tile_keys> next = keys;
-    keys = CachedKeys<tile_keys>(problem, rows, first + 2 * tile_keys, range.end);
     next.check(problem, rows);
+    met_bad_page |= next.place().is_bad();
+    keys = CachedKeys<tile_keys>(problem, rows, first + 2 * tile_keys, range.end);
     stages.fetch(first + tile_keys < range.end, next.place());
     if (first >= range.begin) {
       stages.use([&](auto tile) {
@@ -82,6 +84,7 @@ QC_DEVICE void attend_to_range(const AttentionProblem& problem, const QueryRows&
   }
   wait_for_all_copies();
   __syncwarp();
+  if (__any_sync(~0U, met_bad_page)) softmax.spoil();
   const Part part = part_of();
   part.store_masses<Halves>(softmax);
   unit.store(part);

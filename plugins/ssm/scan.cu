@@ -1,6 +1,8 @@
 // The selective scan: along the sequence for long ones, and token by token for short ones.
 #include <quixicore/sdk/cuda/launch.hpp>
 
+#include <quixicore/sdk/detail/divisor.hpp>
+
 #include "scan_parallel.cuh"
 
 namespace qc::ssm {
@@ -10,16 +12,20 @@ constexpr int serial_threads = 128;
 constexpr int lane_states = 8;
 constexpr int longest_serial = 32;
 
-// The lanes that share a channel.
-QC_HD int team_lanes(const Scan& scan) {
-  int lanes = 1;
-  while (lanes * lane_states < scan.states) lanes *= 2;
-  return lanes;
-}
+// How the serial kernel's threads share the work. With one token a sequence, divisions would be much of it.
+struct SerialShares {
+  int lane_bits = 0;  // 1 << this many lanes share a channel.
+  int blocks;         // of a sequence
+  Divisor by_blocks, by_group_channels;
+  int longest;  // of the sequences that it takes
 
-QC_HD int64_t serial_blocks(const Scan& scan) {
-  return ceil_div<int64_t>(int64_t{scan.channels} * team_lanes(scan), serial_threads);
-}
+  SerialShares(const Scan& scan, int longest_taken) : longest(longest_taken) {
+    while (lane_states << lane_bits < scan.states) ++lane_bits;
+    blocks = static_cast<int>(ceil_div<int64_t>(int64_t{scan.channels} << lane_bits, serial_threads));
+    by_blocks = Divisor(larger(blocks, 1));
+    by_group_channels = Divisor(larger(scan.channels / scan.groups, 1));
+  }
+};
 
 // A lane's states lie in two runs of four.
 struct LaneStates {
@@ -51,16 +57,20 @@ struct LaneStates {
 
 template <qc_dtype Dtype>
 __global__ void __launch_bounds__(serial_threads)
-    scan_serially(const __grid_constant__ Scan scan, int longest) {
+    scan_serially(const __grid_constant__ Scan scan, const SerialShares shares) {
   let_next_kernel_start();
   wait_for_previous_kernel();
-  const auto parts = static_cast<uint32_t>(serial_blocks(scan));
-  const ScanSequence sequence = scan.sequence(blockIdx.x / parts);
-  if (sequence.length < 0 || sequence.length > longest) return;
-  const int lanes = team_lanes(scan);
-  const int team = blockIdx.x % parts * (serial_threads / lanes) + threadIdx.x / lanes;
+  const int index = shares.by_blocks.quotient(static_cast<int>(blockIdx.x));
+  const CheckedBatch checked = scan.checked_batch();
+  const ScanSequence sequence = scan.sequence(checked, index);
+  const int lanes = 1 << shares.lane_bits;
+  const int team = (blockIdx.x - index * shares.blocks) * (serial_threads >> shares.lane_bits) +
+                   (threadIdx.x >> shares.lane_bits);
+  if (team < scan.channels && (lane_index() & (lanes - 1)) == 0) scan.mark_outputs(checked, sequence, team);
+  __syncwarp();
+  if (sequence.length < 0 || sequence.length > shares.longest) return;
   const int channel = smaller(team, scan.channels - 1);
-  const int group = scan.group_of(channel);
+  const int group = shares.by_group_channels.quotient(channel);
   const LaneStates own{team < scan.channels ? scan.states : 0, 4 * (lane_index() & (lanes - 1)), 4 * lanes};
   float held[lane_states] = {}, rates[lane_states] = {};
   if (sequence.has_state) own.move<false>(scan.state.row(sequence.slot, channel).data, held);
@@ -111,8 +121,8 @@ class CudaScan : public Kernel {
                       true};
       parallel_.launch(call, grid, scan, longest_serial + 1);
     }
-    serial_.launch(call, {blocks(serial_blocks(scan)), serial_threads, 0, 1, true}, scan,
-                   has_long ? longest_serial : INT32_MAX);
+    const SerialShares shares(scan, has_long ? longest_serial : INT32_MAX);
+    serial_.launch(call, {blocks(shares.blocks), serial_threads, 0, 1, true}, scan, shares);
   }
 
  private:

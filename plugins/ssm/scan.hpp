@@ -49,24 +49,33 @@ struct Scan {
         y(in.view("y")),
         faults(in.faults()) {}
 
+  // On a GPU, by a whole warp.
+  [[nodiscard]] QC_HD CheckedBatch checked_batch() const { return {batch, faults, "cu_seqlens"}; }
+
   // Every slot that it would use is checked first.
-  [[nodiscard]] QC_HD ScanSequence sequence(int index) const {
-    if (chunk == 0) return {batch.sequence(index, 0, false, faults)};
-    const ScanSequence left_alone{{index}};
-    if (batch.offsets.at<int32_t>(index) == batch.offsets.at<int32_t>(index + 1)) return left_alone;
+  [[nodiscard]] QC_HD ScanSequence sequence(const CheckedBatch& checked, int index) const {
+    if (chunk == 0) return {batch.sequence(checked.run(index), index, 0, false, faults)};
+    const TokenRun tokens = checked.run(index);
+    if (tokens.count == 0) return {{index}};
+    const ScanSequence spoilt{recurrent::Sequence{index, tokens.first, tokens.count}.spoilt()};
     const int column = init_index.at<int32_t>(index);
-    if (!faults.check_index(column, slot_columns, "init_index", index)) return left_alone;
-    const ScanSequence found{batch.sequence(index, column, false, faults), start_pos.at<int32_t>(index)};
+    if (!faults.check_index(column, slot_columns, "init_index", index)) return spoilt;
+    const ScanSequence found{batch.sequence(checked.run(index), index, column, false, faults),
+                             start_pos.at<int32_t>(index)};
     if (found.length < 0) return found;
     const int64_t last = (found.start + found.length - 1) / chunk;
     if (!faults.check(found.start >= 0 && last < slot_columns, QC_FAULT_INDEX, "start_pos", index,
                       static_cast<double>(found.start)))
-      return left_alone;
+      return spoilt;
     for (int64_t each = found.start / chunk; each <= last; ++each) {
       const int slot = batch.slot.at<int32_t>(index, each);
-      if (slot >= 0 && !faults.check_index(slot, batch.slots, "slot", index)) return left_alone;
+      if (slot >= 0 && !faults.check_index(slot, batch.slots, "slot", index)) return spoilt;
     }
     return found;
+  }
+
+  QC_HD void mark_outputs(const CheckedBatch& checked, const ScanSequence& of, int channel) const {
+    batch.mark_outputs(checked, of, [&](int token, float value) { y.row(channel).put(token, value); });
   }
 
   [[nodiscard]] QC_HD bool stores_after(const ScanSequence& of, int token) const {

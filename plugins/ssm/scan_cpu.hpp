@@ -13,8 +13,10 @@ struct CpuScan : Scan {
 
   template <class Team>
   void run(const Team& /*team*/, int64_t span) const {
-    const ScanSequence own = sequence(static_cast<int>(span / channels));
+    const CheckedBatch checked = checked_batch();
+    const ScanSequence own = sequence(checked, static_cast<int>(span / channels));
     const auto channel = static_cast<int>(span % channels);
+    mark_outputs(checked, own, channel);
     const int group = group_of(channel);
     double held[most_states] = {};
     for (int n = 0; own.has_state && n < states; ++n) held[n] = state.at<float>(own.slot, channel, n);

@@ -236,7 +236,7 @@ __global__ void __launch_bounds__(32 * scan_warps, 3)
     scan_in_parallel(const __grid_constant__ Scan scan, int shortest) {
   wait_for_previous_kernel();
   const int parts = blocks_of_group(scan);
-  const ScanSequence sequence = scan.sequence(blockIdx.x / parts / scan.groups);
+  const ScanSequence sequence = scan.sequence(scan.checked_batch(), blockIdx.x / parts / scan.groups);
   if (sequence.length < shortest) return;
   const int per_group = scan.channels / scan.groups;
   const int in_group = blockIdx.x % parts * scan_warps + warp_index();

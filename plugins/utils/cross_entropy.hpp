@@ -52,7 +52,7 @@ struct CrossEntropy : Classes {
   QC_HD void run(const Team& team, int64_t token) const {
     const int64_t wanted = target_of(token);
     if (wanted == ignore_index) return finish(team, token, 0, 0);
-    if (!faults.check_index(wanted, length, "target", token)) return;
+    if (!faults.check_index(wanted, length, "target", token)) return finish(team, token, NAN, NAN);
     // The CPU's one thread adds a whole row.
     std::conditional_t<Team::width == 1, double, float> weights = 0, total = 0;
     float most = -0x1.FFFFFEp127F;  // Finite, so that no difference is NaN.
@@ -106,9 +106,9 @@ struct CrossEntropyGradient : Classes {
     });
     const int64_t wanted = target_of(piece.row);
     const bool is_ignored = wanted == ignore_index;
-    if (!is_ignored && !faults.check_index(wanted, length, "target", piece.row)) return;
+    const bool is_valid = is_ignored || faults.check_index(wanted, length, "target", piece.row);
     const float log_sum = lse.at<float>(piece.row);
-    const float outer = dloss.at<float>(piece.row);
+    const float outer = is_valid ? dloss.at<float>(piece.row) : NAN;
     const float gain = 1 + 2 * z_loss * log_sum;
     const float spread = smoothing / static_cast<float>(length);
     const bool is_capped = !Team::is_common && softcap > 0;

@@ -149,7 +149,7 @@ ON_BOTH_DEVICES("a value too large for a format's scale is refused or saturates"
   }
 }
 
-ON_BOTH_DEVICES("NaN and infinity are refused") {
+ON_BOTH_DEVICES("NaN and infinity are refused, and their block decodes to no number") {
   constexpr int64_t row = 37;
   constexpr int64_t column = 411;
   for (const host::FormatInfo& format : formats_with("quantize", device)) {
@@ -168,6 +168,13 @@ ON_BOTH_DEVICES("NaN and infinity are refused") {
         CHECK_CONTAINS(fault.error, "row " + std::to_string(row));
         CHECK_CONTAINS(fault.error, "column " + std::to_string(column));
       }
+      const std::vector<float> decoded = host::dequantize(registry(), packed.view()).read();
+      // ggml's NVFP4 has no NaN.
+      if (format.name != "nvfp4_gguf") CHECK_FALSE(std::isfinite(decoded[row * shape.cols + column]));
+      const auto is_finite = [](float weight) { return std::isfinite(weight); };
+      CHECK(std::all_of(decoded.begin(),
+                        decoded.begin() + row / format.block_rows * format.block_rows * shape.cols,
+                        is_finite));
     }
   }
 }

@@ -48,7 +48,7 @@ class Grouped {
   }
 
   void check() const {
-    const Floats y = y_.read();
+    Floats y = y_.read();
     Exact expected;
     int64_t stray_writes = 0;
     for (int64_t token = 0; token < tokens_; ++token) {
@@ -56,6 +56,10 @@ class Grouped {
       if (has_expert(token)) {
         row = w_.sums(std::span(x_).subspan(token * cols, cols), bias_, assigned_[token / block_]);
         if (gate_) row = gate_->apply(row, outputs_);
+      } else if (assigned_[token / block_] >= experts) {
+        const std::span own = std::span(y).subspan(token * outputs_, outputs_);
+        CHECK(std::ranges::all_of(own, [](float value) { return std::isnan(value); }));
+        std::ranges::fill(own, untouched);
       } else {
         stray_writes +=
             outputs_ - std::count(&y[token * outputs_], &y[token * outputs_] + outputs_, untouched);
@@ -102,14 +106,14 @@ ON_BOTH_DEVICES("each block of tokens meets its own expert, and padding blocks a
   });
 }
 
-ON_BOTH_DEVICES("an expert that does not exist is a fault, and its block is not written") {
+ON_BOTH_DEVICES("an expert that does not exist is a fault, and its block is NaN") {
   for_each_route(device, [&](const Route& route) {
     for (const bool gated : {false, true}) {
       const int32_t invalid = gated ? INT32_MAX : experts;
       INFO("gated ", gated, ", expert ", invalid);
       const Grouped grouped(route, gated, 96, gated ? 32 : 8, {1, invalid, 0});
       grouped.call().check_index_fault("block_expert[1] is " + std::to_string(invalid));
-      if (device.type == QC_CUDA) grouped.check();
+      grouped.check();
     }
   });
 }

@@ -38,6 +38,45 @@ ON_BOTH_DEVICES("weights of size 1e-4, whose scales are subnormal in f16, keep t
   });
 }
 
+// Weights of that size, if the format's encoder takes them and gives more than zeros.
+std::optional<Path> path_of_size(const host::FormatInfo& format, float sigma) {
+  const host::WeightShape shape = fit(format, {200, 512});
+  const auto dense = host::make_tensor(registry(), host::normal_values(shape.rows * shape.cols, 1, sigma),
+                                       QC_F32, {shape.rows, shape.cols}, cpu);
+  Path path;
+  path.weights = host::OwnedWeights(registry(), format.name, shape, cpu);
+  if (!run_for_fault("quantize", cpu, {{"dense", dense.view()}, {"w", path.weights.view()}}).error.empty())
+    return {};
+  path.decoded = host::dequantize(registry(), path.weights.view()).read();
+  if (std::ranges::all_of(path.decoded, [](float weight) { return weight == 0; })) return {};
+  return path;
+}
+
+TEST_CASE("an f32 product keeps its precision for weights far outside the range of f16" *
+          doctest::test_suite("gpu")) {
+  const std::optional<Device> device = gpu();
+  if (!device) return;
+  for (const float sigma : {1e-20F, 1e-8F, 1e-6F, 1e-5F, 2e4F, 1e5F, 1e20F}) {
+    int formats = 0;
+    for (const host::FormatInfo& format : formats_with("quantize", cpu)) {
+      std::optional<Path> path = path_of_size(format, sigma);
+      if (!path) continue;
+      ++formats;
+      path->weights = place(path->weights, *device, Layout::prepared);
+      for (const harness::Words& tuning : tunings_for(path->weights)) {
+        INFO(format.name, " at sigma ", sigma, " ", name_of(tuning));
+        path->tuning = tuning;
+        for (const int64_t tokens : batch_sizes) {
+          Extras extras;
+          if (tokens == batch_sizes[1]) extras.perm = host::random_permutation(path->cols(), 3);
+          multiply_and_check(*path, host::normal_values(tokens * path->cols(), 2), extras);
+        }
+      }
+    }
+    CHECK(formats > 0);
+  }
+}
+
 ON_BOTH_DEVICES("bf16 and f32 activations may lie far outside the range of f16, row by row") {
   for_each_path(device, usual_shape, usual_sigma, [](const Path& path) {
     if (path.dtype == QC_F16) return;

@@ -91,7 +91,7 @@ class Forward(AttentionCase):
             self.call("attention_with_lse", q=q, k=k, v=v, o=o, lse=lse, **named)
             for own, seen in zip(runs(queries), runs(keys), strict=True):
                 self.assert_attends(o[own], lse[own], attend(q[own], k[seen], v[seen], causal))
-            self.assert_bits(o[-5:], like(o[-5:]))
+            self.assert_bits(o[-5:], torch.zeros_like(o[-5:]))
 
         self.each(check, variant=VARIANTS, causal=(False, True), length=(64, 128))
 

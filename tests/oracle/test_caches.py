@@ -1,6 +1,6 @@
 import torch
 import torch.nn.functional as F
-from binding import FAULT_INDEX, FAULT_VALUE
+from binding import FAULT_INDEX
 from caches import KV_FORMATS, Pages, decoded, head_scales, stored
 from checks import (
     E4M3,
@@ -64,15 +64,13 @@ class Scatter(Case):
         self.call("kv_cache_scatter", k=k, v=k, slot_mapping=torch.tensor([0]), **named)
         self.assertEqual(cache[0].flatten().tolist(), [0x7E, 0xFE, 0x7F, 0x80, 0, 0x58, 0x5A, 0x7E])
 
-    def test_faults_touch_nothing(self):
+    def test_a_bad_slot_touches_nothing(self):
         k, cache = normal(1, 1, 32), poisoned(2, 2, 4, 1, 34, dtype=torch.uint8)
         named = {"k_cache": cache[0], "v_cache": cache[1], "kv_format": "q8_0"}
         slot = torch.tensor([8])
         self.assert_fault(
             FAULT_INDEX, "slot_mapping[0]", "kv_cache_scatter", k=k, v=k, slot_mapping=slot, **named
         )
-        k[0, 0, 9] = torch.inf
-        self.assert_fault(FAULT_VALUE, "k[0]", "kv_cache_scatter", k=k, v=k, slot_mapping=slot - 1, **named)
         self.assert_bits(cache, like(cache))
 
     def test_with_rope(self):

@@ -229,7 +229,7 @@ class GatedDelta(Case):
         self.assert_rows(their_o[0], o.double() / 32**0.5)
         self.assert_rows(their_state[0].mT, state.double())
 
-    def test_faults_leave_the_state(self):
+    def test_faults_leave_the_state_and_give_nan(self):
         def check(length):
             named, state = delta_inputs(length, BF16, 1, 1), normal(1, 1, 24, 32)
             named |= {"cu_seqlens": ints([0, length]), "slot": ints([0]), "o": like(named["v"])}
@@ -241,7 +241,9 @@ class GatedDelta(Case):
                 (FAULT_VALUE, "g[2]", {"g": bad_g}),
             ):
                 kept = state.clone()
+                named["o"].fill_(1)
                 self.assert_fault(fault, cause, "gdn_recurrence", state=kept, **named | change)
                 self.assert_bits(kept, state)
+                self.assertTrue(named["o"].isnan().all())
 
         self.each(check, length=(3, 80))

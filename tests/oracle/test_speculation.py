@@ -109,7 +109,7 @@ class Line(Case):
             **named,
             **results,
         )
-        self.assertEqual(listed(results), [[[0, -1]], [0]])
+        self.assertEqual(listed(results), [[[-1, -1]], [-1]])
 
     def test_compact(self):
         results = outputs(tokens=(6,), positions=(6,), cu_out=(3,), new_seq_lens=(2,))

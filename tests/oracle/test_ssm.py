@@ -133,7 +133,7 @@ class SelectiveScan(Case):
         self.call("selective_scan", y=named["z"], delta_softplus=True, **named, **batch)
         self.assert_rows(named["z"], expected)
 
-    def test_faults_touch_nothing(self):
+    def test_faults_leave_the_state_and_give_nan(self):
         def check(length):
             named = scan_inputs(length, BF16) | {"cu_seqlens": ints([0, length]), "chunk": length - 1}
             named |= {"slot": ints([[0, 1]]), "start_pos": ints([0]), "init_index": ints([0])}
@@ -143,12 +143,12 @@ class SelectiveScan(Case):
                 ("start_pos", [-1]),
                 ("init_index", [2]),
             ):
-                state, y = poisoned(2, 10, 16), like(named["u"])
+                state, y = poisoned(2, 10, 16), torch.ones_like(named["u"])
                 self.assert_fault(
                     FAULT_INDEX, f"{name}[0]", "selective_scan", state=state, y=y, **named | {name: ints(bad)}
                 )
                 self.assert_bits(state, like(state))
-                self.assert_bits(y, like(y))
+                self.assertTrue(y.isnan().all())
             self.assert_refused(
                 "go with a positive chunk", "selective_scan", state=state, y=y, **named | {"start_pos": None}
             )

@@ -39,6 +39,8 @@ inline void __syncthreads() { qc::sim::sync_block(0, 0); }
 inline void __syncwarp(uint32_t lanes = ~0U) { qc::sim::sync_warp(lanes); }
 inline void __threadfence() {}
 inline void __nanosleep(unsigned /*time*/) {}
+// Lanes run one at a time.
+inline uint32_t __activemask() { return 1U << threadIdx.x % 32; }
 inline uint32_t __ballot_sync(uint32_t lanes, bool vote) { return qc::sim::ballot(lanes, vote); }
 inline bool __any_sync(uint32_t lanes, bool vote) { return __ballot_sync(lanes, vote) != 0; }
 inline bool __all_sync(uint32_t lanes, bool vote) { return !__any_sync(lanes, !vote); }

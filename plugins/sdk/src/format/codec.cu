@@ -13,6 +13,7 @@ CodecKernels instantiate_codec() {
                        .prepare = address_of(prepare_tiles<F>),
                        .unprepare = address_of(unprepare_blocks<F>),
                        .plain_gemm = address_of(plain_gemm<F>),
+                       .redo_panels = address_of(redo_panels<F>),
                        .score_panels = address_of(score_panels<F>)};
   if constexpr (DecodesWholeBlocks<F>) {
     kernels.decode_canonical = kernels.decode_prepared = address_of(decode_directly<F>);

@@ -32,11 +32,10 @@ FormatCode instantiate() {
   }
   if constexpr (HasEncoder<F>) {
     code.encode_row = [](const Encoding& job, int64_t expert, int64_t row) {
-      for (int64_t column = 0; column < job.packed.info.cols; column += F::block_length) {
-        if (const Encoded outcome = encode_block<F>(job, expert, row, column); outcome != Encoded::whole)
-          return outcome;
-      }
-      return Encoded::whole;
+      Encoded worst = Encoded::whole;
+      for (int64_t column = 0; column < job.packed.info.cols; column += F::block_length)
+        worst = larger(worst, encode_block<F>(job, expert, row, column));
+      return worst;
     };
   }
   if constexpr (HasPlanes<F>) {

@@ -40,7 +40,7 @@ void set_tensor_scales(const Encoding& job) {
     std::atomic<uint32_t> largest = 0;
     parallel_for(shape.rows, [&](int64_t row) {
       uint32_t own = 0;
-      for (int64_t i = 0; i < shape.cols; ++i) own = larger(own, float_bits(fabsf(matrix.at(row, i))));
+      for (int64_t i = 0; i < shape.cols; ++i) own = larger(own, finite_magnitude(matrix.at(row, i)));
       for (uint32_t known = largest; known < own && !largest.compare_exchange_weak(known, own);) {
       }
     });
@@ -81,11 +81,9 @@ struct Quantize : EncodingArguments {
     if (format.largest_unscaled != 0 && w.info.tensor_scale != 0) set_tensor_scales(encoding);
     std::atomic<Encoded> worst = Encoded::whole;
     for_each_block_row(w, [&](int64_t expert, int64_t row) {
-      if (worst.load(std::memory_order_relaxed) != Encoded::whole) return;
       if (const Encoded outcome = format.encode_row(encoding, expert, row); outcome != Encoded::whole)
         worst = outcome;
     });
-    if (worst == Encoded::invalid_input) fail_on_data(call, QC_FAULT_VALUE, first_fault(encoding));
     if (worst == Encoded::overrun)
       throw Error(QC_RUNTIME_ERROR, "the encoder overruns its block of " +
                                         std::to_string(format.geometry.block_bytes) + " bytes");
@@ -93,6 +91,7 @@ struct Quantize : EncodingArguments {
       for_each_row(w.experts, format.regions(w.info.rows, w.info.cols),
                    [&](int64_t expert, int64_t region) { format.encode_region(encoding, expert, region); });
     }
+    if (worst == Encoded::invalid_input) fail_on_data(call, QC_FAULT_VALUE, first_fault(encoding));
   }
 };
 
@@ -150,8 +149,14 @@ struct LookUp : LookupArguments {
         store_float(lookup.out.row(0, token), lookup.out.dtype, column, lookup.finish(token, column, weight));
       };
       if (lookup.has_row(token)) return for_each_weight(lookup.table, 0, lookup.ids[token], put);
-      for (int64_t column = 0; column < lookup.table.info.cols; ++column) put(column, 0);
+      for (int64_t column = 0; column < lookup.table.info.cols; ++column) put(column, lookup.outside());
     });
+    for (int64_t token = 0; lookup.is_strict && token < lookup.id_count; ++token) {
+      if (lookup.has_row(token)) continue;
+      fail_on_data(call, QC_FAULT_INDEX,
+                   "ids[" + std::to_string(token) + "] is " + std::to_string(lookup.ids[token]) +
+                       ", but the table has " + std::to_string(lookup.table.info.rows) + " rows");
+    }
   }
 };
 

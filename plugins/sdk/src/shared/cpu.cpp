@@ -14,7 +14,7 @@ void detail::parallel_ranges(int64_t count, const void* body, void (*run)(const 
 
 void fail_on_data(const Call& call, uint32_t fault, const std::string& message) {
   if (call.launch().status != nullptr) std::atomic_ref(*call.launch().status).fetch_or(fault);
-  throw Error(QC_INVALID_ARGUMENT, message);
+  throw DataFault(message);
 }
 
 }  // namespace qc::sdk

@@ -147,6 +147,8 @@ void GemmKernel::run(const Call& call) const {
                                                 top_k_ > 0 ? Rows{} : rows_of(call.tensor(slots.y)), panels};
     problem.panels += panels;
   }
+  // With no expert to stand in for a bad one, nothing may be read.
+  if (problem.matrices[0].w.experts == 0) problem.matrices[0].w.info.cols = problem.cols = 0;
   // The odd matrix is usually a small one, which leaves room for the others to start beside it.
   for (const MatrixSlots& slots : matrices_) {
     if (slots.delegate) run_delegate(call, slots);

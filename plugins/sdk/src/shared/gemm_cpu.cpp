@@ -51,12 +51,11 @@ class CpuGemm : public GemmKernel {
  private:
   void multiply(const Call& call, Problem& problem, const int32_t* perm) const override {
     auto* x = workspace<float>(call, x_offset_);
-    if (perm != nullptr) check_permutation(call, perm, workspace<uint8_t>(call, x_offset_));
-    check_experts(call, problem);
+    const std::string perm_fault = perm != nullptr ? fault_in(perm, workspace<uint8_t>(call, x_offset_)) : "";
     parallel_for(problem.tokens, [&](int64_t token) {
       for (int64_t i = 0; i < problem.cols; ++i) {
-        x[token * problem.cols + i] =
-            load_float(problem.x.data, dtype(), token * problem.x.stride + (perm != nullptr ? perm[i] : i));
+        const int64_t from = token * problem.x.stride + (perm != nullptr ? perm[i] : i);
+        x[token * problem.cols + i] = perm_fault.empty() ? load_float(problem.x.data, dtype(), from) : NAN;
       }
     });
     for (int index = 0; index < problem.matrix_count; ++index) {
@@ -68,6 +67,10 @@ class CpuGemm : public GemmKernel {
       });
     }
     if (top_k() > 0) select(call, problem.tokens);
+    // Afterwards, so that the outputs are those of a GPU.
+    if (!perm_fault.empty()) fail_on_data(call, QC_FAULT_INDEX, perm_fault);
+    check_experts(call, problem);
+    check_temperatures(call, problem);
   }
 
   void finish_output(const Call& call, const Problem& problem, const Matrix& matrix, const float* x,
@@ -98,18 +101,27 @@ class CpuGemm : public GemmKernel {
     });
   }
 
-  void check_permutation(const Call& call, const int32_t* perm, uint8_t* seen) const {
+  // Empty for a permutation.
+  [[nodiscard]] std::string fault_in(const int32_t* perm, uint8_t* seen) const {
     const int32_t cols = request().cols;
     std::fill_n(seen, cols, 0);
     for (int32_t i = 0; i < cols; ++i) {
       const bool outside = perm[i] < 0 || perm[i] >= cols;
-      if (outside || seen[perm[i]]++ != 0) {
-        fail_on_data(
-            call, QC_FAULT_INDEX,
-            "perm[" + std::to_string(i) + "] is " + std::to_string(perm[i]) +
-                (outside ? ", outside 0 to " + std::to_string(cols - 1) : ", as an earlier entry is") +
-                "; perm must be a permutation of the columns");
-      }
+      if (!outside && seen[perm[i]]++ == 0) continue;
+      return "perm[" + std::to_string(i) + "] is " + std::to_string(perm[i]) +
+             (outside ? ", outside 0 to " + std::to_string(cols - 1) : ", as an earlier entry is") +
+             "; perm must be a permutation of the columns";
+    }
+    return "";
+  }
+
+  static void check_temperatures(const Call& call, const Problem& problem) {
+    for (int32_t token = 0; token < problem.tokens; ++token) {
+      const float temperature = problem.epilogue.selection.temperature_of(token);
+      if (temperature >= 0) continue;
+      fail_on_data(call, QC_FAULT_VALUE,
+                   "temperature[" + std::to_string(token) + "] is " + std::to_string(temperature) +
+                       ", but must not be negative or NaN");
     }
   }
 

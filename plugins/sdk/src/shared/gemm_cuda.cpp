@@ -16,15 +16,19 @@ class CudaGemm : public GemmKernel {
       : GemmKernel(planning),
         gpu_(planning.raw().device.ordinal),
         plain_(planning, codec_kernels().plain_gemm),
+        redo_(planning, codec_kernels().redo_panels),
         score_(planning, codec_kernels().score_panels),
         stage_(planning, gemm_helpers().stage),
         add_splits_(planning, gemm_helpers().add_splits),
         gate_(planning, gemm_helpers().gate),
-        rank_(planning, gemm_helpers().rank) {
+        rank_(planning, gemm_helpers().rank),
+        redoing_blocks_(4 * planning.raw().gpu->multiprocessors) {
     const auto tokens = static_cast<uint64_t>(request().tokens);
     const auto rows = static_cast<uint64_t>(request().rows);
     staged_offset_ = reserve(tokens * request().cols * float_bytes(dtype()));
-    if (dtype() == QC_F32) token_scale_offset_ = reserve(tokens * sizeof(float));
+    if (dtype() == QC_F32)
+      token_scale_offset_ = reserve(Doubts::workspace_bytes(tokens, ceil_div<uint64_t>(rows, panel_rows)));
+    for (int32_t column = 0; column < request().cols; ++column) sum_of_hashes_ += column_hash(column);
     if (gates_apart()) gate_offset_ = reserve(tokens * rows * sizeof(float));
     if (top_k() > 0) keys_offset_ = reserve(tokens * ceil_div<uint64_t>(rows, panel_rows) * sizeof(uint64_t));
     if (top_k() > 1) candidates_offset_ = reserve(tokens * top_k() * (1 + panel_rows) * sizeof(uint64_t));
@@ -95,23 +99,31 @@ class CudaGemm : public GemmKernel {
 
     if (!tensor_cores) {
       multiply_plainly(call, problem);
-    } else if (gates_apart()) {
-      multiply_then_gate(call, problem);
     } else {
-      run_main_loop(call, problem);
-    }
-    if (top_k() > 1 && problem.epilogue.token_scale != nullptr) {
-      problem.x = given;
-      if (perm != nullptr) stage(call, problem, perm, false);
+      Problem product = gates_apart() ? sums_of(call, problem) : problem;
+      run_main_loop(call, product);
+      if (dtype() == QC_F32) {
+        // What follows works in f32 itself.
+        problem.x = given;
+        if (perm != nullptr) stage(call, problem, perm, false);
+        product.x = problem.x;
+        redo_.launch(call, {.blocks = dim3(redoing_blocks_), .threads = codec_threads, .dependent = true},
+                     product);
+      }
+      if (gates_apart()) {
+        gate_.launch(call, grid_for(int64_t{problem.tokens} * request().rows / 2, helper_threads), problem,
+                     product.matrices[0].y.data);
+      }
     }
     if (top_k() > 0) select(call, problem);
   }
 
   void stage(const Call& call, Problem& problem, const int32_t* perm, bool for_tensor_cores) const {
-    float* token_scale =
-        for_tensor_cores && dtype() == QC_F32 ? workspace<float>(call, token_scale_offset_) : nullptr;
-    const Staging job{problem.x,   dtype(),       problem.cols, perm, workspace<void>(call, staged_offset_),
-                      token_scale, problem.status};
+    TokenScale* token_scale =
+        for_tensor_cores && dtype() == QC_F32 ? workspace<TokenScale>(call, token_scale_offset_) : nullptr;
+    const Staging job{problem.x,   dtype(),        problem.cols,
+                      perm,        sum_of_hashes_, workspace<void>(call, staged_offset_),
+                      token_scale, problem.panels, problem.status};
     stage_.launch(call, {.blocks = dim3(problem.tokens), .threads = helper_threads, .dependent = true}, job);
     problem.x = {job.staged, problem.cols};
     problem.epilogue.token_scale = token_scale;
@@ -128,16 +140,16 @@ class CudaGemm : public GemmKernel {
     }
   }
 
-  void multiply_then_gate(const Call& call, const Problem& problem) const {
-    auto* sums = workspace<float>(call, gate_offset_);
+  // The same product with no epilogue, into the workspace.
+  [[nodiscard]] Problem sums_of(const Call& call, const Problem& problem) const {
     Problem product = problem;
     product.epilogue = {};
+    product.epilogue.dtype = dtype();
     product.epilogue.y_dtype = QC_F32;
     product.epilogue.token_scale = problem.epilogue.token_scale;
     product.matrices[0].bias = {};
-    product.matrices[0].y = {sums, request().rows};
-    run_main_loop(call, product);
-    gate_.launch(call, grid_for(int64_t{problem.tokens} * request().rows / 2, helper_threads), problem, sums);
+    product.matrices[0].y = {workspace<float>(call, gate_offset_), request().rows};
+    return product;
   }
 
   void run_main_loop(const Call& call, const Problem& problem) const {
@@ -180,19 +192,23 @@ class CudaGemm : public GemmKernel {
   // The k best rows lie in the k panels with the best keys, so only those are scored again in full.
   void select(const Call& call, const Problem& problem) const {
     const Grid grid{.blocks = dim3(problem.tokens), .threads = helper_threads, .dependent = true};
-    Ranking ranking{problem.epilogue.selection.keys, problem.panels, selected(call), nullptr};
+    const Selection& selection = problem.epilogue.selection;
+    Ranking ranking{selection.keys, problem.panels,         selected(call),
+                    nullptr,        selection.temperatures, problem.status};
     if (top_k() > 1) {
       ranking.ranked = workspace<uint64_t>(call, candidates_offset_);
       uint64_t* candidates = ranking.ranked + int64_t{problem.tokens} * top_k();
       rank_.launch(call, grid, ranking);
       score_panels(call, problem, ranking.ranked, top_k(), candidates);
-      ranking = {candidates, top_k() * panel_rows, ranking.selected, nullptr};
+      ranking = {candidates, top_k() * panel_rows, ranking.selected, nullptr, nullptr, nullptr};
     }
     rank_.launch(call, grid, ranking);
   }
 
   int32_t gpu_;
-  GpuFunction plain_, score_, stage_, add_splits_, gate_, rank_;
+  GpuFunction plain_, redo_, score_, stage_, add_splits_, gate_, rank_;
+  int redoing_blocks_;
+  uint32_t sum_of_hashes_ = 0;
   std::vector<MainLoop> loops_;  // by size class
   uint64_t staged_offset_ = 0;
   uint64_t token_scale_offset_ = 0;

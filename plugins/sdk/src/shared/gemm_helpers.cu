@@ -6,46 +6,68 @@
 namespace qc::sdk::detail {
 namespace {
 
-// A repeated entry changes the sum of the entries' hashes, except by a chance of about 2^-64.
-QC_DEVICE void check_permutation(const Staging& job) {
-  const auto hash = [](uint32_t i) { return uint64_t{random_bits(1, i, 0)} << 32 | random_bits(2, 0, i); };
-  uint64_t difference = 0;
-  for (int i = threadIdx.x; i < job.cols; i += blockDim.x) difference += hash(job.perm[i]) - hash(i);
-  if (block_reduce(difference, Add{}) != 0 && threadIdx.x == 0) atomicOr(job.status, QC_FAULT_INDEX);
-}
+// An f16 scale below 2^-14 loses bits, so a decoded weight may be off by 2^-18. Against sums of this size for
+// each unit of x's length, that is less than the other roundings.
+constexpr float least_trusted_weight = 0x1p-9F;
 
+// By the whole block. False if perm is no permutation.
 template <class From, class To, class Convert>
-QC_DEVICE void gather_row(const Staging& job, Convert convert) {
+QC_DEVICE bool gather_row(const Staging& job, Convert convert) {
   constexpr int width = 16 / sizeof(To);
   const From* from = static_cast<const From*>(job.x.data) + blockIdx.x * job.x.stride;
   uint4* to = static_cast<uint4*>(job.staged) + int64_t{blockIdx.x} * (job.cols / width);
+  uint32_t hashes = 0;
   for (int first = threadIdx.x * width; first < job.cols; first += blockDim.x * width) {
     alignas(16) To values[width];
     QC_UNROLL
     for (int i = 0; i < width; ++i) {
       const uint32_t column = job.perm != nullptr ? job.perm[first + i] : first + i;
       values[i] = column < job.cols ? convert(from[column]) : To{};
+      if (job.perm != nullptr) hashes += column_hash(column);
     }
     to[first / width] = *reinterpret_cast<const uint4*>(values);
   }
+  if (job.perm == nullptr || block_reduce(hashes, Add{}) == job.sum_of_hashes) return true;
+  if (threadIdx.x == 0) {
+    *to = {~0U, ~0U, ~0U, ~0U};
+    if (job.status != nullptr) atomicOr(job.status, QC_FAULT_INDEX);
+  }
+  return false;
 }
 
-__global__ void __launch_bounds__(helper_threads) stage_tokens(const Staging job) {
-  let_next_kernel_start();
-  wait_for_previous_kernel();
-  if (job.perm != nullptr && job.status != nullptr && blockIdx.x == 0) check_permutation(job);
-  if (job.dtype != QC_F32) return gather_row<uint16_t, uint16_t>(job, [](uint16_t bits) { return bits; });
-  if (job.token_scale == nullptr) return gather_row<float, float>(job, [](float value) { return value; });
-
-  // The row's largest magnitude moves to [2^14, 2^15), so nothing overflows f16 and little underflows.
+// The row's largest magnitude moves to [2^14, 2^15), so nothing overflows f16 and little underflows.
+QC_DEVICE void narrow_row(const Staging& job) {
   const float* row = static_cast<const float*>(job.x.data) + blockIdx.x * job.x.stride;
   uint32_t exponent = 15;
   for (int i = threadIdx.x; i < job.cols; i += blockDim.x)
     exponent = larger(exponent, bit_field(float_bits(row[i]), 23, 8));
   exponent = block_reduce(exponent, Largest{});
-  if (threadIdx.x == 0) job.token_scale[blockIdx.x] = float_from_bits((exponent - 14) << 23);
   const float factor = float_from_bits((254 + 14 - exponent) << 23);
-  gather_row<float, uint16_t>(job, [&](float value) { return float_to_f16(value * factor); });
+  float squares = 0;
+  const bool is_whole = gather_row<float, uint16_t>(job, [&](float value) {
+    squares = fmaf(value * factor, value * factor, squares);
+    return float_to_f16(value * factor);
+  });
+  const float length = sqrtf(block_reduce(squares, Add{}));
+
+  const Doubts doubts(job.token_scale, gridDim.x, job.panels);
+  for (int panel = threadIdx.x; panel < job.panels; panel += blockDim.x) doubts.about(blockIdx.x, panel) = 0;
+  if (threadIdx.x != 0) return;
+  if (blockIdx.x == 0) doubts.any() = 0;
+  job.token_scale[blockIdx.x] = {float_from_bits((exponent - 14) << 23),
+                                 is_whole && is_finite(length) ? least_trusted_weight * length : NAN};
+}
+
+__global__ void __launch_bounds__(helper_threads) stage_tokens(const Staging job) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  if (job.token_scale != nullptr) {
+    narrow_row(job);
+  } else if (job.dtype == QC_F32) {
+    gather_row<float, float>(job, [](float value) { return value; });
+  } else {
+    gather_row<uint16_t, uint16_t>(job, [](uint16_t bits) { return bits; });
+  }
 }
 
 __global__ void __launch_bounds__(helper_threads)
@@ -98,6 +120,9 @@ __global__ void __launch_bounds__(helper_threads) rank_keys(const Ranking job) {
       job.selected.put(at, winner);
     }
   }
+  if (job.temperatures != nullptr && job.status != nullptr && threadIdx.x == 0 &&
+      !(job.temperatures[blockIdx.x] >= 0))
+    atomicOr(job.status, QC_FAULT_VALUE);
 }
 
 }  // namespace

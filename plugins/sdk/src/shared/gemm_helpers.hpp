@@ -5,15 +5,21 @@
 
 namespace qc::sdk::detail {
 
-// Copies x to dense, aligned rows, permuting its columns if asked. A block takes a token.
+// Their sum over a permutation is known. It changes if one entry does, and if more do except by a chance of
+// 2^-32.
+QC_HD uint32_t column_hash(uint32_t column) { return random_bits(1, column, 0); }
+
+// Copies x to dense, aligned rows, permuting its columns if asked. A block takes a token. Unless
+// perm is a permutation, every row gets a NaN.
 struct Staging {
   Rows x;
   qc_dtype dtype;
   int32_t cols;
   const int32_t* perm;  // may be null
+  uint32_t sum_of_hashes;
   void* staged;
-  // When set, f32 rows become f16, each scaled by a power of two that is undone by this factor.
-  float* token_scale;
+  TokenScale* token_scale;  // When it is set, f32 rows become f16, and the doubts are cleared.
+  int32_t panels;
   uint32_t* status;
 };
 
@@ -22,7 +28,9 @@ struct Ranking {
   const uint64_t* keys;  // [tokens, candidates]
   int32_t candidates;
   Selected selected;
-  uint64_t* ranked;  // when set, gets the keys in place of `selected`
+  uint64_t* ranked;           // when set, gets the keys in place of `selected`
+  const float* temperatures;  // to be checked; may be null
+  uint32_t* status;
 };
 
 inline constexpr int helper_threads = 512;

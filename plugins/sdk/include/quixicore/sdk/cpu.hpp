@@ -17,7 +17,12 @@ void parallel_for(int64_t count, const Body& body) {
   });
 }
 
-// Reports a fault in the data: sets the status word, as a GPU kernel would, and throws.
+class DataFault : public Error {
+ public:
+  explicit DataFault(const std::string& message) : Error(QC_INVALID_ARGUMENT, message) {}
+};
+
+// Reports a fault in the data: sets the status word, as a GPU kernel would, and throws a DataFault.
 [[noreturn]] void fail_on_data(const Call& call, uint32_t fault, const std::string& message);
 
 }  // namespace qc::sdk

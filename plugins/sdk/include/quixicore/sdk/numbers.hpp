@@ -72,6 +72,7 @@ QC_HD float power_of_two(int exponent) {
 }
 
 QC_HD bool is_finite(float value) { return (float_bits(value) & 0x7F800000U) != 0x7F800000U; }
+QC_HD bool is_nan(float value) { return (float_bits(value) & 0x7FFFFFFFU) > 0x7F800000U; }
 
 // Ties go to even. Needs |value| < 2^22; unlike nearbyint, it vectorises on every CPU.
 QC_HD float round_even(float value) {

@@ -8,6 +8,12 @@ namespace qc::sdk {
 
 QC_HD bool is_valid_scale(float scale) { return is_finite(scale) && scale >= 0; }
 
+// Whatever a bad scale meets becomes NaN.
+QC_HD float valid_or_nan(float scale) { return is_valid_scale(scale) ? scale : NAN; }
+
+// For a value that int8 cannot hold. The symmetric rule gives it to no other.
+inline constexpr uint8_t invalid_integer_code = 0x80;
+
 // For QC_I8, QC_E4M3 or QC_E5M2.
 QC_HD constexpr float largest_code_value(qc_dtype codes) {
   if (codes == QC_I8) return 127;
@@ -17,7 +23,7 @@ QC_HD constexpr float largest_code_value(qc_dtype codes) {
 // Rounds to nearest, ties to even. Saturates, infinity too, and keeps the sign of zero.
 QC_HD uint8_t float_to_fp8(float value, qc_dtype codes) {
   const bool e4m3 = codes == QC_E4M3;
-  if ((float_bits(value) & 0x7FFFFFFFU) > 0x7F800000U) return e4m3 ? 0x7F : 0x7D;
+  if (is_nan(value)) return e4m3 ? 0x7F : 0x7D;
   const int dropped_bits = e4m3 ? 20 : 21;
   const int bias = e4m3 ? 7 : 15;
   const float magnitude = smaller(fabsf(value), largest_code_value(codes));
@@ -39,19 +45,19 @@ QC_HD float raised_to_power_of_two(float scale) {
   return float_from_bits((float_bits(scale * to_normal) + 0x7FFFFFU) & 0x7F800000U) / to_normal;
 }
 
-// The least and the greatest of some finite values. The order in which they come makes no difference.
+// The least and the greatest of some values. The order in which they come makes no difference.
 struct ValueRange {
   float low;
   float high;
 
   QC_HD static ValueRange empty() { return {INFINITY, -INFINITY}; }
+  // Of values among which one has no code.
+  QC_HD static ValueRange spoilt() { return {-INFINITY, INFINITY}; }
+  [[nodiscard]] QC_HD bool is_spoilt() const { return high == INFINITY; }
 
   QC_HD void include(ValueRange other) {
     low = smaller(low, other.low);
     high = larger(high, other.high);
-  }
-  QC_HD void include(float value) {
-    if (is_finite(value)) include({value, value});
   }
 };
 
@@ -69,10 +75,16 @@ struct QuantRule {
 
   // fp8 has codes for NaN and for overflow; int8 has none.
   [[nodiscard]] QC_HD bool accepts(float value) const { return codes != QC_I8 || is_finite(value); }
+  [[nodiscard]] QC_HD ValueRange range_of(float value) const {
+    if (is_finite(value)) return {value, value};
+    return accepts(value) ? ValueRange::empty() : ValueRange::spoilt();
+  }
+
   [[nodiscard]] QC_HD float lowest_integer() const { return asymmetric ? -128 : -127; }
 
   // A range too narrow for an f32 scale or an i32 zero counts as constant, and takes the symmetric rule.
   [[nodiscard]] QC_HD Scaling scaling(ValueRange range) const {
+    if (range.is_spoilt()) return {NAN, 0};
     if (asymmetric && range.low < range.high) {
       const float width = range.high - range.low;
       const float scale = is_finite(width) ? width / 255 : (range.high / 2 - range.low / 2) / 127.5F;
@@ -83,8 +95,10 @@ struct QuantRule {
     return {pow2_scale ? raised_to_power_of_two(scale) : scale, 0};
   }
 
+  // NaN stays NaN under any scale, and a scale of NaN spoils every value.
   [[nodiscard]] QC_HD uint8_t encode(float value, Scaling by) const {
-    if (by.scale == 0) return 0;
+    if (!accepts(value) || !accepts(by.scale)) return invalid_integer_code;
+    if (by.scale == 0 && !is_nan(value)) return 0;
     const float quotient = value / by.scale;
     if (codes != QC_I8) return float_to_fp8(quotient, codes);
     const float level = rintf(quotient) + static_cast<float>(by.zero);

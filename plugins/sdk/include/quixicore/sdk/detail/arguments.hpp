@@ -7,6 +7,8 @@
 #include <quixicore/sdk/numbers.hpp>
 #include <quixicore/sdk/plugin.hpp>
 
+#include <limits>
+
 namespace qc::sdk::detail {
 
 // A tensor's last axis. Its data is null when the tensor was left out.
@@ -54,7 +56,15 @@ class FaultLog {
   ~FaultLog() = default;
 };
 
-// Checks of the data. One that fails is reported, and the caller then skips that part of its work.
+// NaN in every float type, packed caches included, and -1 as an integer.
+inline constexpr uint8_t invalid_byte = 0xFF;
+
+// Marks an integer output in which -1 is padding. Whatever takes it as an index finds a fault too.
+template <class T>
+inline constexpr T invalid_index = std::numeric_limits<T>::max();
+
+// Checks of the data. One that fails is reported, and the caller then marks the outputs that it affects:
+// with NaN, -1 or invalid_index.
 struct Faults {
   uint32_t* status = nullptr;
   FaultLog* log = nullptr;
@@ -81,6 +91,11 @@ struct Faults {
 
   QC_HD bool check_scale(float scale, const char* tensor, int64_t index) const {
     return check(is_finite(scale) && scale >= 0, QC_FAULT_VALUE, tensor, index, scale);
+  }
+
+  // Whatever a bad scale meets becomes NaN.
+  [[nodiscard]] QC_HD float scale_or_nan(float scale, const char* tensor, int64_t index) const {
+    return check_scale(scale, tensor, index) ? scale : NAN;
   }
 };
 

@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(1024) set_tensor_scales(const __grid_constant_
   uint32_t largest = 0;
   for (int64_t row = threadIdx.x / 32; row < shape.rows; row += blockDim.x / 32) {
     for (int64_t column = lane_index(); column < shape.cols; column += 32)
-      largest = larger(largest, float_bits(fabsf(matrix.at(row, column))));
+      largest = larger(largest, finite_magnitude(matrix.at(row, column)));
   }
   largest = block_reduce(largest, Largest{});
   if (threadIdx.x == 0) put_tensor_scale(job, blockIdx.x, largest, F::largest_unscaled);

@@ -14,6 +14,9 @@ struct Encoding {
 
 QC_HD bool is_valid_importance(float value) { return is_finite(value) && value >= 0; }
 
+// As bits, which compare as magnitudes do. A weight that cannot be encoded must not spoil the others' scale.
+QC_HD uint32_t finite_magnitude(float weight) { return is_finite(weight) ? float_bits(fabsf(weight)) : 0; }
+
 // For a format that sets its tensor scale, from the bits of an expert's largest magnitude.
 QC_HD void put_tensor_scale(const Encoding& job, int64_t expert, uint32_t largest, float largest_unscaled) {
   const float scale = float_from_bits(largest) / largest_unscaled;
@@ -40,7 +43,10 @@ QC_HD void remove_outer_scales(const Place& place, float* values) {
 
 enum class Encoded { whole, invalid_input, overrun };
 
-// Writes nothing unless the block is whole.
+// What a block that cannot be encoded is filled with. It is NaN as an f16, an f32 or an 8-bit float.
+inline constexpr uint8_t invalid_block_byte = 0xFF;
+
+// Writes nothing if the encoder overruns the block.
 template <class F>
 QC_HD Encoded encode_block(const Encoding& job, int64_t expert, int64_t row, int64_t column) {
   constexpr int length = F::block_length;
@@ -63,19 +69,24 @@ QC_HD Encoded encode_block(const Encoding& job, int64_t expert, int64_t row, int
     QC_ROLLED
     for (int i = 0; i < length; ++i) faults += is_valid_importance(importance[i]) ? 0 : 1;
   }
-  if (faults != 0) return Encoded::invalid_input;
-
   const PackedWeights& w = job.packed;
+  const auto block = [&] {
+    return w.data + expert * w.expert_bytes + Layout<F>::geometry().block_offset(row, column, w.info.cols);
+  };
   const Place place{&w.info, expert, row, column};
   if constexpr (HasPlanes<F>) remove_outer_scales<F>(place, values);
+  if (faults != 0) {
+    memset(block(), invalid_block_byte, F::block_bytes);
+    return Encoded::invalid_input;
+  }
+
   uint8_t bytes[F::block_bytes + guard_bytes] = {};
   if constexpr (EncodesBlocks<F>)
     F::encode(Source{place, values, importance, job.search, job.dense.matrix(expert)}, BlockWriter<F>{bytes});
   uint8_t stray = 0;
   for (int i = F::block_bytes; i < F::block_bytes + guard_bytes; ++i) stray |= bytes[i];
   if (stray != 0) return Encoded::overrun;
-  memcpy(w.data + expert * w.expert_bytes + Layout<F>::geometry().block_offset(row, column, w.info.cols),
-         bytes, F::block_bytes);
+  memcpy(block(), bytes, F::block_bytes);
   return Encoded::whole;
 }
 

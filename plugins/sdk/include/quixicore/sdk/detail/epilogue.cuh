@@ -40,7 +40,7 @@ class QuadWriter {
     const bool plain = epilogue_.mode != Epilogue::Mode::select && epilogue_.glu.activation.kind == usual &&
                        epilogue_.y_dtype != QC_F32 && epilogue_.residual.data == nullptr &&
                        matrix_->bias.data == nullptr && !matrix_->w.info.has_outer_scale() &&
-                       is_vector(matrix_->y, epilogue_.y_dtype);
+                       is_vector(matrix_->y, epilogue_.y_dtype) && !problem.has_bad_expert(tile.first);
     plain_stride_ = matrix_->y.stride;
     if (plain) plain_y_ = static_cast<uint16_t*>(matrix_->y.data) + tile.first * plain_stride_ + row_;
     asm volatile("" : "+l"(plain_y_), "+l"(plain_stride_));
@@ -116,17 +116,26 @@ class QuadWriter {
       of_up = own;
       own = row_terms(row_ + half * (problem_.panels / 2) * panel_rows);
     }
+    const TokenScale unscaled{problem_.has_bad_expert(tile_.first) ? NAN : 1, NAN};
+    const bool is_scaled = epilogue_.token_scale != nullptr && unscaled.factor == 1;
     QC_ROLLED
     for (int turn = turns.first; turn < tile_.count; turn += turns.step) {
       const int token = tile_.first + turn;
       const float4 residual = load_quad(epilogue_.residual, token, row_);
-      const float scale = epilogue_.token_scale != nullptr ? epilogue_.token_scale[token] : 1;
+      const auto [scale, least_sum] = is_scaled ? epilogue_.token_scale[token] : unscaled;
+      bool is_in_doubt = false;
       float4 sums{};
       float4 up{};
       QC_ROLLED
       for (int half = halves - 1; half >= 0; --half) {
         up = sums;
-        sums = load(turn, half * quads_per_panel) * float4{scale, scale, scale, scale};
+        sums = load(turn, half * quads_per_panel);
+        if (least_sum >= 0) is_in_doubt |= casts_doubt(sums, least_sum);
+        sums = sums * float4{scale, scale, scale, scale};
+      }
+      if (is_in_doubt) {
+        leave_for_later(token);
+        continue;
       }
       sums = sums * own.scale + own.bias;
       up = up * of_up.scale + of_up.bias;
@@ -136,6 +145,31 @@ class QuadWriter {
         store_quad(token, activate(sums, up) + residual);
       }
     }
+  }
+
+  QC_DEVICE static uint32_t panel_lanes() { return 0xFFU << (lane_index() & 24); }
+
+  // By the lanes of a panel. See Doubts.
+  QC_DEVICE bool casts_doubt(float4 sums, float least_sum) const {
+    bool reaches = false;
+    bool overflows = false;
+    QC_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      reaches |= i < rows_ && fabsf(sums.x) >= least_sum;
+      overflows |= i < rows_ && !is_finite(sums.x);
+      sums = rotate(sums);
+    }
+    return __any_sync(panel_lanes(), overflows) || !__any_sync(panel_lanes(), reaches);
+  }
+
+  QC_DEVICE void leave_for_later(int token) const {
+    if (row_ % panel_rows != 0) return;
+    problem_.doubts().any() = problem_.doubts().about(token, panel_) = 1;
+    if (epilogue_.mode == Epilogue::Mode::select) best_key(token) = 0;
+  }
+
+  QC_DEVICE uint64_t& best_key(int token) const {
+    return epilogue_.selection.keys[int64_t{token} * problem_.panels + panel_];
   }
 
   QC_DEVICE float4 activate(float4 sums, float4 up) const {
@@ -154,11 +188,10 @@ class QuadWriter {
       best = larger(best, scorer.key(logits.x, row_ + i));
       logits = rotate(logits);
     }
-    const uint32_t panel_lanes = 0xFFU << (lane_index() & 24);
     QC_ROLLED
     for (int distance = 1; distance < quads_per_panel; distance *= 2)
-      best = larger(best, __shfl_xor_sync(panel_lanes, best, distance));
-    if (row_ % panel_rows == 0) epilogue_.selection.keys[int64_t{token} * problem_.panels + panel_] = best;
+      best = larger(best, __shfl_xor_sync(panel_lanes(), best, distance));
+    if (row_ % panel_rows == 0) best_key(token) = best;
   }
 
   // Lets a rolled loop walk through a quad without indexing registers.

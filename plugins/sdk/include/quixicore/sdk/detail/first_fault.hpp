@@ -12,17 +12,18 @@ namespace qc::sdk::detail {
 
 class FirstFault final : public FaultLog {
  public:
-  // Keeps the least, so that the message does not depend on the threads.
+  // Keeps the least, so that the message does not depend on the threads. A bad index comes first, since the
+  // NaN that marks it may be found as a bad value.
   void note(uint32_t fault, const char* tensor, int64_t index, double value) override {
     const std::lock_guard lock(mutex_);
-    const Found found{tensor, index, value, fault};
+    const Found found{fault, tensor, index, value};
     if (faults_ == 0 || found < first_) first_ = found;
     faults_ |= fault;
   }
 
   void fail_if_any(const Call& call) const {
     if (faults_ == 0) return;
-    const auto& [tensor, index, value, fault] = first_;
+    const auto& [fault, tensor, index, value] = first_;
     std::ostringstream message;
     message.precision(fault == QC_FAULT_INDEX ? 19 : 6);
     message << tensor << '[' << index << "] has the value " << value << ", which is "
@@ -31,7 +32,7 @@ class FirstFault final : public FaultLog {
   }
 
  private:
-  using Found = std::tuple<std::string_view, int64_t, double, uint32_t>;
+  using Found = std::tuple<uint32_t, std::string_view, int64_t, double>;
 
   std::mutex mutex_;
   uint32_t faults_ = 0;

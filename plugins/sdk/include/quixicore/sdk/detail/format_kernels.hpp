@@ -20,6 +20,7 @@ struct CodecKernels {
   const void* prepare;
   const void* unprepare;
   const void* plain_gemm;
+  const void* redo_panels;
   const void* score_panels;
 };
 

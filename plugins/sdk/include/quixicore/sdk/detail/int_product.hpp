@@ -29,7 +29,7 @@ struct IntProduct {
   uint32_t* status;  // may be null
 
   [[nodiscard]] QC_HD Scaling token_scaling(int64_t token) const {
-    return {x_scale[token * x_scale_step], x_zero != nullptr ? x_zero[token * x_zero_step] : 0};
+    return {valid_or_nan(x_scale[token * x_scale_step]), x_zero != nullptr ? x_zero[token * x_zero_step] : 0};
   }
   [[nodiscard]] QC_HD float bias_of(int64_t row) const {
     return bias != nullptr ? load_float(bias, dtype, row) : 0;

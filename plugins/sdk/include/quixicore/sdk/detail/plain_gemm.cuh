@@ -35,27 +35,72 @@ QC_DEVICE float row_products(const Problem& problem, const PackedWeights& w, Tok
   return own;
 }
 
+// The products behind one output: that of its row, and of its up row if the problem is gated.
+struct OutputSums {
+  int64_t output;
+  float own = 0;
+  float up = 0;
+
+  QC_DEVICE float operator()(int64_t row) const { return row == output ? own : up; }
+};
+
+template <class F>
+QC_DEVICE OutputSums output_sums(const Problem& problem, const PackedWeights& w, TokenTile tile,
+                                 int64_t output) {
+  OutputSums sums{output};
+  QC_ROLLED
+  for (int half = problem.panel_granule() - 1; half >= 0; --half) {
+    sums.up = sums.own;
+    sums.own = row_products<F, plain_gemm_tokens>(problem, w, tile, output + half * (w.info.rows / 2));
+  }
+  return sums;
+}
+
 // For a problem with one matrix.
 template <class F>
 __global__ void __launch_bounds__(codec_threads) plain_gemm(const __grid_constant__ Problem problem) {
   const Matrix& matrix = problem.matrices[0];
-  const int halves = problem.panel_granule();
-  const int64_t outputs = matrix.w.info.rows / halves;
+  const int64_t outputs = matrix.w.info.rows / problem.panel_granule();
   for (int64_t task = grid_thread() / 32; task < problem.token_tiles(plain_gemm_tokens) * outputs;
        task += grid_threads() / 32) {
     const TokenTile tile = problem.token_tile(plain_gemm_tokens, static_cast<int>(task / outputs));
     if (tile.count == 0) continue;
-    const int64_t output = task % outputs;
-    float sum = 0;
-    float up = 0;
+    const OutputSums sums = output_sums<F>(problem, matrix.w, tile, task % outputs);
+    if (lane_index() < tile.count)
+      problem.finish(matrix, tile.expert, tile.first + lane_index(), sums.output, sums);
+  }
+}
+
+// Finishes what a main loop has left in doubt. A block takes one panel for a few tokens.
+template <class F>
+__global__ void __launch_bounds__(codec_threads) redo_panels(const __grid_constant__ Problem problem) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const Doubts doubts = problem.doubts();
+  if (doubts.any() == 0) return;
+  const int64_t tasks = int64_t{problem.token_tiles(plain_gemm_tokens)} * problem.panels;
+  for (int64_t task = blockIdx.x; task < tasks; task += gridDim.x) {
+    const TokenTile tile = problem.token_tile(plain_gemm_tokens, static_cast<int>(task / problem.panels));
+    const auto panel = static_cast<int>(task % problem.panels);
+    const int token = tile.first + lane_index();
+    const bool is_wanted = lane_index() < tile.count && doubts.about(token, panel) != 0;
+    if (!__any_sync(~0U, is_wanted)) continue;
+    const PanelPlace place = problem.locate(panel);
+    const Matrix& matrix = problem.matrices[place.matrix];
+    const auto end = static_cast<int>(smaller<int64_t>((place.panel + 1) * panel_rows, matrix.w.info.rows));
     QC_ROLLED
-    for (int half = halves - 1; half >= 0; --half) {
-      up = sum;
-      sum = row_products<F, plain_gemm_tokens>(problem, matrix.w, tile, output + half * outputs);
+    for (int row = place.panel * panel_rows + warp_index(); row < end; row += codec_threads / 32) {
+      const OutputSums sums = output_sums<F>(problem, matrix.w, tile, row);
+      if (!is_wanted) continue;
+      if (problem.epilogue.mode == Epilogue::Mode::select) {
+        const Selection& selection = problem.epilogue.selection;
+        atomicMax(
+            reinterpret_cast<unsigned long long*>(selection.keys) + int64_t{token} * problem.panels + panel,
+            selection.scorer(token).key(problem.biased(matrix, 0, row, sums.own), row));
+      } else {
+        problem.finish(matrix, tile.expert, token, row, sums);
+      }
     }
-    if (lane_index() >= tile.count) continue;
-    problem.finish(matrix, tile.expert, tile.first + lane_index(), output,
-                   [&](int64_t row) { return row == output ? sum : up; });
   }
 }
 

@@ -54,11 +54,17 @@ struct Selection {
   const uint32_t* seeds;
   const uint32_t* offsets;
 
+  [[nodiscard]] QC_HD float temperature_of(int64_t token) const {
+    return temperatures != nullptr ? temperatures[token] : temperature;
+  }
+
+  // Under a temperature that is negative or NaN, no score is finite.
   [[nodiscard]] QC_HD Scorer scorer(int64_t token) const {
-    const float own = temperatures != nullptr ? temperatures[token] : temperature;
+    const float own = temperature_of(token);
     uint32_t counter = seeds != nullptr ? 0 : static_cast<uint32_t>(token);
     if (offsets != nullptr) counter = offsets[token];
-    return {own > 0 ? 1 / own : 1, gumbel && own > 0, seeds != nullptr ? seeds[token] : seed, counter};
+    const float inverse = own == 0 ? 1 : 1 / own;
+    return {own >= 0 ? inverse : NAN, gumbel && own > 0, seeds != nullptr ? seeds[token] : seed, counter};
   }
 };
 
@@ -74,6 +80,31 @@ struct Selected {
   }
 };
 
+// Of a row of f32 activations that was scaled by a power of two and rounded to f16.
+struct alignas(8) TokenScale {
+  float factor;     // undoes the scaling
+  float least_sum;  // A panel whose sums are all smaller is in doubt. NaN if the row is not finite.
+};
+
+// Weights that are too small or too large for f16 show in their sums. A main loop leaves such a panel's
+// outputs alone, and notes it here for redo_panels. These bytes follow the tokens' scales, and start as 0.
+struct Doubts {
+  uint8_t* bytes;
+  int32_t panels;
+
+  QC_HD Doubts(TokenScale* scales, int32_t tokens, int32_t all_panels)
+      : bytes(reinterpret_cast<uint8_t*>(scales + tokens)), panels(all_panels) {}
+
+  static uint64_t workspace_bytes(uint64_t tokens, uint64_t panels) {
+    return tokens * (sizeof(TokenScale) + panels) + 1;
+  }
+
+  [[nodiscard]] QC_HD uint8_t& any() const { return bytes[0]; }
+  [[nodiscard]] QC_HD uint8_t& about(int64_t token, int panel) const {
+    return bytes[1 + token * panels + panel];
+  }
+};
+
 // What happens to a finished sum, after its bias.
 struct Epilogue {
   enum class Mode : int32_t {
@@ -85,7 +116,7 @@ struct Epilogue {
   Mode mode;
   qc_dtype dtype;  // of bias and residual
   qc_dtype y_dtype;
-  const float* token_scale;  // undoes the scaling of staged f32 activations; may be null
+  TokenScale* token_scale;  // may be null
   Glu glu;
   Rows residual;  // may be null
   Selection selection;
@@ -161,14 +192,23 @@ struct Problem {
     const int32_t block = index / ceil_div(block_tokens, length);
     const int32_t first = block * block_tokens + index % ceil_div(block_tokens, length) * length;
     const int32_t expert = block_expert[block];
-    if (expert < 0 || expert >= matrices[0].w.experts) {
+    if (expert < 0) return {first, 0, 0};
+    const bool exists = expert < matrices[0].w.experts;
 #ifdef __CUDA_ARCH__
-      if (expert >= 0 && status != nullptr) atomicOr(status, QC_FAULT_INDEX);
+    if (!exists && status != nullptr) atomicOr(status, QC_FAULT_INDEX);
 #endif
-      return {first, 0, 0};
-    }
-    return {first, clamped(smaller((block + 1) * block_tokens, tokens) - first, 0, length), expert};
+    return {first, clamped(smaller((block + 1) * block_tokens, tokens) - first, 0, length),
+            exists ? expert : 0};
   }
+
+  // Such a token goes through the main loop with the first expert, and the epilogue makes its outputs NaN.
+  [[nodiscard]] QC_HD bool has_bad_expert(int32_t token) const {
+    return block_expert != nullptr &&
+           block_expert[static_cast<uint32_t>(token) / static_cast<uint32_t>(block_tokens)] >=
+               matrices[0].w.experts;
+  }
+
+  [[nodiscard]] QC_HD Doubts doubts() const { return {epilogue.token_scale, tokens, panels}; }
 
   [[nodiscard]] QC_HD float biased(const Matrix& matrix, int32_t expert, int64_t row, float sum) const {
     const Rows& bias = matrix.bias;
@@ -179,7 +219,8 @@ struct Problem {
   // For kernels that finish one output at a time. `sum(row)` is the product with that row of the matrix.
   template <class Sum>
   QC_HD void finish(const Matrix& matrix, int32_t expert, int64_t token, int64_t output, Sum sum) const {
-    const auto total = [&](int64_t row) { return biased(matrix, expert, row, sum(row)); };
+    const bool is_bad = has_bad_expert(static_cast<int32_t>(token));
+    const auto total = [&](int64_t row) { return is_bad ? NAN : biased(matrix, expert, row, sum(row)); };
     float value = gated() ? epilogue.glu(total(output), total(output + matrix.w.info.rows / 2))
                           : epilogue.glu.activation(total(output));
     const Rows& residual = epilogue.residual;

@@ -1,8 +1,8 @@
 // Another operation, as one step of a kernel. It may be any plugin's.
 #pragma once
 
+#include <quixicore/sdk/detail/run_all.hpp>
 #include <quixicore/sdk/numbers.hpp>
-#include <quixicore/sdk/plugin.hpp>
 
 namespace qc::sdk::detail {
 
@@ -16,7 +16,8 @@ class SubPlan {
  public:
   SubPlan() = default;
 
-  SubPlan(const Planning& planning, const char* operation, std::initializer_list<Arg> args) {
+  SubPlan(const Planning& planning, const char* operation, std::initializer_list<Arg> args)
+      : is_on_cpu_(planning.raw().device.type == QC_CPU) {
     const qc_planning& raw = planning.raw();
     const int32_t assume_arch = raw.dry != 0 && raw.gpu != nullptr ? raw.gpu->arch : 0;
     const qc_plan_request request{QC_PLAN_REQUEST_SIZE, 0,           operation, raw.device,
@@ -33,11 +34,16 @@ class SubPlan {
     qc_launch launch = call.launch();
     launch.workspace = static_cast<char*>(launch.workspace) + offset;
     launch.workspace_bytes -= offset;
-    check_host(host().run(plan_.get(), args.begin(), args.size(), &launch));
+    uint32_t faults = 0;  // tells bad data from other failures, which have the same status
+    if (is_on_cpu_) launch.status = &faults;
+    const qc_status status = host().run(plan_.get(), args.begin(), args.size(), &launch);
+    if (faults != 0) fail_on_data(call, faults, host().last_error());
+    check_host(status);
   }
 
  private:
   std::shared_ptr<qc_plan> plan_;
+  bool is_on_cpu_ = false;
 };
 
 }  // namespace qc::sdk::detail

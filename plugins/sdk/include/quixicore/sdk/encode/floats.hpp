@@ -70,7 +70,10 @@ struct Fp8Tile {
         left(index % (source.cols() / side) * side) {
     float largest = 0;
     for (int64_t row = top; row < bottom; ++row) {
-      for (int i = 0; i < side; ++i) largest = larger(largest, fabsf(source.matrix.at(row, left + i)));
+      for (int i = 0; i < side; ++i) {
+        if (const float value = source.matrix.at(row, left + i); is_finite(value))
+          largest = larger(largest, fabsf(value));
+      }
     }
     scale = largest / E4M3::largest();
     // The reference divides by the scale before it is rounded. That only works while f16 holds it closely.
@@ -81,8 +84,11 @@ struct Fp8Tile {
   template <class F>
   QC_HD void write_codes(const Source& source, MatrixWriter<F> out) const {
     for (int64_t row = top; row < bottom && scale != 0; ++row) {
-      for (int i = 0; i < side; ++i)
-        out.block(row, left).u8(F::Codes::begin + i, E4M3::nearest(source.matrix.at(row, left + i) / scale));
+      for (int i = 0; i < side; ++i) {
+        // Any other keeps the NaN that its block was filled with.
+        if (const float value = source.matrix.at(row, left + i); is_finite(value))
+          out.block(row, left).u8(F::Codes::begin + i, E4M3::nearest(value / scale));
+      }
     }
   }
 };

@@ -1,7 +1,7 @@
 // Attention on the CPU, with sums in f64.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/problem.hpp>
+#include <quixicore/sdk/detail/attention/stray_rows.hpp>
 #include <quixicore/sdk/detail/first_fault.hpp>
 
 #include <algorithm>
@@ -10,8 +10,8 @@
 namespace qc::sdk::detail {
 
 inline std::vector<float> decoded_row(const StoredRows& rows, RowPlace place) {
-  std::vector<float> values(rows.length);
-  for (int i = 0; i < rows.length; ++i) values[i] = rows.value(place, i);
+  std::vector<float> values(rows.length, NAN);
+  for (int i = 0; i < rows.length && !place.is_bad(); ++i) values[i] = rows.value(place, i);
   return values;
 }
 
@@ -42,9 +42,12 @@ class DecodedHead {
     parallel_for(std::ssize(rows_), [&](int64_t i) {
       const PageEntry entry = problem.look_up(sequence, range_.begin + static_cast<int>(i), range_.end);
       const RowPlace place = problem.key_place(entry, sequence.batch, kv_head);
-      if (place.exists()) rows_[i] = {decoded_row(problem.k, place), decoded_row(problem.v, place)};
+      if (place.exists() || place.is_bad())
+        rows_[i] = {decoded_row(problem.k, place), decoded_row(problem.v, place)};
     });
   }
+
+  [[nodiscard]] bool is_spoilt() const { return sequence_.is_spoilt(); }
 
   struct Scored {
     int key;
@@ -85,7 +88,7 @@ inline void attend_to_row(const AttentionProblem& problem, const DecodedHead& he
   double largest = sink;
   for (const auto& key : keys) largest = std::max(largest, key.score);
   if (largest == -INFINITY) largest = 0;
-  double total = std::exp(sink - largest);
+  double total = head.is_spoilt() ? NAN : std::exp(sink - largest);
   std::vector<double> sums(problem.v.length);
   for (const auto& key : keys) {
     const double weight = std::exp(key.score - largest);
@@ -99,8 +102,9 @@ inline void attend_to_row(const AttentionProblem& problem, const DecodedHead& he
 // Calls body(sequence, KV head) in parallel.
 template <class Body>
 void for_each_kv_head(const AttentionProblem& problem, Body body) {
+  const CheckedSequences sequences(problem);
   parallel_for(int64_t{problem.queries.count} * problem.kv_heads, [&](int64_t i) {
-    body(problem.sequence(static_cast<int>(i / problem.kv_heads)), static_cast<int>(i % problem.kv_heads));
+    body(sequences[static_cast<int>(i / problem.kv_heads)], static_cast<int>(i % problem.kv_heads));
   });
 }
 
@@ -119,6 +123,7 @@ class CpuAttention : public Kernel {
     Arguments in(call, slots_, &faults);
     const AttentionProblem problem = Read(in);
     if (problem.is_empty()) return;
+    mark_stray_outputs(problem);
     for_each_kv_head(problem, [&](const Sequence& sequence, int kv_head) {
       if (sequence.queries.count == 0) return;
       const DecodedHead head(problem, sequence, kv_head);

@@ -16,6 +16,7 @@ class DenseKeys {
 
   QC_DEVICE void check(const AttentionProblem& /*problem*/, const QueryRows& /*rows*/) const {}
   [[nodiscard]] QC_DEVICE uint64_t present() const { return ~uint64_t{0}; }
+  [[nodiscard]] QC_DEVICE uint64_t in_bad_pages() const { return 0; }
 
   // That many rows of the tile, from `first` on.
   template <class T, int Rows, bool Plain, int Width>
@@ -56,10 +57,12 @@ class CachedKeys {
   }
 
   [[nodiscard]] QC_DEVICE uint64_t present() const {
-    uint64_t bits = 0;
-    QC_UNROLL
-    for (int i = 0; i < own; ++i) bits |= uint64_t{__ballot_sync(~0U, place(i).exists())} << 32 * i;
-    return Keys < 32 ? bits & ((1U << Keys % 32) - 1) : bits;
+    return keys_where([](RowPlace at) { return at.exists(); });
+  }
+
+  // These are not present, but a query that would see one gets NaN.
+  [[nodiscard]] QC_DEVICE uint64_t in_bad_pages() const {
+    return keys_where([](RowPlace at) { return at.is_bad(); });
   }
 
   template <class T, int Rows, int Width, class Tile = SharedTile<Width>>
@@ -79,6 +82,14 @@ class CachedKeys {
   }
 
  private:
+  template <class Holds>
+  [[nodiscard]] QC_DEVICE uint64_t keys_where(Holds holds) const {
+    uint64_t bits = 0;
+    QC_UNROLL
+    for (int i = 0; i < own; ++i) bits |= uint64_t{__ballot_sync(~0U, holds(place(i)))} << 32 * i;
+    return Keys < 32 ? bits & ((1U << Keys % 32) - 1) : bits;
+  }
+
   PageEntry entries_[own];
   int head_ = 0;
 };
@@ -97,13 +108,14 @@ struct PartOfHead {
   int kv_head;
   int index;  // within the sequence, and maybe outside it
 
-  QC_DEVICE PartOfHead(const AttentionProblem& problem, const Batch& cut, int rows_per_token,
-                       int rows_per_part, int number) {
-    const auto parts = static_cast<int>(cut.parts(rows_per_token, rows_per_part));
-    // A search may pass over wrong offsets, so each sequence is also checked by one part.
-    if (cut.offsets.present() && number < cut.count) static_cast<void>(problem.sequence(number));
-    const SequencePart part = cut.part(number % parts, rows_per_token, rows_per_part);
-    sequence = problem.sequence(part.batch);
+  QC_DEVICE PartOfHead(const AttentionProblem& problem, int rows_per_token, int rows_per_part, int number,
+                       bool cuts_keys = false) {
+    const auto parts =
+        static_cast<int>((cuts_keys ? problem.keys : problem.queries).parts(rows_per_token, rows_per_part));
+    const CheckedSequences sequences(problem);
+    const SequencePart part =
+        (cuts_keys ? sequences.keys : sequences.queries).part(number % parts, rows_per_token, rows_per_part);
+    sequence = sequences[part.batch];
     kv_head = number / parts;
     index = part.index;
   }

@@ -13,6 +13,9 @@ struct Sequence {
   TokenRun queries;
   TokenRun keys;
   int32_t cached;  // tokens in its pages; the keys, unless they are listed
+
+  // Then whatever it has of queries and keys gets NaN.
+  [[nodiscard]] QC_HD bool is_spoilt() const { return queries.is_spoilt() || keys.is_spoilt(); }
 };
 
 struct KeyRange {
@@ -71,17 +74,11 @@ struct AttentionProblem {
   [[nodiscard]] QC_HD bool is_ragged() const { return queries.offsets.present(); }
   [[nodiscard]] bool is_empty() const { return queries.count == 0 || queries.tokens == 0 || group == 0; }
 
-  [[nodiscard]] QC_HD Sequence sequence(int batch) const {
-    const TokenRun asking = queries.run(batch, faults, "cu_q");
-    if (seq_lens.present()) return paged_sequence(batch, asking, faults);
-    return {batch, asking, keys.run(batch, faults, "cu_k"), 0};
-  }
-
   [[nodiscard]] QC_HD Sequence paged_sequence(int batch, TokenRun asking, const Faults& reported) const {
     const int32_t length = fresh_element<int32_t>(seq_lens, batch, 0);
-    const int32_t cached =
-        reported.check_index(length, table.most_tokens + 1, "seq_lens", batch) ? length : 0;
-    return {batch, asking, {0, listed_keys.present() ? keys.tokens : cached}, cached};
+    if (!reported.check_index(length, table.most_tokens + 1, "seq_lens", batch))
+      return {batch, asking, TokenRun::spoilt(), 0};
+    return {batch, asking, {0, listed_keys.present() ? keys.tokens : length}, length};
   }
 
   // Queries align with the last keys.
@@ -123,6 +120,22 @@ struct AttentionProblem {
   }
   [[nodiscard]] QC_HD float& log_sum(RowPlace place) const {
     return lse.at<float>(place.outer, place.inner, place.head);
+  }
+};
+
+// A problem's sequences. On a GPU a whole warp makes this.
+struct CheckedSequences {
+  const AttentionProblem& problem;
+  CheckedBatch queries, keys;
+
+  QC_HD explicit CheckedSequences(const AttentionProblem& given)
+      : problem(given),
+        queries(given.queries, given.faults, "cu_q"),
+        keys(given.keys, given.faults, "cu_k") {}
+
+  [[nodiscard]] QC_HD Sequence operator[](int batch) const {
+    if (problem.seq_lens.present()) return problem.paged_sequence(batch, queries.run(batch), problem.faults);
+    return {batch, queries.run(batch), keys.run(batch), 0};
   }
 };
 

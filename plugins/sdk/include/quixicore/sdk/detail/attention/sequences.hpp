@@ -17,7 +17,8 @@ struct Pages {
   [[nodiscard]] QC_HD RowPlace of_slot(const View& slot_mapping, int64_t token, int head,
                                        const Faults& faults) const {
     const int64_t slot = slot_mapping.at<int64_t>(token);
-    if (!faults.check_used(slot, int64_t{count} * rows, "slot_mapping", token)) return {-1, 0, head};
+    if (!faults.check_used(slot, int64_t{count} * rows, "slot_mapping", token))
+      return {slot < 0 ? -1 : RowPlace::bad, 0, head};
     const int64_t page = slot / rows;
     return {static_cast<int32_t>(page), static_cast<int32_t>(slot - page * rows), head};
   }
@@ -66,9 +67,10 @@ struct PageTable {
   }
 
   [[nodiscard]] QC_HD RowPlace place(PageEntry entry, int batch, int head, const Faults& faults) const {
-    const int page = entry.shown != 0 ? entry.page : -1;
-    return {faults.check(page < pages.count, QC_FAULT_INDEX, "block_table", batch, page) ? page : -1,
-            entry.row, head};
+    const int page = entry.shown != 0 ? larger(entry.page, -1) : -1;
+    return {
+        faults.check(page < pages.count, QC_FAULT_INDEX, "block_table", batch, page) ? page : RowPlace::bad,
+        entry.row, head};
   }
 };
 

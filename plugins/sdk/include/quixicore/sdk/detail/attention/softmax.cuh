@@ -2,7 +2,7 @@
 #pragma once
 
 #include <quixicore/sdk/detail/attention/load_rows.cuh>
-#include <quixicore/sdk/detail/attention/problem.hpp>
+#include <quixicore/sdk/detail/attention/stray_rows.hpp>
 
 namespace qc::sdk::detail {
 
@@ -58,7 +58,7 @@ struct alignas(8) RowMass {
   // A sink takes its share of the softmax, and has no value.
   [[nodiscard]] QC_DEVICE RowTotal with_sink(float sink) const {
     const float base = fmaxf(largest, sink);
-    if (base == -INFINITY && total == 0) return {0, -INFINITY};
+    if (largest == -INFINITY && sink == -INFINITY && total == 0) return {0, -INFINITY};
     const float share = quick_exp2((largest - base) * log2_of_e);
     const float sum = fmaf(total, share, quick_exp2((sink - base) * log2_of_e));
     return {__fdividef(share, sum), base + __logf(sum)};
@@ -85,7 +85,20 @@ class RunningSoftmax {
       positions_[half] = AttentionProblem::position(rows.sequence, query);
       slopes_[half] = scoring.slope(place.head);
       largest_[half] = -INFINITY;
-      totals_[half] = 0;
+      totals_[half] = rows.sequence.is_spoilt() ? NAN : 0;
+    }
+  }
+
+  // The outputs of all its rows become NaN. It is enough for one lane of each quad to call it.
+  QC_DEVICE void spoil() { totals_[0] = totals_[1] = NAN; }
+
+  // Before weigh(), for the keys whose bits are set. Only the rows that see one become NaN.
+  template <int Count>
+  QC_DEVICE static void spoil_scores(float (&scores)[Count], uint64_t keys) {
+    keys >>= sum_column(0);
+    QC_UNROLL
+    for (int e = 0; e < Count; ++e) {
+      if ((keys >> (e / 4 * 8 + e % 2) & 1) != 0) scores[e] = NAN;
     }
   }
 

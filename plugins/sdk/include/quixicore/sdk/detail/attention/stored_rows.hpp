@@ -32,11 +32,14 @@ inline constexpr int ue8m0_group = 64;
 
 // A sequence and a token, or a page and a row of it.
 struct RowPlace {
+  static constexpr int32_t bad = -2;  // as `outer`, for an index out of range
+
   int32_t outer;  // negative for a row that is hidden, and reads as zeros
   int32_t inner;
   int32_t head;
 
   [[nodiscard]] QC_HD bool exists() const { return outer >= 0; }
+  [[nodiscard]] QC_HD bool is_bad() const { return outer == bad; }
 };
 
 inline constexpr RowPlace no_row{-1, 0, 0};
@@ -71,7 +74,7 @@ struct StoredRows {
   // Sums are multiplied by it, so value() leaves it out.
   [[nodiscard]] QC_HD float head_scale(int head, const Faults& faults, const char* name) const {
     if (format != KvFormat::fp8) return 1;
-    return faults.check_scale(scale.at<float>(head), name, head) ? scale.at<float>(head) : 0;
+    return faults.scale_or_nan(scale.at<float>(head), name, head);
   }
 
   [[nodiscard]] QC_HD uint8_t& exponent(RowPlace place, int group) const {

@@ -51,7 +51,12 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
     QC_ROLLED
     for (int offset = 0; offset <= remainders; offset += 2 * Shape::key_bytes)
       add_row_products<T, Width>(scores, q.from(first_row), {k.bytes + offset});
-    const uint64_t present = keys.present();
+    uint64_t present = keys.present();
+    if (const uint64_t bad = keys.in_bad_pages(); bad != 0) {
+      present |= bad;
+      QC_UNROLL
+      for (int i = 0; i < tiles; ++i) RunningSoftmax::spoil_scores(scores[i], bad);
+    }
     QC_UNROLL
     for (int i = 0; i < tiles; ++i) {
       float rescale[2];
@@ -78,7 +83,8 @@ __global__ void __launch_bounds__(32 * AttentionTile<Width>::warps)
   constexpr int tile_rows = AttentionTile<Width>::rows;
   let_next_kernel_start();
   wait_for_previous_kernel();
-  const PartOfHead part(problem, problem.queries, problem.group, tile_rows, blockIdx.x);
+  mark_stray_outputs(problem);
+  const PartOfHead part(problem, problem.group, tile_rows, blockIdx.x);
   // The last rows see the most keys, so they start first.
   const int tiles = ceil_div(part.sequence.queries.count * problem.group, tile_rows);
   if (part.index < 0 || part.index >= tiles) return;

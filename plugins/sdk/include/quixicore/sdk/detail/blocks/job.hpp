@@ -40,12 +40,23 @@ template <class T>
 struct PerRow {
   T all;
   View each;
+  const char* name;
 
-  PerRow(Arguments& in, const char* name)
-      : all(std::is_floating_point_v<T> ? static_cast<T>(in.real(name)) : static_cast<T>(in.integer(name))),
-        each(in.view(name)) {}
+  PerRow(Arguments& in, const char* argument)
+      : all(std::is_floating_point_v<T> ? static_cast<T>(in.real(argument))
+                                        : static_cast<T>(in.integer(argument))),
+        each(in.view(argument)),
+        name(argument) {}
 
   [[nodiscard]] QC_HD T operator[](int64_t row) const { return each.present() ? each.at<T>(row) : all; }
+
+  // The core has checked a number against its limits, but not a tensor.
+  [[nodiscard]] QC_HD bool check(const Faults& faults, int64_t row, float low = -INFINITY,
+                                 float high = INFINITY) const {
+    if (!each.present()) return true;
+    const auto value = static_cast<float>(each.at<T>(row));
+    return faults.check(value >= low && value <= high, QC_FAULT_VALUE, name, row, value);
+  }
 };
 
 // Integers that compare as the floats do. NaN counts as -inf, and -0 as 0.

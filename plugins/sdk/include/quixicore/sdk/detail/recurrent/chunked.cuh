@@ -73,7 +73,13 @@ struct ChunkConsumer : ChunkedBlock {
       ring.release();
       ring.advance();
     }
-    if (!is_valid || !problem.state_out.present()) return;
+    if (!is_valid) {
+      __syncwarp();  // Other lanes have written these outputs.
+      if (lane_index() < smaller(rows_left(), 16))
+        problem.spoil_outputs(sequence, head, first_row + 16 * warp + lane_index());
+      return;
+    }
+    if (!problem.state_out.present()) return;
     for_each_state(problem.state_out,
                    [&](float own, float& kept, float factor) { kept = own * factor * problem.state_scale; });
   }
@@ -169,7 +175,7 @@ __global__ void __launch_bounds__(2 * chunk_threads)
   __syncthreads();
   wait_for_previous_kernel();
   const uint32_t parts = ceil_div(problem.value_length, chunk_values);
-  const Sequence sequence = problem.sequence(blockIdx.x / parts / problem.heads);
+  const Sequence sequence = problem.sequence(problem.checked_batch(), blockIdx.x / parts / problem.heads);
   if (sequence.length < run.shortest) return;
   const ChunkedBlock block{problem, sequence, static_cast<int>(blockIdx.x / parts % problem.heads),
                            static_cast<int>(blockIdx.x % parts) * chunk_values};

@@ -21,6 +21,8 @@ class CpuHead {
     if (sequence_.has_state) for_each_state(problem_.state_in, [](double& own, float given) { own = given; });
     problem_.for_each_token(
         sequence_, [&](int token) { write(token); }, [&](int token) { read(token); });
+    for (int row = 0; !is_valid_ && row < problem_.value_length; ++row)
+      problem_.spoil_outputs(sequence_, head_, row);
     if (!is_valid_ || !problem_.state_out.present()) return;
     for_each_state(problem_.state_out,
                    [&](double own, float& kept) { kept = static_cast<float>(own * problem_.state_scale); });
@@ -88,9 +90,13 @@ struct CpuRecurrences {
       detail::FirstFault faults;
       Arguments in(call, slots, &faults);
       const Job job(in);
+      const CheckedBatch checked = job.checked_batch();
       parallel_for(int64_t{job.sequences} * job.heads, [&](int64_t task) {
-        const Sequence sequence = job.sequence(static_cast<int>(task / job.heads));
-        if (sequence.length >= 0) CpuHead(job, sequence, static_cast<int>(task % job.heads)).run();
+        const Sequence sequence = job.sequence(checked, static_cast<int>(task / job.heads));
+        const auto head = static_cast<int>(task % job.heads);
+        for (int column = 0; column < job.value_length; ++column)
+          job.mark_outputs(checked, sequence, head, column);
+        if (sequence.length >= 0) CpuHead(job, sequence, head).run();
       });
       faults.fail_if_any(call);
     }

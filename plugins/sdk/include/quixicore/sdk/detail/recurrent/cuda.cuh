@@ -101,12 +101,13 @@ class CudaRunner {
     const Recurrence& problem = job;
     const int shortest = choice_.shortest_chunked(problem, in.has_whole_chunks());
     if (problem.length >= shortest) chunks_->launch(call, job, shortest);
-    if (problem.length >= shortest && (shortest == 0 || !problem.ragged.offsets.present())) return;
-    const int64_t warps =
-        int64_t{problem.sequences} * problem.heads * ceil_div(problem.value_length, serial_rows(per_lane_));
-    serial_.launch(call,
-                   {blocks_for(ceil_div<int64_t>(warps, serial_threads / 32)), serial_threads, 0, 1, true},
-                   problem, shortest - 1);
+    if (problem.length >= shortest && !problem.ragged.offsets.present()) return;
+    const int parts = ceil_div(problem.value_length, serial_rows(per_lane_));
+    const int warps =
+        Arguments::checked_extent("the count of warps", int64_t{problem.sequences} * problem.heads * parts);
+    if (warps == 0) return;
+    serial_.launch(call, {dim3(ceil_div(warps, serial_threads / 32)), serial_threads, 0, 1, true}, problem,
+                   SerialRun{shortest - 1, detail::Divisor(parts), detail::Divisor(problem.heads)});
   }
 
  private:

@@ -43,9 +43,33 @@ struct Recurrence {
 
   [[nodiscard]] QC_HD int features() const { return has_taylor_features ? taylor_features : key_length; }
 
-  [[nodiscard]] QC_HD Sequence sequence(int index) const {
+  // On a GPU, by a whole warp.
+  [[nodiscard]] QC_HD CheckedBatch checked_batch() const { return {ragged, faults, "cu_seqlens"}; }
+
+  [[nodiscard]] QC_HD Sequence sequence(detail::TokenRun tokens, int index, const Faults& reported) const {
     if (!ragged.offsets.present()) return {index, 0, length, index, state_in.present()};
-    return ragged.sequence(index, 0, true, faults);
+    return ragged.sequence(tokens, index, 0, true, reported);
+  }
+
+  [[nodiscard]] QC_HD Sequence sequence(const CheckedBatch& checked, int index) const {
+    return sequence(checked.run(index), index, faults);
+  }
+
+  // The same, unless another sequence spoils it. It reports nothing, and has no length after a fault.
+  [[nodiscard]] QC_HD Sequence presumed_sequence(int index) const {
+    return sequence(ragged.own_run(index), index, Faults{});
+  }
+
+  // One column of one head. See RaggedBatch.
+  QC_HD void mark_outputs(const CheckedBatch& checked, const Sequence& of, int head, int column) const {
+    ragged.mark_outputs(checked, of,
+                        [&](int token, float value) { o.row(0, token, head).put(column, value); });
+  }
+
+  // After a bad decay.
+  QC_HD void spoil_outputs(const Sequence& of, int head, int column) const {
+    QC_ROLLED
+    for (int token = 0; token < of.length; ++token) values(o, of, token, head).put(column, NAN);
   }
 
   [[nodiscard]] QC_HD Vector values(const View& tensor, const Sequence& of, int token, int head) const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <quixicore/sdk/cuda/threads.cuh>
+#include <quixicore/sdk/detail/divisor.hpp>
 #include <quixicore/sdk/detail/recurrent/problem.hpp>
 
 namespace qc::sdk::recurrent {
@@ -133,22 +134,40 @@ struct SerialRows {
   }
 };
 
-// Takes the sequences of at most `longest` tokens.
+// Which sequences a launch takes, and how it finds a warp's rows.
+struct SerialRun {
+  int longest;
+  detail::Divisor by_parts, by_heads;
+};
+
+// Takes the sequences of at most `longest` tokens, and marks the outputs that no sequence writes.
 template <int PerLane>
-__global__ void __launch_bounds__(serial_threads)
-    run_serially(const __grid_constant__ Recurrence problem, int longest) {
+__global__ void __launch_bounds__(serial_threads, PerLane == 4 ? 9 : 7)
+    run_serially(const __grid_constant__ Recurrence problem, SerialRun run) {
   let_next_kernel_start();
   wait_for_previous_kernel();
   const int parts = ceil_div(problem.value_length, serial_rows(PerLane));
-  const uint32_t warp = blockIdx.x * (serial_threads / 32) + warp_index();
-  const int index = warp / parts / problem.heads;
+  const int warp = static_cast<int>(blockIdx.x) * (serial_threads / 32) + warp_index();
+  const int head = run.by_parts.quotient(warp);  // among all sequences'
+  const int index = run.by_heads.quotient(head);
   if (index >= problem.sequences) return;
-  SerialRows<PerLane> rows{problem, problem.sequence(index), static_cast<int>(warp / parts % problem.heads),
-                           static_cast<int>(warp % parts) * serial_rows(PerLane)};
-  if (rows.sequence.length < 0 || rows.sequence.length > longest) return;
-  if (rows.sequence.has_state) rows.template move_state<false>(problem.state_in);
+  SerialRows<PerLane> rows{problem, problem.presumed_sequence(index), head - index * problem.heads,
+                           (warp - head * parts) * serial_rows(PerLane)};
+  // The batch is checked while the state is on its way.
+  if (rows.sequence.has_state && rows.sequence.length <= run.longest)
+    rows.template move_state<false>(problem.state_in);
+  const CheckedBatch checked = problem.checked_batch();
+  if (!checked.covers_all_tokens() || rows.sequence.length < 0) {
+    const Sequence sequence = problem.sequence(checked, index);
+    if (rows.has_row()) problem.mark_outputs(checked, sequence, rows.head, rows.first_row + lane_index());
+    __syncwarp();
+    if (sequence.length < 0) return;
+  }
+  if (rows.sequence.length > run.longest) return;
   problem.for_each_token(
       rows.sequence, [&](int token) { rows.write(token); }, [&](int token) { rows.read(token); });
+  if (!rows.is_valid && rows.has_row())
+    problem.spoil_outputs(rows.sequence, rows.head, rows.first_row + lane_index());
   if (!rows.is_valid || !problem.state_out.present()) return;
   QC_UNROLL
   for (auto& row : rows.state) {

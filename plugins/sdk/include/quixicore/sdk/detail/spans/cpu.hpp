@@ -51,6 +51,13 @@ class StoredRow {
     return most;
   }
 
+  template <class Term>
+  [[nodiscard]] float largest_or_nan(Term term) const {
+    float most = -INFINITY;
+    for (const Held& chunk : held_) most = larger_or_nan(most, term(chunk, 0));
+    return most;
+  }
+
   [[nodiscard]] Held totals() const {
     Held all;
     for (int i = 0; i < std::ssize(all.of); ++i)

@@ -67,6 +67,11 @@ struct HeldRow {
     return reduce(-INFINITY, term, [](float a, float b) { return fmaxf(a, b); });
   }
 
+  template <class Term>
+  QC_DEVICE float largest_or_nan(Term term) const {
+    return reduce(-INFINITY, term, [](float a, float b) { return larger_or_nan(a, b); });
+  }
+
   [[nodiscard]] QC_DEVICE Held totals() const {
     return fold(
         Held{}, [](const Held& chunk) { return chunk; }, Team::elementwise(Add{}));

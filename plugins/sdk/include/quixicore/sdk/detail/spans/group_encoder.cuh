@@ -3,6 +3,7 @@
 
 #include <quixicore/sdk/cuda/threads.cuh>
 #include <quixicore/sdk/detail/chunks.cuh>
+#include <quixicore/sdk/detail/spans/job.hpp>
 
 namespace qc::sdk::detail {
 
@@ -40,12 +41,6 @@ class GroupEncoders {
   }
 
  private:
-  QC_DEVICE static float larger_or_nan(float a, float b) {
-    float result;
-    asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-    return result;
-  }
-
   // Of two lanes, the lower gets the larger `first` and the upper the larger `second`.
   QC_DEVICE static float trade(float first, float second, int distance) {
     const bool is_upper = (lane_index() & distance) != 0;

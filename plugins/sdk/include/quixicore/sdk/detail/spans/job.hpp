@@ -21,7 +21,8 @@
 //   hold_short(team, length, load)  The same in less code, for at most 2048 values and no more than
 //                          the spans' length. Such a row always fits.
 //   row.map(change)        The row of change(column, chunk).
-//   row.sum(term)          Of term(chunk, i) over all values; row.largest(term) likewise.
+//   row.sum(term)          Of term(chunk, i) over all values; row.largest(term) likewise. That passes
+//                          over NaN, and row.largest_or_nan(term) does not.
 //   row.totals()           The sums of a row whose chunks are up to four Floats, for the price of one.
 //   row.fold(identity, of_chunk, combine)  Any other reduction of such Floats, in a fixed order.
 //   row.each(visit)        Calls visit(column, chunk). row.at(column) loads any chunk afresh.
@@ -45,6 +46,7 @@
 
 #include <quixicore/sdk/detail/act_quant.hpp>
 #include <quixicore/sdk/detail/arguments.hpp>
+#include <quixicore/sdk/detail/run_all.hpp>
 #include <quixicore/sdk/format/elements.hpp>
 
 namespace qc::sdk::detail {
@@ -85,6 +87,16 @@ QC_HD float exponential(float exponent) {
   return __expf(exponent);
 #else
   return expf(exponent);
+#endif
+}
+
+QC_HD float larger_or_nan(float a, float b) {
+#ifdef __CUDA_ARCH__
+  float result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+#else
+  return is_nan(b) ? b : larger(a, b);
 #endif
 }
 
@@ -139,6 +151,23 @@ QC_HD typename Team::Chunk load_optional(const Team& team, Vector row, int colum
   return row.present() ? team.load(row, column) : typename Team::Chunk{};
 }
 
+// With zeros for padding, or with invalid_byte.
+template <class Team>
+QC_HD void fill_bytes(const Team& team, char* to, int64_t bytes, uint8_t byte) {
+  if (byte == 0) return team.copy(to, nullptr, bytes);
+  constexpr int piece = 4;
+  team.for_each(static_cast<int>(ceil_div<int64_t>(bytes, piece)), [&](int i) {
+    QC_ROLLED
+    for (int64_t at = int64_t{i} * piece; at < smaller((i + int64_t{1}) * piece, bytes); ++at)
+      to[at] = static_cast<char>(byte);
+  });
+}
+
+template <class Team>
+QC_HD auto invalid_values(const Team& team) {
+  return team.values([](int /*i*/) { return NAN; });
+}
+
 template <class Team, class Values>
 QC_HD auto as_floats(const Team& team, const Values& chunk) {
   return team.values([&](int i) { return chunk[i]; });
@@ -185,7 +214,7 @@ class SpanKernel : public Kernel {
  public:
   explicit SpanKernel(const Planning& planning) : steps_{Step<Jobs>(planning, workspace_bytes)...} {}
 
-  void run(const Call& call) const override { (static_cast<const Step<Jobs>&>(steps_).run(call), ...); }
+  void run(const Call& call) const override { run_all(step<Jobs>(call)...); }
 
  private:
   template <class Job>
@@ -205,6 +234,11 @@ class SpanKernel : public Kernel {
     std::vector<Slot> slots_;
     typename Device::template Runner<Job> runner_;
   };
+
+  template <class Job>
+  [[nodiscard]] auto step(const Call& call) const {
+    return [&] { static_cast<const Step<Job>&>(steps_).run(call); };
+  }
 
   struct Steps : Step<Jobs>... {};
   Steps steps_;

@@ -11,13 +11,17 @@ QC_HD float symmetric_scale(const QuantRule& rule, float magnitude) {
   return QuantRule{rule.codes, false, rule.pow2_scale, rule.amax_floor}.scaling({0, magnitude}).scale;
 }
 
+// A value that the rule does not accept counts as infinite, and so makes the scale NaN.
+QC_HD float counted_magnitude(const QuantRule& rule, float value) {
+  return larger(rule.range_of(fabsf(value)).high, 0.0F);
+}
+
 // Of a held row of values.
 template <class Row>
 QC_HD float dynamic_scale(const Row& row, const QuantRule& rule) {
-  float magnitude = row.largest([](const auto& values, int i) { return fabsf(values[i]); });
+  float magnitude = row.largest_or_nan([](const auto& values, int i) { return fabsf(values[i]); });
   if (!is_finite(magnitude))
-    magnitude =
-        row.largest([](const auto& values, int i) { return is_finite(values[i]) ? fabsf(values[i]) : 0; });
+    magnitude = row.largest([&](const auto& values, int i) { return counted_magnitude(rule, values[i]); });
   return symmetric_scale(rule, magnitude);
 }
 
@@ -43,9 +47,10 @@ struct QuantizedOutput {
   // For the held values of a token, or of one of its groups. `source` names the tensor they came from.
   template <class Team, class Row>
   QC_HD void store(const Team& team, const Row& row, int64_t token, int group, const char* source) const {
-    const float by = static_scale.present() ? static_scale.at<float>(token, group) : dynamic_scale(row, rule);
+    const float by = static_scale.present()
+                         ? faults.scale_or_nan(static_scale.at<float>(token, group), "static_scale", token)
+                         : dynamic_scale(row, rule);
     if (team.leads() && scale.present()) scale.at<float>(token, group) = by;
-    if (static_scale.present()) faults.check_scale(by, "static_scale", token);
     char* to = codes.row(token).data + group * group_size;
     const auto encoder = team.encoder({rule.codes, false, false, 0}, by);
     row.each([&](int column, const auto& values) {
@@ -68,13 +73,14 @@ struct QuantizedOutput {
       const auto largest = [&](auto size_of) {
         float magnitude = 0;
         QC_UNROLL
-        for (int i = 0; i < Team::width; ++i) magnitude = fmaxf(magnitude, size_of(fabsf(values[i])));
+        for (int i = 0; i < Team::width; ++i) magnitude = larger_or_nan(magnitude, size_of(values[i]));
         return magnitude;
       };
-      float magnitude = largest([](float size) { return size; });
+      float magnitude = largest([](float value) { return fabsf(value); });
+      // A loop, so that the rare case stays a branch.
       QC_ROLLED
-      while (magnitude == INFINITY)
-        magnitude = largest([](float size) { return size < INFINITY ? size : 0; });
+      for (bool is_extreme = !is_finite(magnitude); is_extreme; is_extreme = is_nan(magnitude))
+        magnitude = largest([&](float value) { return counted_magnitude(rule, value); });
       return both(values, team.largest_in_group(magnitude, group_size));
     });
     measured.each([&](int column, const auto& held) {

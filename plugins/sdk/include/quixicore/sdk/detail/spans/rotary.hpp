@@ -70,7 +70,8 @@ struct Rotary {
     return faults.check_index(positions.at<int64_t>(token), max_positions, "positions", token);
   }
 
-  // A row of the head's new values. A head fits its team's registers, so x may then be overwritten.
+  // A row of the head's new values, which are all NaN without a position. A head fits its team's registers,
+  // so x may then be overwritten.
   template <class Team>
   QC_HD auto apply(const Team& team, Vector x, int length, int64_t token, const HeadNorm& norm) const {
     const Vector angles = angles_of<Team>(token);
@@ -81,9 +82,11 @@ struct Rotary {
     if (norm.wanted)
       gain =
           norm.gain(pairs.sum([](const auto& pair, int i) { return pair.first[i] * pair.first[i]; }), length);
-    auto turned = pairs.map([this, &team, &norm, angles, gain](int column, const auto& pair) {
+    const int end = has_position(token) ? offset + width : -1;
+    if (end < 0) gain = NAN;
+    auto turned = pairs.map([this, &team, &norm, angles, gain, end](int column, const auto& pair) {
       const auto own = norm.apply(team, pair.first, column, gain);
-      if (column < offset || column >= offset + width) return own;
+      if (column < offset || column >= end) return own;
       const auto other = norm.apply(team, pair.second, partner(column, Team::width), gain);
       return interleaved ? turn_neighbours(team, own, other, angles, column - offset)
                          : turn_halves(team, own, other, angles, column - offset);
@@ -108,7 +111,12 @@ struct Rotary {
       const Vector head = head_of(smaller(h, count - 1));
       held[h] = {team.load(head, low), team.load(head, high)};
     }
-    if (!has_position(token)) return;
+    if (!has_position(token)) {
+      QC_ROLLED
+      for (int i = 0; exists && i < 2 * count; ++i)
+        store(i / 2, i % 2 == 0 ? low : high, invalid_values(team));
+      return;
+    }
     const Vector angles = angles_of<Team>(token);
     const auto cosines = team.load_any(angles, pair);
     const auto sines = team.load_any(angles, width / 2 + pair);
