@@ -38,7 +38,7 @@ operations:
           - {shape: [Tk, Hkv, D], when: has(cu_q)}
       cu_q: {dtype: i32, shape: [B + 1], optional: true, fill: offsets, limit: Tq}
       cu_k: {dtype: i32, shape: [B + 1], optional: true, fill: offsets, limit: Tk}
-      alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive}
+      alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive, if_bad: spreads}
       sinks: {dtype: f32, shape: [Hq], optional: true, description: A score of each head's that has no value.}
       o:
         dtype: dtype
@@ -90,7 +90,7 @@ operations:
           - {shape: [Tk, Hkv, D], when: has(cu_q)}
       cu_q: {dtype: i32, shape: [B + 1], optional: true, fill: offsets, limit: Tq}
       cu_k: {dtype: i32, shape: [B + 1], optional: true, fill: offsets, limit: Tk}
-      alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive}
+      alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive, if_bad: spreads}
       o:
         dtype: dtype
         forms:
@@ -103,6 +103,7 @@ operations:
         forms:
           - {shape: [B, Hq, Lq], when: "!has(cu_q)"}
           - {shape: [Tq, Hq], when: has(cu_q)}
+        if_bad: spreads
       do:
         dtype: dtype
         forms:
@@ -196,10 +197,10 @@ operations:
       block: {type: int, default: 64, min: 1}
       causal: {type: bool, default: true}
     tensors:
-      q_lens: {dtype: i32, shape: [B], fill: index, limit: R * block + 1}
-      kv_lens: {dtype: i32, shape: [B], fill: index, limit: 2 * R * block}
-      vertical: {dtype: i32, shape: [B, H, nv], fill: ascending, limit: 2 * R * block}
-      slash: {dtype: i32, shape: [B, H, ns], fill: descending, limit: 2 * R * block}
+      q_lens: {dtype: i32, shape: [B], fill: index, limit: R * block + 1, if_bad: may_pass}
+      kv_lens: {dtype: i32, shape: [B], fill: index, limit: 2 * R * block, if_bad: may_pass}
+      vertical: {dtype: i32, shape: [B, H, nv], fill: ascending, limit: 2 * R * block, if_bad: may_pass}
+      slash: {dtype: i32, shape: [B, H, ns], fill: descending, limit: 2 * R * block, if_bad: may_pass}
       block_count: {dtype: i32, shape: [B, H, R], access: out}
       block_offset: {dtype: i32, shape: [B, H, R, ns], access: out}
       column_count: {dtype: i32, shape: [B, H, R], access: out}

@@ -61,8 +61,8 @@ operations:
       v: {dtype: dtype, shape: [B, H, L, 128]}
       q_map: {dtype: dtype, shape: [H, 128, 64]}
       k_map: {dtype: dtype, shape: [H, 128, 64]}
-      alpha: {dtype: f32, shape: [H], fill: positive}
-      beta: {dtype: f32, shape: [H], fill: positive}
+      alpha: {dtype: f32, shape: [H], fill: positive, if_bad: spreads}
+      beta: {dtype: f32, shape: [H], fill: positive, if_bad: spreads}
       o: {dtype: dtype, shape: [B, H, L, 128], access: out, compare: rows}
       state:
         dtype: f32

@@ -21,8 +21,8 @@ operations:
       top_groups: {type: int, default: 1, min: 1}
       group_score: {type: choice, values: [top2, max], default: top2}
     tensors:
-      logits: {dtype: dtype, shape: [T, E]}
-      bias: {dtype: f32, shape: [E], optional: true}
+      logits: {dtype: dtype, shape: [T, E], if_bad: may_pass}
+      bias: {dtype: f32, shape: [E], optional: true, if_bad: may_pass}
       ids: {dtype: i32, shape: [T, k], access: out}
       weights: {dtype: f32, shape: [T, k], access: out}
     rules:
@@ -116,6 +116,7 @@ operations:
         fill: index
         limit: E
         description: "The expert of each block. Where it is negative, the block of y is left as it is."
+        if_bad: skips
       bias: {dtype: dtype, shape: [E, N], optional: true}
       y: {dtype: dtype, shape: [C, N], access: out, compare: rows}
 
@@ -134,6 +135,7 @@ operations:
         fill: index
         limit: E
         description: "The expert of each block. Where it is negative, the block of y is left as it is."
+        if_bad: skips
       bias: {dtype: dtype, shape: [E, N], optional: true}
       y: {dtype: dtype, shape: [C, N / 2], access: out, compare: rows}
     rules:
@@ -162,6 +164,7 @@ operations:
         fill: index
         limit: E
         description: "The expert of each block. Where it is negative, the block of y is left as it is."
+        if_bad: skips
       bias: {dtype: dtype, shape: [E, N], optional: true}
       y:
         dtype: dtype
@@ -199,6 +202,7 @@ operations:
         fill: index
         limit: E
         description: "The expert of each block. Where it is negative, the block of y is left as it is."
+        if_bad: skips
       bias: {dtype: dtype, shape: [E, N], optional: true}
       y:
         dtype: dtype
@@ -303,10 +307,10 @@ operations:
       w_down: {format: down_format, shape: [E, K, I]}
     tensors:
       x: {dtype: dtype, shape: [T, K]}
-      logits: {dtype: router_dtype, shape: [T, E], optional: true}
-      router_bias: {dtype: f32, shape: [E], optional: true}
+      logits: {dtype: router_dtype, shape: [T, E], optional: true, if_bad: may_pass}
+      router_bias: {dtype: f32, shape: [E], optional: true, if_bad: may_pass}
       ids: {dtype: i32, shape: [T, k], optional: true, strides: dense, fill: index, limit: E}
-      weights: {dtype: f32, shape: [T, k], optional: true, fill: positive}
+      weights: {dtype: f32, shape: [T, k], optional: true, fill: positive, if_bad: spreads}
       bias_up: {dtype: dtype, shape: [E, 2 * I], optional: true}
       bias_down: {dtype: dtype, shape: [E, K], optional: true}
       out: {dtype: dtype, shape: [T, K], access: out, may_alias: [x], compare: rows}

@@ -95,7 +95,7 @@ operations:
       x: {dtype: dtype, shape: [T, D]}
       weight: {dtype: dtype, shape: [D]}
       dy: {dtype: dtype, shape: [T, D]}
-      rstd: {dtype: f32, shape: [T], optional: true, fill: positive}
+      rstd: {dtype: f32, shape: [T], optional: true, fill: positive, if_bad: spreads}
       dx: {dtype: dtype, shape: [T, D], access: out, may_alias: [dy], compare: rows}
       dweight: {dtype: f32, shape: [D], access: out, optional: true, compare: rows}
 
@@ -111,7 +111,7 @@ operations:
       weight: {dtype: dtype, shape: [D]}
       dy: {dtype: dtype, shape: [T, D]}
       mean: {dtype: f32, shape: [T], optional: true}
-      rstd: {dtype: f32, shape: [T], optional: true, fill: positive}
+      rstd: {dtype: f32, shape: [T], optional: true, fill: positive, if_bad: spreads}
       dx: {dtype: dtype, shape: [T, D], access: out, may_alias: [dy], compare: rows}
       dweight: {dtype: f32, shape: [D], access: out, optional: true, compare: rows}
       dbias: {dtype: f32, shape: [D], access: out, optional: true, compare: rows}

@@ -23,6 +23,6 @@ operations:
       param: {dtype: dtype, shape: [N], access: inout}
       grad: {dtype: dtype, shape: [N]}
       m: {dtype: f32, shape: [N], access: inout}
-      v: {dtype: f32, shape: [N], access: inout, fill: positive}
+      v: {dtype: f32, shape: [N], access: inout, fill: positive, if_bad: spreads}
 kernels:
   - {operation: adamw, devices: [cpu, cuda]}

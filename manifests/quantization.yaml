@@ -50,6 +50,7 @@ operations:
         optional: true
         fill: index
         limit: 128
+        if_bad: may_pass
       codes: {dtype: code_dtype, shape: [T, D], access: out, compare: bits}
       scale:
         dtype: f32
@@ -99,10 +100,23 @@ operations:
     tensors:
       xq: {dtype: i8, shape: [M, K], fill: bytes}
       x_scale: {dtype: f32, forms: [{shape: [M]}, {shape: [1]}], fill: positive}
-      x_zero: {dtype: i32, forms: [{shape: [M]}, {shape: [1]}], optional: true, fill: index, limit: 128}
+      x_zero:
+        dtype: i32
+        forms: [{shape: [M]}, {shape: [1]}]
+        optional: true
+        fill: index
+        limit: 128
+        if_bad: may_pass
       w: {dtype: i8, shape: [N, K], optional: true, fill: bytes}
       w_scale: {dtype: [f32, f16, bf16], shape: [N], optional: true, fill: positive}
-      w_rowsum: {description: The sum of each row of w., dtype: i32, shape: [N], optional: true, fill: index, limit: K}
+      w_rowsum:
+        description: The sum of each row of w.
+        dtype: i32
+        shape: [N]
+        optional: true
+        fill: index
+        limit: K
+        if_bad: may_pass
       bias: {dtype: dtype, shape: [N], optional: true}
       y: {dtype: dtype, shape: [M, N], access: out, compare: rows}
     rules:
@@ -133,7 +147,12 @@ operations:
       v: {dtype: dtype, shape: [T, Hkv, D]}
       slot_mapping: {dtype: i64, shape: [T], fill: distinct, limit: P * page}
       signs: {dtype: f32, shape: [D], description: Each is 1 or -1.}
-      centroids: {dtype: f32, shape: [C], optional: true, description: "Ascending, one for each rotated code."}
+      centroids:
+        dtype: f32
+        shape: [C]
+        optional: true
+        description: "Ascending, one for each rotated code."
+        if_bad: may_pass
       k_codes: {dtype: u8, shape: [P, page, Hkv, D * key_bits / 8], access: inout, compare: bits}
       k_scale: {dtype: f16, shape: [P, page, Hkv, D / 32], access: inout, compare: bits}
       v_codes: {dtype: u8, shape: [P, page, Hkv, D * value_bits / 8], access: inout, compare: bits}

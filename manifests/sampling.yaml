@@ -12,7 +12,7 @@ operations:
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
     tensors:
-      logits: {dtype: dtype, shape: [R, V]}
+      logits: {dtype: dtype, shape: [R, V], if_bad: may_pass}
       token: {dtype: i32, shape: [R], access: out}
 
   sample_categorical:
@@ -36,7 +36,7 @@ operations:
       typical_p: {type: float, default: 1, min: 0, max: 1, tensor: {dtype: f32, shape: [R]}}
       seed: {type: int, default: 0, min: 0, max: 4294967295, tensor: {dtype: u32, shape: [R]}}
     tensors:
-      logits: {dtype: dtype, shape: [R, V]}
+      logits: {dtype: dtype, shape: [R, V], if_bad: may_pass}
       offset:
         dtype: u32
         shape: [R]
@@ -58,7 +58,7 @@ operations:
         tensor: {dtype: i32, shape: [R]}
         description: "0 is off."
     tensors:
-      probs: {dtype: dtype, shape: [R, V], fill: positive}
+      probs: {dtype: dtype, shape: [R, V], fill: positive, if_bad: may_pass}
       out: {dtype: dtype, shape: [R, V], access: out, may_alias: [probs], compare: rows}
 
   top_p_renorm:
@@ -70,7 +70,7 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       top_p: {type: float, default: 1, min: 0, max: 1, tensor: {dtype: f32, shape: [R]}}
     tensors:
-      probs: {dtype: dtype, shape: [R, V], fill: positive}
+      probs: {dtype: dtype, shape: [R, V], fill: positive, if_bad: may_pass}
       out: {dtype: dtype, shape: [R, V], access: out, may_alias: [probs], compare: rows}
 
   logits_penalties:
@@ -120,9 +120,9 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
     tensors:
       logits: {dtype: dtype, shape: [R, V]}
-      words: {dtype: i32, shape: [R, W, n], fill: index, limit: V}
+      words: {dtype: i32, shape: [R, W, n], fill: index, limit: V, if_bad: may_pass}
       word_len: {dtype: i32, shape: [R, W], fill: index, limit: n + 1}
-      history: {dtype: i32, shape: [R, L], optional: true, fill: index, limit: V}
+      history: {dtype: i32, shape: [R, L], optional: true, fill: index, limit: V, if_bad: may_pass}
       history_len: {dtype: i32, shape: [R], optional: true, fill: index, limit: L + 1}
       out: {dtype: dtype, shape: [R, V], access: out, may_alias: [logits]}
     rules:
@@ -136,7 +136,7 @@ operations:
       n: {type: int, default: 0, min: 0, max: 2147483647, tensor: {dtype: i32, shape: [R]}, description: "0 is off."}
     tensors:
       logits: {dtype: dtype, shape: [R, V]}
-      history: {dtype: i32, shape: [R, L], fill: index, limit: V}
+      history: {dtype: i32, shape: [R, L], fill: index, limit: V, if_bad: may_pass}
       history_len: {dtype: i32, shape: [R], fill: index, limit: L + 1}
       out: {dtype: dtype, shape: [R, V], access: out, may_alias: [logits]}
 
@@ -154,7 +154,7 @@ operations:
       max_occurrences: {type: int, default: 2147483647, min: 0, max: 2147483647, tensor: {dtype: i32, shape: [R]}}
     tensors:
       logits: {dtype: dtype, shape: [R, V]}
-      history: {dtype: i32, shape: [R, L], fill: index, limit: V}
+      history: {dtype: i32, shape: [R, L], fill: index, limit: V, if_bad: may_pass}
       history_len: {dtype: i32, shape: [R], fill: index, limit: L + 1}
       breaker: {dtype: [u8, bool], shape: [V], optional: true, fill: index, limit: 2}
       out: {dtype: dtype, shape: [R, V], access: out, may_alias: [logits]}
@@ -167,7 +167,7 @@ operations:
       mode: {type: choice, values: [top_n_sigma, top_a, epsilon, eta, xtc]}
       value: {type: float, min: 0, tensor: {dtype: f32, shape: [R]}, description: "0 is off."}
     tensors:
-      logits: {dtype: dtype, shape: [R, V]}
+      logits: {dtype: dtype, shape: [R, V], if_bad: may_pass}
       apply:
         dtype: [u8, bool]
         shape: [R]
@@ -185,7 +185,7 @@ operations:
       factor: {type: float, tensor: {dtype: f32, shape: [R]}, description: "0 is off."}
       curve: {type: float, default: 1, tensor: {dtype: f32, shape: [R]}}
     tensors:
-      logits: {dtype: dtype, shape: [R, V]}
+      logits: {dtype: dtype, shape: [R, V], if_bad: may_pass}
       out: {dtype: dtype, shape: [R, V], access: out, may_alias: [logits]}
 
   probs_skew:
@@ -195,7 +195,7 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       skew: {type: float, tensor: {dtype: f32, shape: [R]}}
     tensors:
-      probs: {dtype: dtype, shape: [R, V], fill: positive}
+      probs: {dtype: dtype, shape: [R, V], fill: positive, if_bad: spreads}
       out: {dtype: dtype, shape: [R, V], access: out, may_alias: [probs], compare: rows}
 
   beam_advance:
@@ -206,8 +206,8 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       pad_id: {type: int, default: 0, min: 0, max: 2147483647}
     tensors:
-      logits: {dtype: dtype, shape: [B, W, V]}
-      score: {dtype: f32, shape: [B, W]}
+      logits: {dtype: dtype, shape: [B, W, V], if_bad: may_pass}
+      score: {dtype: f32, shape: [B, W], if_bad: may_pass}
       finished: {dtype: [u8, bool], shape: [B, W], optional: true, fill: index, limit: 2}
       token: {dtype: i32, shape: [B, W], access: out}
       parent: {dtype: i32, shape: [B, W], access: out}
@@ -225,7 +225,7 @@ operations:
       page: {type: int, default: 16, min: 1}
     tensors:
       parent: {dtype: i32, shape: [B, W], fill: index, limit: W}
-      block_table: {dtype: i32, shape: [B * W, n], fill: index, limit: 1000}
+      block_table: {dtype: i32, shape: [B * W, n], fill: index, limit: 1000, if_bad: may_pass}
       seq_lens: {dtype: i32, shape: [B * W], optional: true, fill: index, limit: n * page + 1}
       table: {dtype: i32, shape: [B * W, n], access: out, optional: true}
       pairs: {dtype: i64, shape: [B * W * n, 2], access: out, optional: true}
@@ -244,12 +244,12 @@ operations:
     tensors:
       draft: {dtype: i32, shape: [T], fill: index, limit: V}
       cu_draft: {dtype: i32, shape: [B + 1], fill: offsets, limit: T}
-      target_probs: {dtype: f32, shape: [T, V], fill: positive}
-      draft_probs: {dtype: f32, shape: [T, V], optional: true, fill: positive}
-      bonus: {dtype: i32, shape: [B], fill: index, limit: V}
-      uniform: {dtype: f32, shape: [T], fill: positive}
+      target_probs: {dtype: f32, shape: [T, V], fill: positive, if_bad: may_pass}
+      draft_probs: {dtype: f32, shape: [T, V], optional: true, fill: positive, if_bad: may_pass}
+      bonus: {dtype: i32, shape: [B], fill: index, limit: V, if_bad: may_pass}
+      uniform: {dtype: f32, shape: [T], fill: positive, if_bad: may_pass}
       greedy: {dtype: [u8, bool], shape: [B], optional: true, fill: index, limit: 2}
-      inv_exp: {dtype: f32, shape: [B, V], optional: true, fill: positive}
+      inv_exp: {dtype: f32, shape: [B, V], optional: true, fill: positive, if_bad: may_pass}
       out: {dtype: i32, shape: [B, S + 1], access: out}
       accepted: {dtype: i32, shape: [B], access: out}
     rules:
@@ -272,7 +272,7 @@ operations:
       seed: {type: int, default: 0, min: 0, max: 4294967295, tensor: {dtype: u32, shape: [B]}}
     tensors:
       draft: {dtype: i32, shape: [B, N - 1], fill: index, limit: V}
-      target_probs: {dtype: f32, shape: [B, N, V], fill: positive}
+      target_probs: {dtype: f32, shape: [B, N, V], fill: positive, if_bad: may_pass}
       first_child: {dtype: i32, shape: [B, N], fill: later}
       next_sibling: {dtype: i32, shape: [B, N], fill: later}
       valid: {dtype: [u8, bool], shape: [B], optional: true, fill: index, limit: 2}
@@ -287,9 +287,9 @@ operations:
     description: Packs the first accepted + 1 tokens of each request, with their positions. The rest is -1.
     dims: {B: free, S: free}
     tensors:
-      out: {dtype: i32, shape: [B, S + 1], fill: index, limit: 1000}
+      out: {dtype: i32, shape: [B, S + 1], fill: index, limit: 1000, if_bad: may_pass}
       accepted: {dtype: i32, shape: [B], fill: index, limit: S + 1}
-      seq_lens: {dtype: i32, shape: [B], fill: index, limit: 1000}
+      seq_lens: {dtype: i32, shape: [B], fill: index, limit: 1000, if_bad: may_pass}
       tokens: {dtype: i32, shape: [B * (S + 1)], access: out}
       positions: {dtype: i32, shape: [B * (S + 1)], access: out}
       cu_out: {dtype: i32, shape: [B + 1], access: out}
@@ -301,9 +301,9 @@ operations:
     attributes:
       V: {type: int, min: 0}
     tensors:
-      sampled: {dtype: i64, shape: [B, n], fill: index, limit: 2 * V}
+      sampled: {dtype: i64, shape: [B, n], fill: index, limit: 2 * V, if_bad: may_pass}
       discard: {dtype: [u8, bool], shape: [B], fill: index, limit: 2}
-      backup: {dtype: i64, shape: [B], fill: index, limit: V}
+      backup: {dtype: i64, shape: [B], fill: index, limit: V, if_bad: may_pass}
       count: {dtype: i32, shape: [B], access: out}
       next: {dtype: i64, shape: [B], access: out}
 
@@ -311,9 +311,9 @@ operations:
     description: How many of each request's drafts were rejected, and the index of the input to sample from.
     dims: {B: free}
     tensors:
-      cu_draft: {dtype: i32, shape: [B + 1], fill: offsets, limit: 3 * B}
-      count: {dtype: i32, shape: [B], fill: index, limit: 4}
-      qs: {dtype: i32, shape: [B + 1], fill: offsets, limit: 5 * B}
+      cu_draft: {dtype: i32, shape: [B + 1], fill: offsets, limit: 3 * B, if_bad: may_pass}
+      count: {dtype: i32, shape: [B], fill: index, limit: 4, if_bad: may_pass}
+      qs: {dtype: i32, shape: [B + 1], fill: offsets, limit: 5 * B, if_bad: may_pass}
       rejected: {dtype: i32, shape: [B], access: out}
       sample_index: {dtype: i32, shape: [B], access: out}
 
@@ -327,9 +327,9 @@ operations:
       max_len: {type: int, min: 1}
       pad_slot: {type: int, default: -1}
     tensors:
-      positions: {dtype: i64, shape: [B], fill: index, limit: max_len}
-      block_table: {dtype: i32, shape: [B, max_pages], fill: index, limit: 1000}
-      seq_lens: {dtype: i32, shape: [B], access: inout, fill: index, limit: max_len + 1}
+      positions: {dtype: i64, shape: [B], fill: index, limit: max_len, if_bad: may_pass}
+      block_table: {dtype: i32, shape: [B, max_pages], fill: index, limit: 1000, if_bad: may_pass}
+      seq_lens: {dtype: i32, shape: [B], access: inout, fill: index, limit: max_len + 1, if_bad: may_pass}
       new_positions: {dtype: i64, shape: [B], access: out, may_alias: [positions]}
       slots: {dtype: i64, shape: [padded], access: out}
     rules:
@@ -358,9 +358,9 @@ operations:
       mask_id: {type: int, default: 0}
       pad_id: {type: int, default: 0}
     tensors:
-      ids: {dtype: i64, shape: [T], fill: index, limit: 1000}
-      positions: {dtype: i64, shape: [T], fill: index, limit: 1000}
-      next: {dtype: i64, shape: [B], fill: index, limit: 1000}
+      ids: {dtype: i64, shape: [T], fill: index, limit: 1000, if_bad: may_pass}
+      positions: {dtype: i64, shape: [T], fill: index, limit: 1000, if_bad: may_pass}
+      next: {dtype: i64, shape: [B], fill: index, limit: 1000, if_bad: may_pass}
       qs: {dtype: i32, shape: [B + 1], fill: offsets, limit: T}
       last: {dtype: i32, shape: [B], fill: index, limit: T}
       out_ids: {dtype: i64, shape: [T + B * (n - shift)], access: out}
@@ -390,8 +390,8 @@ operations:
       wq: {format: format, shape: [V, K], optional: true}
     tensors:
       h: {dtype: dtype, shape: [T, K]}
-      w: {dtype: dtype, shape: [V, K], optional: true}
-      bias: {dtype: dtype, shape: [V], optional: true}
+      w: {dtype: dtype, shape: [V, K], optional: true, if_bad: may_pass}
+      bias: {dtype: dtype, shape: [V], optional: true, if_bad: may_pass}
       offset:
         dtype: u32
         shape: [T]

@@ -173,7 +173,7 @@ operations:
       seq_lens: {dtype: i32, shape: [B], fill: index, limit: max_pages * page + 1}
       cu_q: {dtype: i32, shape: [B + 1], optional: true, fill: offsets, limit: T}
       page_mask: {dtype: [u8, bool], shape: [B, max_pages], optional: true, fill: index, limit: 4}
-      alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive}
+      alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive, if_bad: spreads}
       sinks: {dtype: f32, shape: [Hq], optional: true, description: A score of each head's that has no value.}
       o: {dtype: dtype, shape: [T, Hq, D], access: out, compare: rows}
       lse: {dtype: f32, shape: [T, Hq], access: out, optional: true, strides: any, compare: rows}
@@ -221,7 +221,7 @@ operations:
           - {shape: [Tk, Hkv, D / 32 * 18], when: "has(cu_q) && kv_format == 'q4_0'"}
       cu_q: {dtype: i32, shape: [B + 1], optional: true, fill: offsets, limit: Tq}
       cu_k: {dtype: i32, shape: [B + 1], optional: true, fill: offsets, limit: Tk}
-      alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive}
+      alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive, if_bad: spreads}
       sinks: {dtype: f32, shape: [Hq], optional: true, description: A score of each head's that has no value.}
       o:
         dtype: dtype
@@ -271,7 +271,7 @@ operations:
       cache_exponents: {dtype: u8, shape: [P, page, 8], optional: true, fill: index, limit: 128}
       block_table: {dtype: i32, shape: [B, max_pages], fill: index, limit: P}
       seq_lens: {dtype: i32, shape: [B], fill: index, limit: max_pages * page + 1}
-      indices: {dtype: i32, shape: [B, topk], optional: true, fill: distinct, limit: max_pages * page}
+      indices: {dtype: i32, shape: [B, topk], optional: true, fill: distinct, limit: max_pages * page, if_bad: may_pass}
       sinks: {dtype: f32, shape: [H], optional: true, description: A score of each head's that has no value.}
       o: {dtype: dtype, shape: [B, H, 512], access: out, compare: rows}
       lse: {dtype: f32, shape: [B, H], access: out, optional: true, strides: any, compare: rows}
@@ -362,7 +362,7 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       scale: {type: float, default: 1, at: run}
     tensors:
-      ids: {dtype: i32, shape: [T], fill: index, limit: V + 1}
+      ids: {dtype: i32, shape: [T], fill: index, limit: V + 1, if_bad: may_pass}
       table: {dtype: dtype, shape: [V, D]}
       add: {dtype: dtype, shape: [T, D], optional: true}
       out: {dtype: dtype, shape: [T, D], access: out, may_alias: [add], compare: bits}
@@ -374,7 +374,7 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       scale: {type: float, default: 1, at: run}
     tensors:
-      ids: {dtype: i32, shape: [T], fill: index, limit: V + 1}
+      ids: {dtype: i32, shape: [T], fill: index, limit: V + 1, if_bad: may_pass}
       dy: {dtype: dtype, shape: [T, D]}
       dtable: {dtype: f32, shape: [V, D], access: out, compare: bits}
 kernels:

@@ -65,7 +65,14 @@ operations:
         fill: index
         limit: 2
         description: Where it is set, S starts from its slot. Otherwise it starts at zero.
-      start_pos: {dtype: i32, shape: [B], optional: true, fill: index, limit: chunk, description: Tokens already seen.}
+      start_pos:
+        dtype: i32
+        shape: [B]
+        optional: true
+        fill: index
+        limit: chunk
+        description: Tokens already seen.
+        if_bad: may_pass
       init_index: {dtype: i32, shape: [B], optional: true, fill: index, limit: n}
       state: {dtype: f32, shape: [slots, D, N], access: inout, compare: rows}
       y: {dtype: dtype, shape: [D, T], access: inout, may_alias: [u, delta, z], compare: rows}

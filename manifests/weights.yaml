@@ -55,16 +55,19 @@ operations:
         compare: bits
 
   quantized_embedding:
-    description: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros.
+    description: >-
+      out = scale * table[ids] + add, rounded once. An id outside the table is padding and reads as zeros, unless strict
+      is set.
     dims: {T: free, N: free, K: free}
     attributes:
       format: {type: format}
       dtype: {type: dtype, values: [f16, bf16, f32]}
       scale: {type: float, default: 1, at: run}
+      strict: {type: bool, default: false, description: "An id outside the table is a fault, and its row is NaN."}
     weights:
       table: {format: format, shape: [N, K]}
     tensors:
-      ids: {dtype: i32, shape: [T], fill: index, limit: N + 1}
+      ids: {dtype: i32, shape: [T], fill: index, limit: N, if_bad: may_pass}
       add: {dtype: dtype, shape: [T, K], optional: true}
       out: {dtype: dtype, shape: [T, K], access: out, may_alias: [add], compare: bits}
 
@@ -195,7 +198,7 @@ operations:
       w: {format: format, shape: [N, K]}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
-      bias: {dtype: dtype, shape: [N], optional: true}
+      bias: {dtype: dtype, shape: [N], optional: true, if_bad: may_pass}
       perm: {dtype: i32, shape: [K], optional: true, fill: permutation}
       offset:
         description: Each row's random counter. By default the row's number, or 0 when there is a seed for each row.
@@ -228,6 +231,7 @@ operations:
         shape: ["ceil_div(C, block)"]
         fill: index
         limit: E
+        if_bad: skips
       bias: {dtype: dtype, shape: [E, N], optional: true}
       y: {dtype: dtype, shape: [C, N], access: out, compare: rows}
 
@@ -254,5 +258,6 @@ operations:
         shape: ["ceil_div(C, block)"]
         fill: index
         limit: E
+        if_bad: skips
       bias: {dtype: dtype, shape: [E, 2 * I], optional: true}
       y: {dtype: dtype, shape: [C, I], access: out, compare: rows}

@@ -11,6 +11,7 @@ constexpr std::array kFills{"normal",  "positive", "bytes",     "permutation", "
                             "offsets", "distinct", "ascending", "descending",  "finite",
                             "earlier", "later",    "small",     "decay"};
 constexpr std::array kComparisons{"elements", "rows", "bits", "codes"};
+constexpr std::array kEffectsOfBadData{"fault", "skips", "spreads", "may_pass"};
 
 qc_arg parse_number(const Node& node, Type type) {
   if (type == Type::real) return qc_arg_float(nullptr, node.real());
@@ -205,7 +206,7 @@ class OperationParser {
 
   void parse_tensor(const Node& node, Parameter& tensor) const {
     node.allow_keys({"dtype", "shape", "forms", "access", "optional", "strides", "may_alias", "fill", "limit",
-                     "compare", "description"});
+                     "compare", "if_bad", "description"});
     for (const Node& form : node.items_at("forms")) {
       form.allow_keys({"dtype", "shape", "when"});
       if (node.find("shape") != nullptr) node.at("shape").reject("give either shape or forms, not both");
@@ -220,6 +221,8 @@ class OperationParser {
     }
     tensor.hints.fill = kFills[node.choice_at("fill", kFills)];
     tensor.hints.compare = kComparisons[node.choice_at("compare", kComparisons)];
+    if (const Node* effect = node.find("if_bad"))
+      tensor.hints.if_bad = kEffectsOfBadData[effect->choice(kEffectsOfBadData)];
     if (const Node* limit = node.find("limit")) tensor.hints.limit.emplace(*limit, op_.scope);
   }
 

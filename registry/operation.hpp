@@ -43,6 +43,7 @@ struct Attribute {
 struct TestHints {
   const char* fill = nullptr;
   const char* compare = nullptr;
+  const char* if_bad = nullptr;  // null when the dtype and the fill say
   std::optional<Expression> limit;
 };
 

@@ -156,6 +156,7 @@ Json tensor_json(const Operation& operation, size_t slot) {
           {"fill", tensor.hints.fill},
           {"limit", or_null(tensor.hints.limit)},
           {"compare", tensor.hints.compare},
+          {"if_bad", tensor.hints.if_bad != nullptr ? Json(tensor.hints.if_bad) : Json()},
           {"description", tensor.description},
           {"forms", array_of(tensor.forms, [&](const auto& form) { return form_json(operation, form); })}};
 }

@@ -30,7 +30,7 @@ struct Check {
 
 Finding verify_kernels(const Catalog& catalog, const harness::Scope& scope, const std::string& operation,
                        Device device) {
-  const harness::Effort effort = device.type == QC_CPU ? harness::Effort::light : harness::Effort::full;
+  const harness::Effort effort = harness::usual_effort(device, scope.has_bad_data);
   harness::Report report = harness::verify_operation(catalog.registry(), operation, device, effort, scope);
   if (const size_t failed = report.failures.size(); failed > 0) {
     report.failures.resize(std::min(failed, kMostFindings));
@@ -66,12 +66,14 @@ std::vector<Check> checks_for(const Catalog& catalog, const Arguments& arguments
       if (field(kernel, "device") != device || contains(seen, title)) continue;
       if (!wanted.empty() && !wanted.starts_with(device)) continue;
       seen.push_back(title);
-      checks.push_back({title, [=, &catalog, &arguments](const Notify& begin_case) {
-                          const Placement place =
-                              device == "cpu" ? Placement{} : choose_device(catalog, arguments);
-                          if (!place.why_cpu.empty()) return Finding{"skipped", place.why_cpu};
-                          return verify_kernels(catalog, {name, begin_case}, operation, place.device);
-                        }});
+      checks.push_back(
+          {title, [=, &catalog, &arguments](const Notify& begin_case) {
+             const Placement place = device == "cpu" ? Placement{} : choose_device(catalog, arguments);
+             if (!place.why_cpu.empty()) return Finding{"skipped", place.why_cpu};
+             const harness::Scope scope{
+                 .plugin = name, .begin_case = begin_case, .has_bad_data = arguments.has("bad-data")};
+             return verify_kernels(catalog, scope, operation, place.device);
+           }});
     }
   }
   return checks;
@@ -206,17 +208,19 @@ int verify_plugins(const Arguments& arguments) {
 }  // namespace
 
 Command verify_command() {
-  return {.name = "verify",
-          .summary = "Run the conformance suite on a plugin, in a child process",
-          .usage =
-              "[NAME|DIR] [OPTIONS]\n\nNAME is a plugin or a format, and DIR a folder of built plugins. "
-              "Without either, all are verified.",
-          .operands = {"[NAME|DIR]"},
-          .options = {{"device", "DEVICE",
-                       "Only the kernels for cpu, cuda or cuda:N (default: the CPU's and the GPU's)"},
-                      kJsonOption},
-          .examples = {"quixi verify q4_K", "quixi verify nf4/build --json"},
-          .run = verify_plugins};
+  return {
+      .name = "verify",
+      .summary = "Run the conformance suite on a plugin, in a child process",
+      .usage =
+          "[NAME|DIR] [OPTIONS]\n\nNAME is a plugin or a format, and DIR a folder of built plugins. "
+          "Without either, all are verified.",
+      .operands = {"[NAME|DIR]"},
+      .options = {{"device", "DEVICE",
+                   "Only the kernels for cpu, cuda or cuda:N (default: the CPU's and the GPU's)"},
+                  {"bad-data", nullptr, "Spoil the inputs in turn, and check that it shows in the outputs"},
+                  kJsonOption},
+      .examples = {"quixi verify q4_K", "quixi verify nf4/build --json"},
+      .run = verify_plugins};
 }
 
 }  // namespace qc::cli

@@ -18,6 +18,7 @@ std::string describe(const Case& call, const Target& target) {
   list(call.reals);
   for (const std::string& name : call.optionals) text << " +" << name;
   if (call.layout == Layout::canonical) text << " canonical";
+  if (call.has_bad_data) text << " with bad data";
   return text.str();
 }
 

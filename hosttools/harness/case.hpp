@@ -18,6 +18,7 @@ struct Case {
   std::set<std::string> optionals;   // the optional tensors and weights to pass
   Layout layout = Layout::prepared;  // of weights that may have either
   bool writes_part = false;          // what the reference leaves unwritten must stay so
+  bool has_bad_data = false;         // inputs are spoilt in turn, and attributes are given as tensors
 };
 
 struct Target {

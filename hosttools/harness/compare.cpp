@@ -32,23 +32,6 @@ std::string element_text(const host::Bytes& bytes, qc_dtype dtype, size_t index)
   return text.str();
 }
 
-// "y[3,17] is ..., not ..."
-std::string difference(const Operand& operand, const host::Bytes& actual, const host::Bytes& expected,
-                       size_t index) {
-  const Tensor& shape = operand.shape;
-  std::string place;
-  auto rest = static_cast<int64_t>(index);
-  for (int axis = shape.rank - 1; axis >= 0; --axis) {
-    place.insert(0, (axis > 0 ? "," : "") + std::to_string(rest % shape.shape[axis]));
-    rest /= shape.shape[axis];
-  }
-  const size_t width = qc_dtype_bytes(shape.dtype);
-  const auto element = std::span(actual).subspan(index * width, width);
-  const bool poisoned = std::all_of(element.begin(), element.end(), [](uint8_t b) { return b == nan_byte; });
-  return operand.name + '[' + place + "] is " + element_text(actual, shape.dtype, index) + ", not " +
-         element_text(expected, shape.dtype, index) + (poisoned ? "; it looks unwritten" : "");
-}
-
 std::optional<std::string> compare_elements(const Operand& operand, const host::Bytes& actual,
                                             const host::Bytes& expected) {
   const ElementTolerance tolerance = element_tolerance(operand.shape.dtype);
@@ -113,6 +96,22 @@ std::optional<std::string> compare_codes(const Operand& operand, const host::Byt
 }
 
 }  // namespace
+
+std::string difference(const Operand& operand, const host::Bytes& actual, const host::Bytes& expected,
+                       size_t index) {
+  const Tensor& shape = operand.shape;
+  std::string place;
+  auto rest = static_cast<int64_t>(index);
+  for (int axis = shape.rank - 1; axis >= 0; --axis) {
+    place.insert(0, (axis > 0 ? "," : "") + std::to_string(rest % shape.shape[axis]));
+    rest /= shape.shape[axis];
+  }
+  const size_t width = qc_dtype_bytes(shape.dtype);
+  const auto element = std::span(actual).subspan(index * width, width);
+  const bool poisoned = std::all_of(element.begin(), element.end(), [](uint8_t b) { return b == nan_byte; });
+  return operand.name + '[' + place + "] is " + element_text(actual, shape.dtype, index) + ", not " +
+         element_text(expected, shape.dtype, index) + (poisoned ? "; it looks unwritten" : "");
+}
 
 std::vector<double> widen(const host::Bytes& bytes, qc_dtype dtype) {
   const std::vector<float> values = host::decode(bytes, dtype);

@@ -16,6 +16,10 @@ std::optional<std::string> compare_bits(const Operand& operand, const host::Byte
 std::optional<std::string> compare_output(const Operand& operand, const host::Bytes& actual,
                                           const host::Bytes& expected, RowLimits limits);
 
+// "y[3,17] is ..., not ..."
+std::string difference(const Operand& operand, const host::Bytes& actual, const host::Bytes& expected,
+                       size_t index);
+
 std::vector<double> widen(const host::Bytes& bytes, qc_dtype dtype);
 
 }  // namespace qc::harness

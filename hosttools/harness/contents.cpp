@@ -71,6 +71,19 @@ host::Bytes indices(const Parameter& parameter, const Tensor& shape, const Numbe
 
 }  // namespace
 
+host::Bytes element_bytes(double value, qc_dtype dtype) {
+  if (!is_float(dtype)) return narrow({static_cast<int64_t>(value)}, dtype);
+  return host::encode(std::vector{static_cast<float>(value)}, dtype);
+}
+
+int64_t integer_at(const host::Bytes& bytes, qc_dtype dtype, size_t element) {
+  const size_t width = qc_dtype_bytes(dtype);
+  uint64_t bits = 0;
+  std::memcpy(&bits, &bytes[element * width], width);
+  const size_t unused = 64 - 8 * width;
+  return static_cast<int64_t>(bits << unused) >> unused;
+}
+
 host::Bytes tensor_contents(const Parameter& parameter, const Tensor& shape, const Numbers& names,
                             float positive_size, uint64_t seed) {
   const Fill fill = parameter.fill;

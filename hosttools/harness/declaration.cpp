@@ -38,6 +38,8 @@ Parameter read_tensor(const Json& json) {
                             "ascending", "descending", "finite", "earlier", "later", "small", "decay"});
   tensor.limit = text(json, "limit");
   tensor.compare = word<Compare>(json, "compare", {"elements", "rows", "bits", "codes"});
+  if (!text(json, "if_bad").empty())
+    tensor.if_bad = word<IfBad>(json, "if_bad", {"fault", "skips", "spreads", "may_pass"});
   return tensor;
 }
 
@@ -49,6 +51,23 @@ Parameter read_weights(const Json& json) {
   if (text(json, "layout") != "any") weights.layout = word<Layout>(json, "layout", {"canonical", "prepared"});
   weights.has_planes = json.at("planes").get<bool>();
   return weights;
+}
+
+TensorAttribute read_tensor_attribute(const Json& json) {
+  const auto number = [&](const char* key) {
+    return json.at(key).is_number() ? std::optional(json.at(key).get<double>()) : std::nullopt;
+  };
+  const Json& tensor = json.at("tensor");
+  TensorAttribute attribute{text(json, "name"),
+                            0,
+                            tensor.at("shape").get<std::vector<std::string>>(),
+                            number("default"),
+                            number("min"),
+                            number("max")};
+  for (const qc_dtype dtype : {QC_F32, QC_I32, QC_U32, QC_I64}) {
+    if (text(tensor, "dtype") == qc_dtype_name(dtype)) attribute.dtype = dtype;
+  }
+  return attribute;
 }
 
 Kernel read_kernel(const Json& json) {
@@ -77,6 +96,8 @@ Declaration read_declaration(const Registry& registry, const std::string& operat
     if (type == "int") declaration.integers.push_back(name);
     if (type == "float" && attribute.at("default").is_null() && !attribute.at("optional").get<bool>())
       declaration.required_reals.push_back(name);
+    if (!attribute.at("tensor").is_null())
+      declaration.tensor_attributes.push_back(read_tensor_attribute(attribute));
     if (type == "format") declaration.format_attributes.push_back(name);
     if (name == "format") declaration.own_formats = attribute.at("values").get<std::vector<std::string>>();
     if (type != "choice" && type != "dtype") continue;

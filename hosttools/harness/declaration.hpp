@@ -29,6 +29,7 @@ enum class Fill {
   decay
 };
 enum class Compare { elements, rows, bits, codes };
+enum class IfBad { fault, skips, spreads, may_pass };
 
 struct Dimension {
   std::string name;
@@ -52,12 +53,21 @@ struct Parameter {
   Fill fill = Fill::normal;
   std::string limit;
   Compare compare = Compare::bits;
+  std::optional<IfBad> if_bad;  // nothing: the dtype and the fill say
 
   bool is_weights = false;
   std::string format_attribute;
   std::vector<std::string> shape;
   std::optional<Layout> layout;  // nothing: either
   bool has_planes = true;
+};
+
+// An attribute that may be given as a tensor, whose values only the kernel can check.
+struct TensorAttribute {
+  std::string name;
+  qc_dtype dtype = QC_F32;
+  std::vector<std::string> shape;
+  std::optional<double> usual, min, max;
 };
 
 struct Kernel {
@@ -75,6 +85,7 @@ struct Declaration {
   std::vector<std::string> flags;
   std::vector<std::string> integers;
   std::vector<std::string> required_reals;
+  std::vector<TensorAttribute> tensor_attributes;
   std::vector<std::string> format_attributes;
   std::vector<std::string> own_formats;  // words that `format` takes beside the registered formats
   std::vector<std::string> rules;

@@ -4,6 +4,7 @@
 #include "harness/compare.hpp"
 #include "harness/oracle.hpp"
 
+#include <cmath>
 #include <future>
 #include <latch>
 #include <utility>
@@ -22,6 +23,7 @@ class Trials {
     try {
       std::optional<Plan> plan = try_plan(setup_.call, true);
       if (!plan) return {Verdict::unsupported, {refusal_}};
+      if (setup_.call.has_bad_data) return with_bad_data(*plan);
       from_graph(std::move(plan));
       if (findings_.empty()) on_streams();
       if (findings_.empty()) with_larger_bounds();
@@ -30,18 +32,22 @@ class Trials {
     } catch (const std::exception& error) {
       findings_.push_back(trial_ + ": " + error.what());
     }
-    return {findings_.empty() ? Verdict::passed : Verdict::failed, findings_};
+    return outcome();
   }
 
  private:
+  [[nodiscard]] Outcome outcome() const {
+    return {findings_.empty() ? Verdict::passed : Verdict::failed, findings_};
+  }
   [[nodiscard]] const Round& first() const { return oracle_.rounds[0]; }
 
   // Nothing when the target does not implement the request.
   std::optional<Plan> try_plan(const Case& call, bool show_operands) {
     std::vector<Arg> args = named_arguments(call);
     for (const auto& [name, word] : target_.tuning) args.emplace_back(name.c_str(), word);
-    const Operands operands = declare_operands(setup_.registry, setup_.declaration, call,
-                                               plan_reference(setup_.registry, setup_.declaration, call));
+    Operands operands = declare_operands(setup_.registry, setup_.declaration, call,
+                                         plan_reference(setup_.registry, setup_.declaration, call));
+    std::erase_if(operands, [](const Operand& operand) { return operand.kind == Operand::Kind::attribute; });
     std::vector<Tensor> views;
     for (const Operand& operand : operands) views.emplace_back(operand.shape).device = target_.device;
     const Arguments stand_ins(operands, views);
@@ -89,10 +95,11 @@ class Trials {
     for (size_t i = 0; i < results.size(); ++i) {
       const Operand& operand = round.operands[i];
       if (operand.access == Access::in) continue;
-      const auto difference = earlier != nullptr
-                                  ? compare_bits(operand, results[i], (*earlier)[i])
-                                  : compare_output(operand, round.without_near_ties(i, results[i]),
-                                                   round.expected[i], {row_tolerance(), oracle_.typical[i]});
+      const auto difference =
+          earlier != nullptr
+              ? compare_bits(operand, results[i], (*earlier)[i])
+              : compare_output(operand, round.without_near_ties(i, results[i], round.expected[i]),
+                               round.expected[i], {row_tolerance(), oracle_.typical[i]});
       if (difference) found.push_back(*difference);
     }
     for (const std::string& finding : found) findings_.push_back(trial_ + ": " + finding);
@@ -175,6 +182,45 @@ class Trials {
     staging.load(first().operands, nan_byte);
     staging.run(plan, setup_.call, stream_, 0);
     judge(staging, first());
+  }
+
+  Outcome with_bad_data(const Plan& plan) {
+    Staging staging = stage(plan, Placement::dense);
+    for (const Spoilt& spoilt : oracle_.spoilt) {
+      const Operands operands = spoilt.corruption.applied_to(first().operands);
+      // Finite, or an unwritten output would pass for a marked one.
+      const uint8_t poison = reference_poison - (spoilt.corruption.kind == Corruption::Kind::skip ? 0 : 1);
+      for (const bool has_status_word : {false, true}) {
+        if (has_status_word && setup_.pool.is_for_sanitizer() && target_.device.type != QC_CPU) continue;
+        trial_ =
+            "with " + spoilt.corruption.describe(operands) + (has_status_word ? "" : " and no status word");
+        staging.load(operands, poison);
+        staging.run_on_bad_data(plan, setup_.call, stream_, has_status_word, spoilt.faults != 0);
+        judge_spoilt(staging, spoilt, has_status_word ? spoilt.faults : 0);
+        if (!findings_.empty()) return outcome();
+      }
+    }
+    return outcome();
+  }
+
+  void judge_spoilt(const Staging& staging, const Spoilt& spoilt, uint32_t faults) {
+    Findings found;
+    Results results = staging.collect(found, true);
+    if (const uint32_t word = staging.faults(); (word != 0) != (faults != 0))
+      found.push_back("the status word is " + std::to_string(word) + ", not " + std::to_string(faults));
+    // A tile multiplies what it masks by zero, which NaN survives.
+    const bool may_spread = std::isnan(spoilt.corruption.value) && spoilt.faults == 0;
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Operand& operand = first().operands[i];
+      if (operand.access == Access::in) continue;
+      host::Bytes expected = spoilt.results[i];
+      auto problem = remove_marks(operand, first().expected[i], may_spread, results[i], expected);
+      if (!problem)
+        problem = compare_output(operand, first().without_near_ties(i, results[i], expected), expected,
+                                 {row_tolerance(), oracle_.typical[i]});
+      if (problem) found.push_back(*problem);
+    }
+    for (const std::string& finding : found) findings_.push_back(trial_ + ": " + finding);
   }
 
   const Setup& setup_;

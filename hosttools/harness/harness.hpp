@@ -8,6 +8,7 @@
 //   - from two threads on two streams that share the inputs
 //   - on rows with gaps, by a plan with larger bounds
 //   - on views with odd strides and the least alignment
+// A case with bad data has other trials: each corruption in turn, with a status word and without.
 #pragma once
 
 #include "harness/staging.hpp"

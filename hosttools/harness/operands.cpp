@@ -13,12 +13,6 @@ constexpr float weight_sigma = 0.05F;
 constexpr float int8_scale_size = 0x1p-8F;
 constexpr uint64_t distinct_weights = 3;
 
-Numbers all_numbers(const Case& call) {
-  Numbers names = call.dims;
-  names.insert(call.numbers.begin(), call.numbers.end());
-  return names;
-}
-
 void declare_weights(const Registry& registry, const Parameter& parameter, const Case& call, Operands& into) {
   std::vector<int64_t> extents{1};
   for (const std::string& axis : parameter.shape) extents.push_back(evaluate(axis, all_numbers(call)));
@@ -44,6 +38,22 @@ void declare_weights(const Registry& registry, const Parameter& parameter, const
   }
 }
 
+// Full of the value that the case gives it, or of its default.
+void declare_attribute(const TensorAttribute& attribute, const Case& call, Operands& into) {
+  std::optional<double> value = attribute.usual;
+  if (call.reals.contains(attribute.name)) value = call.reals.at(attribute.name);
+  if (call.numbers.contains(attribute.name)) value = static_cast<double>(call.numbers.at(attribute.name));
+  if (!value) value = attribute.min;
+  if (!value || attribute.dtype == 0 || attribute.shape.size() != 1) return;
+  Operand& operand = into.emplace_back();
+  operand.kind = Operand::Kind::attribute;
+  operand.name = attribute.name;
+  operand.shape = Tensor(nullptr, attribute.dtype, {evaluate(attribute.shape[0], all_numbers(call))});
+  const host::Bytes one = element_bytes(*value, attribute.dtype);
+  for (int64_t i = 0; i < operand.shape.elements(); ++i)
+    operand.contents.insert(operand.contents.end(), one.begin(), one.end());
+}
+
 Compare comparison(Compare declared, qc_dtype dtype) {
   if (declared == Compare::codes) return is_float(dtype) ? Compare::elements : declared;
   return is_float(dtype) ? declared : Compare::bits;
@@ -55,6 +65,12 @@ bool is_float(qc_dtype dtype) { return dtype == QC_F16 || dtype == QC_BF16 || dt
 
 uint64_t dense_bytes(const Tensor& shape) {
   return static_cast<uint64_t>(shape.elements()) * qc_dtype_bytes(shape.dtype);
+}
+
+Numbers all_numbers(const Case& call) {
+  Numbers names = call.dims;
+  names.insert(call.numbers.begin(), call.numbers.end());
+  return names;
 }
 
 std::vector<Arg> named_arguments(const Case& call) {
@@ -82,6 +98,9 @@ Operands declare_operands(const Registry& registry, const Declaration& declarati
     operand.shape = plan.shape(parameter.name.c_str());
     operand.compare = comparison(parameter.compare, operand.shape.dtype);
   }
+  if (!call.has_bad_data) return operands;
+  for (const TensorAttribute& attribute : declaration.tensor_attributes)
+    declare_attribute(attribute, call, operands);
   return operands;
 }
 
@@ -100,7 +119,7 @@ void Filler::fill(const Declaration& declaration, const Case& call, uint64_t see
   const bool has_int8 = std::any_of(operands.begin(), operands.end(),
                                     [](const Operand& operand) { return operand.shape.dtype == QC_I8; });
   for (Operand& operand : operands) {
-    if (operand.access == Access::out) continue;
+    if (operand.access == Access::out || operand.kind == Operand::Kind::attribute) continue;
     const auto is_named = [&](const auto& other) { return other.name == operand.name; };
     if (operand.kind == Operand::Kind::weights) {
       weights = weights_like(operand.descriptor, weights_seed++);

@@ -6,9 +6,9 @@
 
 namespace qc::harness {
 
-// A tensor, the packed bytes of weights, or a plane of the weights before it.
+// A tensor, the packed bytes of weights, a plane of the weights before it, or an attribute's tensor.
 struct Operand {
-  enum class Kind { tensor, weights, plane };
+  enum class Kind { tensor, weights, plane, attribute };
 
   Kind kind = Kind::tensor;
   std::string name;
@@ -25,6 +25,8 @@ using Operands = std::vector<Operand>;
 // f16, bf16 or f32.
 bool is_float(qc_dtype dtype);
 uint64_t dense_bytes(const Tensor& shape);
+
+Numbers all_numbers(const Case& call);
 
 // The case's dimensions and attributes, which it lends to the arguments.
 std::vector<Arg> named_arguments(const Case& call);

@@ -8,10 +8,6 @@
 namespace qc::harness {
 namespace {
 
-// The reference's outputs start unlike the target's, so a byte that both leave unwritten differs. As a
-// float this is large but finite.
-constexpr uint8_t reference_poison = 0x7B;
-
 // About ten times the error of a right bf16 product, so that nearly every nudge flips a tie that it could.
 constexpr float nudge = 0.02F;
 constexpr uint64_t nudge_directions = 3;
@@ -40,6 +36,9 @@ class Reference {
       round.expected = run_next();
       round.near_ties.resize(operands_.size());
       if (selects_by_score()) find_near_ties(round);
+      if (!call_.has_bad_data) continue;
+      oracle.spoilt = spoil(round.expected);
+      break;
     }
     for (size_t i = 0; i < operands_.size(); ++i) oracle.typical.push_back(typical_size(i));
     return oracle;
@@ -53,6 +52,20 @@ class Reference {
     Results results = staging_.collect(findings);
     if (!findings.empty()) throw std::runtime_error(findings.front());
     return results;
+  }
+
+  std::vector<Spoilt> spoil(const Results& clean) {
+    std::vector<Spoilt> all;
+    for (const Corruption& corruption : corruptions(setup_.declaration, call_, operands_)) {
+      staging_.load(corruption.applied_to(operands_), reference_poison);
+      staging_.run_on_bad_data(plan_, call_, host::Stream(setup_.registry, cpu), true, false);
+      std::vector<std::string> findings;
+      all.push_back({corruption, staging_.collect(findings, true), staging_.faults()});
+      if (const auto broken = broken_rule(operands_, clean, all.back())) findings.push_back(*broken);
+      if (!findings.empty())
+        throw std::runtime_error("with " + corruption.describe(operands_) + ": " + findings.front());
+    }
+    return all;
   }
 
   Results run_next() {
@@ -125,10 +138,10 @@ class Reference {
 
 }  // namespace
 
-host::Bytes Round::without_near_ties(size_t operand, host::Bytes actual) const {
+host::Bytes Round::without_near_ties(size_t operand, host::Bytes actual, const host::Bytes& wanted) const {
   const size_t width = qc_dtype_bytes(operands[operand].shape.dtype);
   for (const size_t element : near_ties[operand]) {
-    std::memcpy(&actual[element * width], &expected[operand][element * width], width);
+    std::memcpy(&actual[element * width], &wanted[element * width], width);
   }
   return actual;
 }

@@ -11,12 +11,18 @@ Operand scratch(const char* name, uint64_t bytes) {
   return operand;
 }
 
+uint32_t word_of(const host::Bytes& bytes) {
+  uint32_t word = 0;
+  std::memcpy(&word, bytes.data(), sizeof word);
+  return word;
+}
+
 }  // namespace
 
 Arguments::Arguments(const Operands& operands, std::vector<Tensor> views) : views_(std::move(views)) {
   for (size_t i = 0; i < operands.size(); ++i) {
     const char* name = operands[i].name.c_str();
-    if (operands[i].kind == Operand::Kind::tensor) {
+    if (operands[i].kind == Operand::Kind::tensor || operands[i].kind == Operand::Kind::attribute) {
       list_.emplace_back(name, views_[i]);
     } else if (operands[i].kind == Operand::Kind::weights) {
       Weights& weights = weights_.emplace_back(operands[i].descriptor);
@@ -61,23 +67,46 @@ void Staging::reset_outputs(const Operands& operands, uint8_t poison) {
   status_.load({}, 0);
 }
 
-void Staging::run(const Plan& plan, const Case& call, const host::Stream& stream, uint32_t flags) const {
+void Staging::launch(const Plan& plan, const Case& call, const host::Stream& stream, uint32_t flags,
+                     void* status) const {
   std::vector<Arg> args = arguments_->list();
-  for (const auto& [name, number] : call.numbers) args.emplace_back(name.c_str(), number);
+  for (const auto& [name, number] : call.numbers) {
+    const auto is_named = [&wanted = name](const Arg& arg) { return arg.name == wanted; };
+    if (std::none_of(args.begin(), args.end(), is_named)) args.emplace_back(name.c_str(), number);
+  }
   Launch launch(stream.handle(), workspace_.view().data, dense_bytes(workspace_.view()), flags);
-  launch.status = static_cast<uint32_t*>(status_.view().data);
+  launch.status = static_cast<uint32_t*>(status);
   plan.run(args, launch);
 }
 
-Results Staging::collect(std::vector<std::string>& findings) const {
+void Staging::run(const Plan& plan, const Case& call, const host::Stream& stream, uint32_t flags) const {
+  launch(plan, call, stream, flags, status_.view().data);
+}
+
+void Staging::run_on_bad_data(const Plan& plan, const Case& call, const host::Stream& stream,
+                              bool has_status_word, bool expects_fault) const {
+  try {
+    launch(plan, call, stream, 0, has_status_word ? status_.view().data : nullptr);
+  } catch (const Error& error) {
+    const bool is_on_cpu = status_.view().device.type == QC_CPU;
+    if (!is_on_cpu || error.status() != QC_INVALID_ARGUMENT || (!expects_fault && faults() == 0)) throw;
+  }
+  stream.synchronize();
+}
+
+Results Staging::collect(std::vector<std::string>& findings, bool allows_faults) const {
   Results results;
   for (const auto& operand : operands_) results.push_back(operand->collect(findings));
   workspace_.collect(findings);
-  const host::Bytes status = status_.collect(findings);
-  uint32_t faults = 0;
-  std::memcpy(&faults, status.data(), sizeof faults);
-  if (faults != 0) findings.push_back("valid inputs set the status word to " + std::to_string(faults));
+  const uint32_t found = word_of(status_.collect(findings));
+  if (found != 0 && !allows_faults)
+    findings.push_back("valid inputs set the status word to " + std::to_string(found));
   return results;
+}
+
+uint32_t Staging::faults() const {
+  std::vector<std::string> left_for_collect;
+  return word_of(status_.collect(left_for_collect));
 }
 
 }  // namespace qc::harness

@@ -39,11 +39,18 @@ class Staging {
   void reset_outputs(const Operands& operands, uint8_t poison);
 
   void run(const Plan& plan, const Case& call, const host::Stream& stream, uint32_t flags) const;
+  // Waits for the run. A CPU kernel's error is passed over if `expects_fault`, or if it sets the status word.
+  void run_on_bad_data(const Plan& plan, const Case& call, const host::Stream& stream, bool has_status_word,
+                       bool expects_fault) const;
 
   // Synchronise the stream first. Stray writes and reported faults are findings.
-  Results collect(std::vector<std::string>& findings) const;
+  Results collect(std::vector<std::string>& findings, bool allows_faults = false) const;
+  [[nodiscard]] uint32_t faults() const;
 
  private:
+  void launch(const Plan& plan, const Case& call, const host::Stream& stream, uint32_t flags,
+              void* status) const;
+
   std::vector<std::shared_ptr<Guarded>> operands_;
   std::optional<Arguments> arguments_;
   Guarded workspace_;

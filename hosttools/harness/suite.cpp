@@ -169,7 +169,10 @@ class Suite {
     });
     if (kernels.empty()) return;
     reached_.clear();
-    for (const Case& call : standard_cases(registry_, declaration_, format, effort_)) {
+    // The registered formats are many, and share the code that meets bad data.
+    const bool is_brief = scope_.has_bad_data && !format.empty() && !is_own_format(declaration_, format);
+    for (Case call : standard_cases(registry_, declaration_, format, is_brief ? Effort::smoke : effort_)) {
+      call.has_bad_data = scope_.has_bad_data;
       verify_case(call, targets(kernels, call, turn));
       if (call.layout == Layout::prepared) ++turn;
     }

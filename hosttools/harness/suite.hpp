@@ -29,7 +29,14 @@ struct Scope {
   std::function<void(const std::string& description)> begin_case;
   std::set<std::string> formats{};  // Only these registered formats are tried; empty for all.
   std::set<std::string> skipped_variants{};
+  bool has_bad_data = false;  // in place of the trials on valid data
 };
+
+// What a device has time for. A case with bad data runs many times, on the CPU too.
+inline Effort usual_effort(Device device, bool has_bad_data) {
+  if (has_bad_data) return device.type == QC_CPU ? Effort::smoke : Effort::light;
+  return device.type == QC_CPU ? Effort::light : Effort::full;
+}
 
 // Every kernel of the operation on that device, with every format it serves and every variant.
 Report verify_operation(const Registry& registry, const std::string& operation, Device device, Effort effort,

@@ -9,8 +9,9 @@ from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
 HARNESS_CASE = "every kernel agrees with the reference*"
-# racecheck is too slow to take all formats. These have each kind of decoder, and planes.
-RACECHECKED_FORMATS = ["q4_K", "q8_0", "iq2_s", "nvfp4", "fp8_raw", "bitnet"]
+BAD_DATA_CASE = "every kernel shows bad data*"
+# For checks that are too slow to take all formats. These have each kind of decoder, and planes.
+SAMPLE_FORMATS = ["q4_K", "q8_0", "iq2_s", "nvfp4", "fp8_raw", "bitnet"]
 
 
 @dataclass
@@ -40,15 +41,18 @@ def jobs_by_operation(suite, command, operations, formats, parts):
 
 
 def harness_jobs(build, operations):
-    command = [build / "bin/test_operations", "--test-suite=gpu", f"--test-case={HARNESS_CASE}"]
-    return jobs_by_operation("harness", command, operations, list_names(build, "formats"), 4)
+    jobs = []
+    for suite, case in (("harness", HARNESS_CASE), ("bad_data", BAD_DATA_CASE)):
+        command = [build / "bin/test_operations", "--test-suite=gpu", f"--test-case={case}"]
+        jobs += jobs_by_operation(suite, command, operations, list_names(build, "formats"), 4)
+    return jobs
 
 
 def doctest_jobs(build):
     jobs = []
     for program in ("operations", "quantization"):
         command = [build / f"bin/test_{program}", "--test-suite=gpu,gpu_data"]
-        command.append(f"--test-case-exclude={HARNESS_CASE}")
+        command.append(f"--test-case-exclude={HARNESS_CASE},{BAD_DATA_CASE}")
         for place, title in enumerate(
             re.findall(r"^(?!\[doctest|=).+", output_of(*command, "-ltc"), re.M), 1
         ):
@@ -87,13 +91,14 @@ def sanitizer_jobs(build, operations):
     smoke = [build / "bin/test_operations", "--test-suite=gpu_smoke"]
     jobs = []
     # Only our own kernels are checked. Those of cuBLASLt fault when racecheck 2025.3 passes over them.
-    for tool, formats, skipped in (
-        ("memcheck", list_names(build, "formats"), ""),
-        ("racecheck", RACECHECKED_FORMATS, "cublaslt"),
+    for suite, tool, case, formats, skipped in (
+        ("memcheck", "memcheck", "every kernel runs*", list_names(build, "formats"), ""),
+        ("bad_data_memcheck", "memcheck", "bad data leads*", SAMPLE_FORMATS, ""),
+        ("racecheck", "racecheck", "every kernel runs*", SAMPLE_FORMATS, "cublaslt"),
     ):
         sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode=1", "--kernel-name=kns=2qc"]
         command = ["env", f"QUIXICORE_TEST_SKIPPED_VARIANTS={skipped}", *sanitizer, *smoke]
-        jobs += jobs_by_operation(tool, command, operations, formats, 3)
+        jobs += jobs_by_operation(suite, [*command, f"--test-case={case}"], operations, formats, 3)
     return jobs
 
 

@@ -27,11 +27,15 @@ std::set<std::string> words_of(const char* variable) {
   return {std::istream_iterator<std::string>(words), {}};
 }
 
-harness::Scope chosen_scope(Device device, Effort effort) {
+harness::Scope chosen_scope(Device device, Effort effort, bool has_bad_data) {
   harness::Scope scope;
+  scope.has_bad_data = has_bad_data;
   scope.formats = words_of("QUIXICORE_TEST_FORMATS");
   for (const std::string& name : scope.formats)
     REQUIRE_NOTHROW(static_cast<void>(registry().describe(QC_FORMAT, name.c_str())));
+  // The formats share the CPU's code. These have planes, regions and int8 products among them.
+  if (has_bad_data && device.type == QC_CPU && scope.formats.empty())
+    scope.formats = {"bitnet", "fp8_raw", "nvfp4", "q4_K"};
   scope.skipped_variants = words_of("QUIXICORE_TEST_SKIPPED_VARIANTS");
   // A sanitizer's report, or its silence, then follows the case that caused it.
   if (effort == Effort::smoke && device.type != QC_CPU)
@@ -39,10 +43,10 @@ harness::Scope chosen_scope(Device device, Effort effort) {
   return scope;
 }
 
-void verify(const std::string& operation, Device device, Effort effort) {
+void verify(const std::string& operation, Device device, Effort effort, bool has_bad_data) {
   const auto start = std::chrono::steady_clock::now();
-  const harness::Report report =
-      harness::verify_operation(registry(), operation, device, effort, chosen_scope(device, effort));
+  const harness::Report report = harness::verify_operation(registry(), operation, device, effort,
+                                                           chosen_scope(device, effort, has_bad_data));
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   std::cout << operation << ": " << report.passed << " passed";
   for (const auto& [variant, count] : report.passed_by_variant)
@@ -53,19 +57,27 @@ void verify(const std::string& operation, Device device, Effort effort) {
   for (const std::string& kernel : report.unreached) FAIL_CHECK(kernel, " passed no case");
 }
 
-void verify_all(Device device, Effort effort) {
+void verify_all(Device device, Effort effort, bool has_bad_data) {
   REQUIRE_FALSE(formats_with("qgemm", device).empty());
   for (const std::string& operation : registry().list(QC_OPERATION)) {
-    SUBCASE(operation.c_str()) { verify(operation, device, effort); }
+    SUBCASE(operation.c_str()) { verify(operation, device, effort, has_bad_data); }
   }
 }
 
 ON_BOTH_DEVICES("every kernel agrees with the reference") {
-  verify_all(device, device.type == QC_CPU ? Effort::light : Effort::full);
+  verify_all(device, harness::usual_effort(device, false), false);
+}
+
+ON_BOTH_DEVICES("every kernel shows bad data in its outputs") {
+  verify_all(device, harness::usual_effort(device, true), true);
 }
 
 QC_ON_BOTH_DEVICES(smoke, "every kernel runs in memory of the exact size", "cpu", "gpu_smoke") {
-  verify_all(device, Effort::smoke);
+  verify_all(device, Effort::smoke, false);
+}
+
+TEST_CASE("bad data leads no kernel outside its memory" * doctest::test_suite("gpu_smoke")) {
+  if (const auto found = gpu()) verify_all(*found, Effort::smoke, true);
 }
 
 TEST_CASE("every format passes the checks that take no kernel on trust") {

@@ -50,6 +50,38 @@ TEST_CASE("the harness finds each flaw, and says where it showed") {
   }
 }
 
+harness::Outcome verify_on_bad_data(const char* operation, const std::string& kernel) {
+  harness::Case call;
+  call.operation = operation;
+  call.dims = {{"T", 40}, {"D", 7}, {"V", 3}};  // so that every row of the table is read
+  call.has_bad_data = true;
+  return harness::Harness(faulty_registry()).verify(call, {cpu, kernel, {}});
+}
+
+TEST_CASE("the harness finds each way to hide bad data") {
+  CHECK(verify_on_bad_data("gather_twice", "right").verdict == Verdict::passed);
+  const std::map<std::string, std::string> findings{{"zeroes_bad_rows", "is 0 (0x0), not nan"},
+                                                    {"skips_bad_rows", "(0x7a7a7a7a), not nan"},
+                                                    {"spoils_all_rows", "is nan"},
+
+                                                    {"hides_faults", "the status word is 0"},
+                                                    {"swallows_nan", "is -100"}};
+  for (const auto& flaw : findings) {
+    CAPTURE(flaw.first);
+    CHECK(verify(flaw.first).verdict == Verdict::passed);
+    const harness::Outcome outcome = verify_on_bad_data("gather_twice", flaw.first);
+    REQUIRE(outcome.verdict == Verdict::failed);
+    CHECK_CONTAINS(outcome.findings.front(), flaw.second);
+  }
+}
+
+TEST_CASE("the reference itself must show bad data") {
+  const harness::Outcome outcome = verify_on_bad_data("gather_or_zero", "");
+  REQUIRE(outcome.verdict == Verdict::failed);
+  CHECK_CONTAINS(outcome.findings.front(), "the CPU reference: with index[");
+  CHECK_CONTAINS(outcome.findings.front(), " or NaN");
+}
+
 TEST_CASE("a refusal is not a pass") {
   const harness::Outcome outcome = verify("refuses");
   REQUIRE(outcome.verdict == Verdict::unsupported);

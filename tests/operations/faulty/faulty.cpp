@@ -1,6 +1,7 @@
 // The kernels of faulty.yaml. Their stray accesses stay within the harness's guard bytes.
 #include <quixicore/plugin.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cmath>
@@ -23,6 +24,11 @@ enum Flaw : size_t {
   runs_to_bound,
   remembers_inputs,
   unrepeatable,
+  zeroes_bad_rows,
+  skips_bad_rows,
+  spoils_all_rows,
+  hides_faults,
+  swallows_nan,
   refuses
 };
 constexpr std::array names{"right",
@@ -39,6 +45,12 @@ constexpr std::array names{"right",
                            "runs_to_bound",
                            "remembers_inputs",
                            "unrepeatable",
+                           "zeroes_bad_rows",
+                           "skips_bad_rows",
+                           "spoils_all_rows",
+
+                           "hides_faults",
+                           "swallows_nan",
                            "refuses"};
 
 const qc_host* host = nullptr;
@@ -85,11 +97,22 @@ qc_status run(const void* opaque, const qc_call* call) {
   if (flaw == assumes_alignment) table -= reinterpret_cast<uintptr_t>(table) % 16 / sizeof(float);
 
   float* last = &y[(rows - 1) * pitch + cols - 1];
+  uint32_t* status = call->launch->status;
+  const auto is_bad = [&](int32_t row) { return row < 0 || row >= table_view.shape[0]; };
+  const bool has_fault = std::any_of(index, index + rows, is_bad);
   for (int64_t t = 0; t < rows; ++t) {
-    for (int64_t d = 0; d < cols; ++d) {
+    const bool spoils = is_bad(index[t]) || (flaw == spoils_all_rows && has_fault);
+    for (int64_t d = 0; d < cols && !(spoils && flaw == skips_bad_rows); ++d) {
       float* to = &y[t * pitch + d];
-      if (flaw != unwritten || to != last) *to = 2 * table[index[t] * table_view.strides[0] + d];
+      if (flaw == unwritten && to == last) continue;
+      *to = !spoils ? 2 * table[index[t] * table_view.strides[0] + d] : flaw == zeroes_bad_rows ? 0 : NAN;
+      if (flaw == swallows_nan && !spoils) *to = std::fmax(*to, -100.0F);
     }
+  }
+  if (has_fault && flaw != hides_faults) {
+    if (status != nullptr) *status |= QC_FAULT_INDEX;
+    host->set_error("an index is out of range");
+    return QC_INVALID_ARGUMENT;
   }
 
   const int earlier_runs = state.runs++;
@@ -111,7 +134,9 @@ void destroy(void* state) { delete static_cast<State*>(state); }
 template <size_t... flaws>
 constexpr auto make_kernels(std::index_sequence<flaws...> /*each*/) {
   return std::array{qc_kernel{QC_KERNEL_SIZE, QC_CPU, "gather_twice", nullptr, names[flaws], plan<flaws>,
-                              run<flaws>, destroy}...};
+                              run<flaws>, destroy}...,
+                    qc_kernel{QC_KERNEL_SIZE, QC_CPU, "gather_or_zero", nullptr, "default", plan<right>,
+                              run<zeroes_bad_rows>, destroy}};
 }
 
 }  // namespace

@@ -12,7 +12,15 @@ operations:
       table: {dtype: f32, shape: [V, D]}
       index: {dtype: i32, shape: [T], fill: index, limit: V}
       y: {dtype: f32, shape: [T, D], access: out}
+  gather_or_zero:
+    description: The same, but its reference gives a zero row for a bad index.
+    dims: {T: bound, D: fixed, V: fixed}
+    tensors:
+      table: {dtype: f32, shape: [V, D]}
+      index: {dtype: i32, shape: [T], fill: index, limit: V}
+      y: {dtype: f32, shape: [T, D], access: out}
 kernels:
+  - {operation: gather_or_zero, devices: [cpu]}
   - {operation: gather_twice, devices: [cpu], name: right, priority: 1}
   - {operation: gather_twice, devices: [cpu], name: wrong_value}
   - {operation: gather_twice, devices: [cpu], name: unwritten}
@@ -27,4 +35,9 @@ kernels:
   - {operation: gather_twice, devices: [cpu], name: runs_to_bound}
   - {operation: gather_twice, devices: [cpu], name: remembers_inputs}
   - {operation: gather_twice, devices: [cpu], name: unrepeatable}
+  - {operation: gather_twice, devices: [cpu], name: zeroes_bad_rows}
+  - {operation: gather_twice, devices: [cpu], name: skips_bad_rows}
+  - {operation: gather_twice, devices: [cpu], name: spoils_all_rows}
+  - {operation: gather_twice, devices: [cpu], name: hides_faults}
+  - {operation: gather_twice, devices: [cpu], name: swallows_nan}
   - {operation: gather_twice, devices: [cpu], name: refuses}
