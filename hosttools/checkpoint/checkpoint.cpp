@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "checkpoint/checks.hpp"
 #include "checkpoint/limits.hpp"
@@ -53,8 +52,10 @@ void sort_by_name(std::span<const Tensor*> tensors) { std::ranges::stable_sort(t
 
 }  // namespace
 
-Checkpoint::Checkpoint(const std::string& path) {
-  const std::vector<std::string> paths = locate(path);
+Checkpoint::Checkpoint(const std::string& path) : Checkpoint(std::vector{path}) {}
+
+Checkpoint::Checkpoint(const std::vector<std::string>& given) {
+  const std::vector<std::string> paths = given.size() == 1 ? locate(given.front()) : given;
   const MappedFile first(paths.front());
   const Content content = paths.size() > 1 ? Content::safetensors : recognize(first.source());
   if (content == Content::gguf) open_gguf(first);
@@ -70,6 +71,12 @@ const Value* Checkpoint::find_value(std::string_view key) const {
 }
 
 const Tensor* Checkpoint::find_tensor(std::string_view name) const { return search(by_name_, name); }
+
+std::span<const Tensor* const> Checkpoint::with_prefix(std::string_view prefix) const {
+  const auto start = [&](const Tensor* tensor) { return name_of(tensor).substr(0, prefix.size()); };
+  const auto found = std::ranges::equal_range(by_name_, prefix, {}, start);
+  return {found.begin(), found.end()};
+}
 
 void Checkpoint::open_gguf(const MappedFile& file) {
   container_ = Container::gguf;
@@ -146,7 +153,7 @@ Allowance Checkpoint::allowance() const {
   const bool gguf = container_ == Container::gguf;
   return {(gguf ? limits::kGgufHeaderBytes : limits::kShardHeaderBytes) - all_.bytes,
           (gguf ? limits::kGgufTensors : limits::kTensors) - all_.tensors.size(),
-          limits::kMetadataKeys - all_.metadata.size()};
+          gguf ? limits::kGgufKeys - all_.metadata.size() : limits::kMetadataKeys};
 }
 
 void Checkpoint::add(const MappedFile& file, Header header) {
@@ -157,6 +164,12 @@ void Checkpoint::add(const MappedFile& file, Header header) {
     all_.big_endian = header.big_endian;
   }
   all_.bytes += header.bytes;
+  // transformers repeats all the metadata in each shard, which must not count against the limit.
+  for (size_t i = keys_.size(); !files_.empty() && i < all_.metadata.size(); ++i)
+    keys_.insert(all_.metadata[i].key);
+  std::erase_if(header.metadata, [&](const Metadata& entry) { return keys_.contains(entry.key); });
+  if (all_.metadata.size() + header.metadata.size() > limits::kMetadataKeys)
+    file.source().refuse(0, over_limit("the key count", limits::kMetadataKeys + 1, limits::kMetadataKeys));
   all_.metadata.insert(all_.metadata.end(), header.metadata.begin(), header.metadata.end());
   all_.unescaped.splice(all_.unescaped.end(), header.unescaped);
   for (; !header.tensors.empty(); header.tensors.pop_front()) {
@@ -173,8 +186,17 @@ void Checkpoint::index_names() {
     const Tensor& repeat = **std::next(first);
     refuse_tensor(files_[repeat.file].source(), repeat, "is also in " + quote(files_[(*first)->file].path()));
   }
-  std::set<std::string_view> keys;
-  std::erase_if(all_.metadata, [&](const Metadata& entry) { return !keys.insert(entry.key).second; });
+  keys_.clear();
+}
+
+bool PageRelease::after_reading(uint16_t file, uint64_t bytes) {
+  files_.insert(file);
+  bytes_ += bytes;
+  if (bytes_ < kBytes) return false;
+  for (const uint16_t each : files_) checkpoint_.files()[each].release_pages();
+  files_.clear();
+  bytes_ = 0;
+  return true;
 }
 
 }  // namespace qc::checkpoint

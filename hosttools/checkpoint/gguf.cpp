@@ -108,7 +108,7 @@ Header parse_gguf(const Source& source, const Allowance& allowance) {
   header.version = read_version(reader, source);
   const uint64_t tensors =
       read_count(reader, "the tensor count", std::min(limits::kGgufTensors, allowance.tensors));
-  const uint64_t keys = read_count(reader, "the key count", std::min(limits::kMetadataKeys, allowance.keys));
+  const uint64_t keys = read_count(reader, "the key count", std::min(limits::kGgufKeys, allowance.keys));
 
   reader.require(keys, kLeastKeyBytes, "the keys");
   header.metadata.reserve(keys);

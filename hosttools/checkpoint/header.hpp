@@ -62,6 +62,10 @@ struct Allowance {
 Header parse_gguf(const Source& source, const Allowance& allowance = {});
 Header parse_safetensors(const Source& source, const Allowance& allowance = {});
 
+// Of a path relative to a folder. Judged by spelling alone: model caches make every file a link to somewhere
+// else.
+bool stays_inside(std::string_view name);
+
 struct IndexEntry {
   std::string_view tensor;
   std::string_view shard;  // A relative path with no "..".

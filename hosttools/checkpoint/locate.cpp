@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "checkpoint/source.hpp"
+#include "checkpoint/header.hpp"
+#include "checkpoint/mapped_file.hpp"
 
 namespace qc::checkpoint {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr size_t kDigits = 5;
 
@@ -15,17 +18,39 @@ std::string padded(uint64_t number) {
   return std::string(kDigits - std::min(kDigits, digits.size()), '0') + digits;
 }
 
-std::vector<std::string> files_ending(const std::string& folder, std::string_view suffix) {
+std::vector<std::string> files_of(const std::string& folder) {
   std::vector<std::string> paths;
   std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (name.ends_with(suffix) && !name.starts_with('.')) paths.push_back(entry->path());
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with('.')) paths.push_back(entry->path());
   }
   if (error) throw Error(folder, "cannot list: " + error.message());
-  std::sort(paths.begin(), paths.end());
   return paths;
+}
+
+std::vector<std::string> ending_in(std::vector<std::string> paths, std::string_view suffix) {
+  std::erase_if(paths, [&](const std::string& path) { return !path.ends_with(suffix); });
+  std::ranges::sort(paths);
+  paths.erase(std::unique(paths.begin(), paths.end()), paths.end());
+  return paths;
+}
+
+// A config may name the file. It is searched, not parsed, so that a fault elsewhere in it does not hide the
+// weights.
+std::string file_named_by_config(const std::string& folder) {
+  const fs::path path = fs::path(folder) / "config.json";
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) return "";
+  const MappedFile file(path);
+  const std::string_view text = as_text(file.bytes());
+  const size_t key = text.find("\"transformers_weights\"");
+  if (key == std::string_view::npos) return "";
+  const size_t value = text.find_first_not_of(" \t\r\n:", text.find('"', key + 1) + 1);
+  if (value == std::string_view::npos || text[value] != '"') return "";
+  const std::string name(text.substr(value + 1, text.find('"', value + 1) - value - 1));
+  if (!stays_inside(name))
+    throw Error(path, "transformers_weights " + quote(name) + " is not a file inside the folder");
+  return fs::path(folder) / name;
 }
 
 std::vector<std::string> only_one(const std::string& folder, std::vector<std::string> paths,
@@ -68,18 +93,24 @@ std::string PartName::sibling(uint64_t other_number) const {
   return stem + "-" + padded(other_number) + "-of-" + padded(count) + extension;
 }
 
-std::vector<std::string> locate(const std::string& path) {
+std::vector<std::string> locate(const std::string& path, const std::string& added_name) {
   std::error_code ignored;  // Opening the path will report it.
-  if (!std::filesystem::is_directory(path, ignored)) return {path};
+  if (!fs::is_directory(path, ignored)) return {path};
 
-  if (auto indexes = files_ending(path, ".safetensors.index.json"); !indexes.empty()) {
+  if (const std::string named = file_named_by_config(path); !named.empty()) return {named};
+  std::vector<std::string> files = files_of(path);
+  if (!added_name.empty()) files.push_back(fs::path(path) / added_name);
+  for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
+    if (const std::string usual = fs::path(path) / name; std::ranges::count(files, usual) > 0) return {usual};
+  }
+  if (auto indexes = ending_in(files, ".safetensors.index.json"); !indexes.empty()) {
     return only_one(path, std::move(indexes), "shard indexes");
   }
-  if (auto shards = files_ending(path, ".safetensors"); !shards.empty()) {
+  if (auto shards = ending_in(files, ".safetensors"); !shards.empty()) {
     refuse_missing_shards(path, shards);
     return shards;
   }
-  std::vector<std::string> models = files_ending(path, ".gguf");
+  std::vector<std::string> models = ending_in(files, ".gguf");
   if (models.empty()) throw Error(path, "the folder holds no .safetensors or .gguf file");
   const auto model_of = [](const std::string& file) {
     const auto part = PartName::parse(file);
@@ -90,6 +121,21 @@ std::vector<std::string> locate(const std::string& path) {
   };
   models.erase(std::unique(models.begin(), models.end(), same_model), models.end());
   return only_one(path, std::move(models), "GGUF models");
+}
+
+bool is_one_of_several_shards(const std::string& file) {
+  if (const auto part = PartName::parse(file); part && part->count > 1) return true;
+  const fs::path folder = fs::absolute(file).parent_path();
+  for (const std::string& index : ending_in(files_of(folder), ".safetensors.index.json")) {
+    bool listed = false;
+    bool others = false;
+    parse_shard_index(MappedFile(index).source(),
+                      [&, name = fs::path(file).filename().string()](const IndexEntry& entry) {
+                        (entry.shard == name ? listed : others) = true;
+                      });
+    if (listed && others) return true;
+  }
+  return false;
 }
 
 }  // namespace qc::checkpoint

@@ -19,8 +19,12 @@ struct PartName {
   [[nodiscard]] std::string sibling(uint64_t other_number) const;
 };
 
-// The path itself, unless it is a folder. Then its shard index; or else all its safetensors files; or else
-// a file of its one GGUF model.
-std::vector<std::string> locate(const std::string& path);
+// The path itself, unless it is a folder. Then the file that transformers would take; or else its shard
+// index; or else all its safetensors files; or else a file of its one GGUF model. With `added_name`, as if
+// the folder held that file too.
+std::vector<std::string> locate(const std::string& path, const std::string& added_name = "");
+
+// Of a safetensors file, by its name or by an index beside it.
+bool is_one_of_several_shards(const std::string& file);
 
 }  // namespace qc::checkpoint

@@ -5,16 +5,12 @@
 #include "checkpoint/limits.hpp"
 
 namespace qc::checkpoint {
-namespace {
 
-// Judged by spelling alone: model caches make every file a link to somewhere else.
 bool stays_inside(std::string_view name) {
   if (name.empty() || name.starts_with('/') || name.find('\0') != std::string_view::npos) return false;
   return name != ".." && !name.starts_with("../") && !name.ends_with("/..") &&
          name.find("/../") == std::string_view::npos;
 }
-
-}  // namespace
 
 void parse_shard_index(const Source& source, const std::function<void(const IndexEntry&)>& visit) {
   if (source.bytes.size() > limits::kIndexBytes) {

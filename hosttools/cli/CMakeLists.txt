@@ -4,7 +4,7 @@ find_package(Threads REQUIRED)
 find_package(yaml-cpp REQUIRED)
 
 set(json_sources
-  backend_own.cpp catalog.cpp conversion_report.cpp coverage.cpp device.cpp doctor.cpp explain.cpp generate.cpp
+  backend_own.cpp catalog.cpp conversion_report.cpp coverage.cpp destination.cpp device.cpp doctor.cpp explain.cpp generate.cpp
   info.cpp inspect.cpp json.cpp
   list.cpp matrix.cpp measure.cpp new_format.cpp plane_files.cpp quantize.cpp raw_files.cpp run.cpp
   run_report.cpp verify.cpp)

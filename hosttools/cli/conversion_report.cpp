@@ -74,15 +74,24 @@ Table conversion_table(const ConversionReport& report) {
   Table table({"TENSOR", ">COUNT", "SHAPE", "FROM", "TO", ">SIZE", ">BITS", ">ERROR", ""});
   for (const auto& [step, sum] : rows) {
     const model::Entry& source = *step->source;
-    table.add({sum.tensors > 1 ? without_numbers(source.name) : source.name, std::to_string(sum.tensors),
-               checkpoint::shape_text(source.shape), source.origin, step->type, size_text(sum.bytes),
-               fixed(sum.bits(), 2), step->copied() ? "-" : percent(sum.error.relative_rms()),
-               step->choice.wanted.empty() ? "" : step->choice.wanted + " does not fit"});
+    table.add(
+        {sum.tensors > 1 ? without_numbers(source.name) : source.name, std::to_string(sum.tensors),
+         checkpoint::shape_text(source.shape), source.origin, step->type, size_text(sum.bytes),
+         fixed(sum.bits(), 2), step->copied() ? "-" : percent(sum.error.relative_rms()),
+         step->choice.wanted.empty()
+             ? ""
+             : step->choice.wanted + (step->choice.out_of_range ? " is out of range" : " does not fit")});
   }
   return table;
 }
 
 }  // namespace
+
+uint64_t output_bytes(const model::Conversion& conversion) {
+  uint64_t bytes = 0;
+  for (const model::OutputFile& file : conversion.files()) bytes += file.layout.bytes;
+  return bytes;
+}
 
 Json conversion_json(const ConversionReport& report) {
   Json tensors = Json::array();
@@ -100,7 +109,7 @@ Json conversion_json(const ConversionReport& report) {
   const StepSum total = sum_of_all(report);
   return {{"output", report.output},
           {"input_bytes", input_bytes(report.model)},
-          {"bytes", report.conversion.layout().bytes},
+          {"bytes", output_bytes(report.conversion)},
           {"bits_per_weight", total.bits()},
           {"error", total.error.relative_rms()},
           {"fallback_share", total.fallback_share()},
@@ -113,10 +122,10 @@ void print_conversion(const ConversionReport& report) {
   std::cout << conversion_table(report).text() << '\n';
   if (total.fallen_back > 0) {
     std::cout << percent(total.fallback_share())
-              << " of the weights are not whole blocks of their format, and took a fallback.\n";
+              << " of the weights do not fit their format, and took a fallback.\n";
   }
   for (const std::string& note : report.notes) std::cout << note << '\n';
-  std::cout << "Wrote " << report.output << ": " << size_text(report.conversion.layout().bytes) << " from "
+  std::cout << "Wrote " << report.output << ": " << size_text(output_bytes(report.conversion)) << " from "
             << size_text(input_bytes(report.model)) << ", " << fixed(total.bits(), 2) << " bits a weight";
   if (total.error.power > 0) std::cout << ", relative RMS error " << percent(total.error.relative_rms());
   std::cout << ".\n";

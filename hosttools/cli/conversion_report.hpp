@@ -14,6 +14,8 @@ struct ConversionReport {
   std::vector<std::string> notes{};
 };
 
+// Of the files that hold tensors.
+uint64_t output_bytes(const model::Conversion& conversion);
 Json conversion_json(const ConversionReport& report);
 void print_conversion(const ConversionReport& report);
 

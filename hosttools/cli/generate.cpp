@@ -125,7 +125,7 @@ Command generate_command() {
                   {"top-p", "P", "Draw among the likeliest tokens that make up this share"},
                   {"min-p", "P", "Draw among the tokens at least P times as likely as the best"},
                   {"seed", "S", "Of the draws (default 0)"},
-                  {"ignore-eos", nullptr, "Go on past the model's end token"},
+                  {"ignore-eos", nullptr, "Go on past the model's end tokens"},
                   {"dtype", "DTYPE", "Of the activations and the cache: f16 (the default) or bf16"},
                   kDeviceOption,
                   kJsonOption},

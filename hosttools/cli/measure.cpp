@@ -146,7 +146,7 @@ Measurement measure(const Catalog& catalog, const RunSettings& settings, const m
     const Tensor& dense = matrices.expert(0);
     canonical = pack_dense(registry, settings, dense);
     model::SquaredError loss;
-    loss.add(registry, dense, canonical);
+    loss.add(registry, host::format_info(registry, canonical.view().format), dense, canonical);
     result.quantization_error = loss.relative_rms();
   }
   result.weight_bytes = host::total_bytes(canonical);

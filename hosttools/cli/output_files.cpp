@@ -1,6 +1,7 @@
 #include "cli/output_files.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +9,8 @@
 #include <atomic>
 #include <csignal>
 #include <filesystem>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "cli/command.hpp"
@@ -18,13 +21,23 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What the signal handler removes: room for weights and every plane.
-std::array<std::atomic<const char*>, 8> unfinished_files;
+// What the signal handler removes: room for every shard and what lies beside them, and then for new folders.
+constexpr size_t kMostFiles = 8192;
+std::array<std::atomic<const char*>, kMostFiles> unfinished_files;
+std::array<std::atomic<const char*>, kMostFiles> unfinished_folders;
+
+// A folder that something else has written to stays.
+void remove_unfinished() {
+  for (auto& slot : unfinished_files) {
+    if (const char* path = slot.exchange(nullptr)) unlink(path);
+  }
+  for (auto slot = unfinished_folders.rbegin(); slot != unfinished_folders.rend(); ++slot) {
+    if (const char* path = slot->exchange(nullptr)) rmdir(path);
+  }
+}
 
 void remove_unfinished_and_die(int signal) {
-  for (const auto& slot : unfinished_files) {
-    if (const char* path = slot.load()) unlink(path);
-  }
+  remove_unfinished();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -50,27 +63,40 @@ std::string resolved(const std::string& name) {
 
 std::string link_to(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
 
-bool same_file(const std::string& a, const std::string& b) {
-  std::error_code absent;
-  return fs::equivalent(a, b, absent) || resolved(a) == resolved(b);
+// The same for every name and link of one file, whether or not it exists yet.
+std::string identity(const std::string& name) {
+  struct stat status {};
+  if (stat(name.c_str(), &status) != 0) return resolved(name);
+  return std::to_string(status.st_dev) + ":" + std::to_string(status.st_ino);
 }
 
 }  // namespace
 
-OutputFiles::OutputFiles(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs) {
+OutputFiles::OutputFiles(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs,
+                         bool make_folders) {
+  std::map<std::string, std::string> read;
+  for (const std::string& input : inputs) read.emplace(identity(input), input);
+  std::set<std::string> written;
   for (const std::string& name : outputs) {
     if (name.empty()) throw UsageError("an output's name is empty");
-    for (const std::string& input : inputs) {
-      if (same_file(name, input)) throw Failure(name + ": this output would overwrite the input " + input);
-    }
-    for (const File& other : files_) {
-      if (same_file(name, other.name)) throw Failure(name + ": two outputs name this one file");
-    }
+    if (const auto input = read.find(identity(name)); input != read.end())
+      throw Failure(name + ": this output would overwrite the input " + input->second);
+    if (!written.insert(identity(name)).second) throw Failure(name + ": two outputs name this one file");
     files_.push_back({name, resolved(name), "", -1});
+  }
+  if (files_.size() > kMostFiles)
+    throw Failure("there would be over " + std::to_string(kMostFiles) + " output files");
+  // Each stays open until all are complete.
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
   }
   handle_fatal_signals();
   try {
-    for (File& file : files_) create(file);
+    for (File& file : files_) {
+      if (make_folders) make_folder(fs::path(file.target).parent_path());
+      create(file);
+    }
   } catch (...) {
     discard();
     throw;
@@ -78,6 +104,14 @@ OutputFiles::OutputFiles(const std::vector<std::string>& outputs, const std::vec
 }
 
 OutputFiles::~OutputFiles() { discard(); }
+
+void OutputFiles::make_folder(const std::string& path) {
+  if (access(path.c_str(), F_OK) == 0) return;
+  make_folder(fs::path(path).parent_path());
+  if (mkdir(path.c_str(), 0777) != 0) fail_writing(path);
+  new_folders_.push_back(path);
+  unfinished_folders.at(new_folders_.size() - 1) = new_folders_.back().c_str();
+}
 
 void OutputFiles::create(File& file) {
   struct stat old {};
@@ -148,15 +182,15 @@ void OutputFiles::commit() {
       fail_writing(file.name);
   }
   for (auto& slot : unfinished_files) slot = nullptr;
+  for (auto& slot : unfinished_folders) slot = nullptr;
   files_.clear();
 }
 
 void OutputFiles::discard() {
   for (const File& file : files_) {
     if (file.descriptor >= 0) close(file.descriptor);
-    if (!file.temporary.empty()) unlink(file.temporary.c_str());
   }
-  for (auto& slot : unfinished_files) slot = nullptr;
+  remove_unfinished();
 }
 
 }  // namespace qc::cli

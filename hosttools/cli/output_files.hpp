@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,7 +13,8 @@ namespace qc::cli {
 class OutputFiles {
  public:
   // Refuses, before any work is done, an output that is an input, is named twice or cannot be created.
-  OutputFiles(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs);
+  OutputFiles(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs,
+              bool make_folders = false);
   ~OutputFiles();
   OutputFiles(const OutputFiles&) = delete;
   OutputFiles& operator=(const OutputFiles&) = delete;
@@ -32,11 +34,13 @@ class OutputFiles {
     bool unnamed = false;  // It takes the temporary name only when complete, so not even SIGKILL leaves it.
   };
 
+  void make_folder(const std::string& path);
   void create(File& file);
   void name_temporary(File& file);
   void discard();
 
   std::vector<File> files_;
+  std::deque<std::string> new_folders_;
 };
 
 }  // namespace qc::cli

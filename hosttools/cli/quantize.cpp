@@ -1,6 +1,6 @@
 // quantize and import: a whole checkpoint, rewritten.
 #include "cli/conversion_report.hpp"
-#include "cli/output_files.hpp"
+#include "cli/destination.hpp"
 #include "cli/progress.hpp"
 #include "cli/text.hpp"
 
@@ -29,10 +29,11 @@ model::Recipe read_recipe(const Catalog& catalog, const Arguments& arguments, co
 }
 
 // A mistyped pattern would otherwise show only after the work.
-void require_matches(const model::Recipe& recipe, const model::Model& source) {
+void require_matches(const model::Recipe& recipe, const model::Model& source, const model::Roles& roles) {
   for (const model::Rule& rule : recipe.rules()) {
     const auto matched = [&](const model::Entry& entry) {
-      return entry.shape.size() >= 2 && model::matches(rule.pattern, entry.name);
+      const bool reached = rule.target == model::kKeep || roles.of(entry) != model::Role::floats;
+      return entry.shape.size() >= 2 && model::matches(rule.pattern, entry.name) && reached;
     };
     if (std::ranges::any_of(source.entries(), matched)) continue;
     throw Failure("--tensor: no matrix of " + source.path() + " matches " + quote(rule.pattern) +
@@ -59,6 +60,13 @@ void add_notes(const Arguments& arguments, Container container, ConversionReport
         counted(again, "tensor was", "tensors were") +
         " quantized already. The errors are from those values, and add to the earlier loss.");
   }
+  if (const auto beyond = count([](const auto& step) { return step.choice.out_of_range; })) {
+    report.notes.push_back(counted(beyond, "tensor has", "tensors have") +
+                           " weights too large or too small for the format's scales, and took a fallback.");
+  }
+  if (const size_t copies = report.model.entries().size() - steps.size())
+    report.notes.push_back(counted(copies, "tensor repeats", "tensors repeat") +
+                           " a tied table, which is stored once.");
   for (const model::Step& step : steps) {
     if (!step.choice.raised) continue;
     report.notes.push_back(printable(step.source->name) + " is the output head too, so it got " + step.type +
@@ -73,28 +81,38 @@ void add_notes(const Arguments& arguments, Container container, ConversionReport
       report.notes.push_back("The importance matrix lacks " + counted(without, "tensor") + ".");
   }
   if (container != report.model.checkpoint().container())
-    report.notes.emplace_back(
-        "GGUF's arrays, such as the tokenizer's, have no place in safetensors and were left out.");
+    report.notes.emplace_back("The tokenizer's arrays have no place in safetensors and were left out.");
 }
 
-void write_steps(OutputFiles& output, ConversionReport& report) {
-  const model::FileLayout& layout = report.conversion.layout();
+void write_steps(Destination& destination, ConversionReport& report) {
   const auto& steps = report.conversion.steps();
-  output.reserve(0, layout.bytes);
-  output.write_at(0, 0, layout.header);
+  OutputFiles& output = destination.files();
+  for (size_t file = 0; file < report.conversion.files().size(); ++file) {
+    const model::FileLayout& layout = report.conversion.files()[file].layout;
+    output.reserve(file, layout.bytes);
+    output.write_at(file, 0, layout.header);
+  }
   Progress progress;
+  const auto total = static_cast<double>(output_bytes(report.conversion));
   uint64_t written = 0;
   for (const model::Step& step : steps) {
     progress.begin_item(report.errors.size(), steps.size(), step.source->name);
     progress.step(step.type);
-    report.errors.push_back(report.conversion.run(step, [&](uint64_t offset, std::string_view bytes) {
-      output.write_at(0, offset, bytes);
-      written += bytes.size();
-      progress.set_done(static_cast<double>(written) / static_cast<double>(layout.bytes));
-    }));
+    report.errors.push_back(
+        report.conversion.run(step, [&](size_t file, uint64_t offset, std::string_view bytes) {
+          output.write_at(file, offset, bytes);
+          written += bytes.size();
+          progress.set_done(static_cast<double>(written) / total);
+        }));
   }
   progress.step("finishing");
-  output.commit();
+  destination.finish(report.conversion);
+}
+
+void plan_steps(model::Conversion& conversion) {
+  Progress progress;
+  conversion.plan(
+      [&](const model::Step& step) { progress.step("checking " + printable(step.source->name)); });
 }
 
 int convert_model(const Arguments& arguments, const std::string& target) {
@@ -103,26 +121,35 @@ int convert_model(const Arguments& arguments, const std::string& target) {
   const Placement placement =
       target == model::kKeep && recipe.rules().empty() ? Placement{} : choose_device(catalog, arguments);
   const model::Model source(catalog.registry(), arguments.operands()[0]);
-  require_matches(recipe, source);
+  refuse_lone_shard(source);
   std::vector<std::string> inputs = source.files();
   std::optional<model::Importance> importance;
   if (const auto path = arguments.text("importance")) importance.emplace(inputs.emplace_back(*path));
 
   const std::string& path = arguments.operands()[1];
   const Container container = output_container(source, path);
+  const bool to_folder = names_a_folder(source, path);
+  std::map<std::string, Device> devices;
   const auto encoding_device = [&](const std::string& format) {
-    const bool stays =
-        arguments.has("device") || has_gpu_kernel(catalog.get(QC_FORMAT, format), "quantize", placement.arch);
-    return stays ? placement.device : cpu;
+    const auto [known, fresh] = devices.try_emplace(format, placement.device);
+    if (fresh && !arguments.has("device") &&
+        !has_gpu_kernel(catalog.get(QC_FORMAT, format), "quantize", placement.arch))
+      known->second = cpu;
+    return known->second;
   };
-  const model::Conversion conversion(
+  model::Conversion conversion(
       catalog.registry(), source, recipe,
       {container, importance ? &*importance : nullptr, !importance && !arguments.has("no-guess"),
-       arguments.has("search"), encoding_device});
+       arguments.has("search"), encoding_device, to_folder});
+  require_matches(recipe, source, conversion.roles());
+  Destination destination(source, inputs, path, to_folder ? conversion.files().size() : 0);
+  plan_steps(conversion);
   ConversionReport report{path, source, conversion};
   add_notes(arguments, container, report);
-  OutputFiles output({path}, inputs);
-  write_steps(output, report);
+  if (!destination.left_out().empty())
+    report.notes.push_back(
+        "Other weights in the folder were not copied: " + printable(join(destination.left_out())) + ".");
+  write_steps(destination, report);
 
   if (arguments.has("json")) {
     Json result = conversion_json(report);
@@ -143,9 +170,9 @@ Command quantize_command() {
       .name = "quantize",
       .summary = "Convert a whole GGUF or safetensors model to a format",
       .usage =
-          "IN OUT --format F [OPTIONS]\n\nIN is anything that `quixi inspect` takes. Wherever a format is "
-          "asked for, "
-          "f32, f16, bf16\nand keep will do too.",
+          "IN OUT --format F [OPTIONS]\n\nIN is anything that `quixi inspect` takes. OUT is a file, or a "
+          "folder that "
+          "transformers loads.\nWherever a format is asked for, f32, f16, bf16 and keep will do too.",
       .operands = {"IN", "OUT"},
       .options = {{"format", "F", "For the matrices, except routers, position tables and a tied output head"},
                   {"tensor", "PATTERN=F", "For the matrices whose names match; the first rule that does wins",
@@ -158,9 +185,8 @@ Command quantize_command() {
                   {"search", nullptr, "Look for the least error, even where the format has standard bytes"},
                   kDeviceOption,
                   kJsonOption},
-      .examples =
-          {"quixi quantize model-f16.gguf model-q4_K.gguf --format q4_K --tensor '*ffn_down*=q6_K'",
-           "quixi quantize SmolLM2-135M-Instruct/ model.safetensors --format nvfp4 --tensor '*embed*=keep'"},
+      .examples = {"quixi quantize model-f16.gguf model-q4_K.gguf --format q4_K --tensor '*ffn_down*=q6_K'",
+                   "quixi quantize SmolLM2-135M-Instruct/ packed/ --format nvfp4 --tensor '*embed*=keep'"},
       .run = [](const Arguments& arguments) {
         return convert_model(arguments, arguments.required("format"));
       }};
@@ -169,7 +195,9 @@ Command quantize_command() {
 Command import_command() {
   return {.name = "import",
           .summary = "Repack a GPTQ, AWQ, compressed-tensors, HQQ, FP8, NVFP4 or MXFP4 model without loss",
-          .usage = "IN OUT [OPTIONS]\n\nIN is a model's folder, or a file beside its config.json.",
+          .usage =
+              "IN OUT [OPTIONS]\n\nIN is a model's folder, or a file beside its config.json. OUT is a file "
+              "or a folder.",
           .operands = {"IN", "OUT"},
           .options = {kJsonOption},
           .examples = {"quixi import Llama-3-8B-GPTQ/ model.safetensors"},

@@ -77,7 +77,7 @@ Generator::Generator(const Registry& registry, const model::Model& model, Device
   transformer_.set_tokens(batch_);
   transformer_.add_layers(decode_, all_);
   transformer_.add_sampling(decode_, request_.sampler, counters_, transformer_.ids(), logit_rows);
-  parameters_.require_all_used();
+  parameters_.require_all_used(architecture_.described);
   workspace_ = &memory_.tensor(
       QC_U8, {static_cast<int64_t>(std::max(prefill_.workspace_bytes(), decode_.workspace_bytes()))});
   memory_.fill(status_, [] { return host::Bytes(sizeof(uint32_t)); });
@@ -196,7 +196,7 @@ std::vector<Tokens> Generator::decode() {
       if (ended[i % batch_]) continue;
       if (tokens[i] < 0) refuse_overflow();
       results[i % batch_].push_back(tokens[i]);
-      ended[i % batch_] = !request_.ignore_end && tokens[i] == architecture_.end_token;
+      ended[i % batch_] = !request_.ignore_end && architecture_.end_tokens.contains(tokens[i]);
     }
   }
   check_status();

@@ -29,7 +29,7 @@ class Generator {
   // In this order.
   void load();
   void prefill();
-  // The new tokens of each prompt, up to and with its end token.
+  // The new tokens of each prompt, up to and with an end token.
   std::vector<Tokens> decode();
 
  private:

@@ -123,12 +123,12 @@ void Parameters::load(const Entries& parts, const Weights& weights) const {
     }
   }
   stream.synchronize();
-  model_.release_pages();
+  for (const model::Entry* part : parts) model_.release_pages(*part, weights.bytes);
 }
 
-void Parameters::require_all_used() const {
+void Parameters::require_all_used(const model::Architecture& architecture) const {
   for (const model::Entry& entry : model_.entries()) {
-    if (!used_.contains(entry.name))
+    if (!used_.contains(entry.name) && !architecture.is_spare(entry.name))
       refuse("this host has no use for the tensor " + checkpoint::quote(entry.name) +
              ", so it cannot run the model");
   }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "generate/memory.hpp"
-#include "model/model.hpp"
+#include "model/architecture.hpp"
 
 namespace qc::generate {
 
@@ -31,7 +31,7 @@ class Parameters {
   const Weights* joined(const std::vector<std::string>& names, host::WeightShape each);
 
   // A tensor that the host never asked for would be silently missing from the arithmetic.
-  void require_all_used() const;
+  void require_all_used(const model::Architecture& architecture) const;
   [[noreturn]] void refuse(const std::string& cause) const { throw checkpoint::Error(model_.path(), cause); }
 
  private:
@@ -46,7 +46,7 @@ class Parameters {
   Memory& memory_;
   qc_dtype dtype_;
   const Tensor& staging_;
-  std::set<std::string> used_{"rope_freqs.weight"};
+  std::set<std::string> used_;
   std::map<const model::Entry*, const Tensor*> dense_;
   std::map<Entries, const Weights*> packed_;
   std::deque<std::vector<qc_arg>> planes_;

@@ -106,7 +106,7 @@ void Transformer::add_attention(Program& program, int64_t layer, const Sequences
   }
   const auto [k_cache, v_cache] = caches_[layer];
   const auto head_norm = [&](const char* name) {
-    return sizes_.name.starts_with("qwen3") ? &parameters_.vector(block + name, sizes_.head_size) : nullptr;
+    return sizes_.described.has("head_norms") ? &parameters_.vector(block + name, sizes_.head_size) : nullptr;
   };
   program.add("rope_kv_insert", {{"q", by_heads(q)},
                                  {"k", by_heads(k)},
@@ -116,7 +116,7 @@ void Transformer::add_attention(Program& program, int64_t layer, const Sequences
                                  {"eps", sizes_.eps},
                                  {"positions", positions_},
                                  {"cos_sin", rope_table_},
-                                 {"interleaved", sizes_.interleaved_rope},
+                                 {"interleaved", sizes_.described.has("interleaved_rope")},
                                  {"slot_mapping", slots_},
                                  {"k_cache", *k_cache},
                                  {"v_cache", *v_cache}});
@@ -169,7 +169,7 @@ void Transformer::add_experts(Program& program, const std::string& block, bool s
                             {"w_down", *down},
                             {"k", shared ? 1 : sizes_.active_experts},
                             {"scoring", shared ? "sigmoid" : "softmax"},
-                            {"renormalize", !shared && sizes_.renormalizes_experts},
+                            {"renormalize", !shared && sizes_.described.has("renormalizes_experts")},
                             {"out", delta_}});
 }
 
@@ -189,7 +189,7 @@ void Transformer::add_layers(Program& program, const Sequences& sequences) {
       continue;
     }
     add_experts(program, block, false);
-    if (sizes_.name != "qwen2moe") continue;
+    if (!sizes_.described.has("shared_expert")) continue;
     add_norm(program, block + "ffn_norm", &delta_, delta_);  // Only for its sum, which frees delta_.
     add_experts(program, block, true);
   }
@@ -203,7 +203,7 @@ Matrix Transformer::head() {
 
 const Tensor& Transformer::add_logits(Program& program, int64_t rows) {
   const Tensor& logits = activation("logits", sizes_.vocabulary, rows);
-  add_product(program, head(), nullptr, normed_, logits);
+  add_product(program, head(), head_bias(), normed_, logits);
   return logits;
 }
 
@@ -220,6 +220,7 @@ void Transformer::add_sampling(Program& program, const Sampler& sampler, const T
   }
   const Matrix matrix = head();
   args.insert(args.end(), {{"h", normed_},
+                           {"bias", head_bias()},
                            matrix.packed != nullptr ? Arg("wq", *matrix.packed) : Arg("w", *matrix.dense),
                            {"mode", greedy      ? "argmax"
                                     : top_k > 0 ? "top_p"

@@ -56,6 +56,7 @@ class Transformer {
   const Tensor& by_heads(const Tensor& flat);
   const Tensor& for_tokens(Tensor& tensor);
   Matrix head();
+  const Tensor* head_bias() { return parameters_.optional_vector("output.bias", sizes_.vocabulary); }
 
   void add_norm(Program& program, const std::string& name, const Tensor* delta, const Tensor& out);
   void add_product(Program& program, Matrix matrix, const Tensor* bias, const Tensor& x, const Tensor& y);

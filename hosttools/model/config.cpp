@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kDeepestConfig = 32;
 
-// Where producers keep their settings when config.json has none.
+// Where producers keep settings beside config.json.
 struct SideFile {
   const char* name;
   const char* method;
@@ -18,7 +18,13 @@ struct SideFile {
 };
 constexpr SideFile kSideFiles[] = {{"quantize_config.json", "gptq", nullptr},
                                    {"quant_config.json", "awq", nullptr},
-                                   {"hf_quant_config.json", "modelopt", "quantization"}};
+                                   {"hf_quant_config.json", "modelopt", "quantization"},
+                                   {"quantization_config.json", nullptr, nullptr}};
+constexpr const char* kSettingsKeys[] = {"quantization_config", "compression_config", "quantization"};
+// Two places that differ in one of these describe different weights.
+constexpr const char* kDecisiveKeys[] = {
+    "quant_method", "bits",       "group_size",        "sym",
+    "desc_act",     "quant_algo", "checkpoint_format", "weight_block_size"};
 
 // Python writes these, though JSON has no such words. A config with one is still worth reading.
 std::string without_non_finite_words(std::string_view text) {
@@ -34,6 +40,39 @@ std::string without_non_finite_words(std::string_view text) {
     text.remove_prefix(length);
   }
   return plain;
+}
+
+void add_settings(const Json& settings, Config& config) {
+  const std::string& file = config.files.back();
+  if (settings.is_null()) return;
+  if (!settings.is_object()) throw checkpoint::Error(file, "the quantization settings are not a JSON object");
+  if (config.quantization.is_null()) config.quantization_file = file;
+  for (const char* key : kDecisiveKeys) {
+    const std::string here = text_of(settings, key);
+    const std::string earlier = text_of(config.quantization, key);
+    if (here.empty() || earlier.empty() || in_lower_case(here) == in_lower_case(earlier)) continue;
+    throw checkpoint::Error(file, std::string(key) + " is " + checkpoint::quote(here) + ", but " +
+                                      config.quantization_file + " also gives " + checkpoint::quote(earlier));
+  }
+  for (const auto& [key, value] : settings.items()) {
+    if (member_of(config.quantization, key.c_str()).is_null()) config.quantization[key] = value;
+  }
+}
+
+// A model of several parts may keep them in the config of one.
+void take_settings(Json& part, Config& config) {
+  if (!part.is_object()) return;
+  for (const char* key : kSettingsKeys) {
+    if (std::string_view(key) == "quantization" && !member_of(part, key).is_object()) continue;
+    add_settings(member_of(part, key), config);
+    part.erase(key);
+  }
+  part.erase("transformers_weights");
+  if (const auto fusions = part.find("fusion_config"); fusions != part.end() && fusions->is_object()) {
+    fusions->erase(text_of(model_data("tensors"), "guard"));
+    if (fusions->empty()) part.erase(fusions);
+  }
+  for (Json& inner : part) take_settings(inner, config);
 }
 
 }  // namespace
@@ -58,47 +97,45 @@ Json parse_object(std::string_view text, const std::string& what) {
   }
 }
 
-const Json& member_of(const Json& object, const char* key) {
-  static const Json absent;
-  const auto found = object.find(key);
-  return found == object.end() ? absent : *found;
-}
-
-std::string text_of(const Json& object, const char* key) {
-  const Json& value = member_of(object, key);
-  if (value.is_null()) return "";
-  return value.is_string() ? value.get<std::string>() : value.dump();
-}
-
 Config read_config(const std::string& checkpoint_file) {
   Config config;
   const auto read = [&](const char* name) -> Json {
     const std::string path = std::filesystem::path(checkpoint_file).replace_filename(name);
     std::error_code ignored;
-    if (!std::filesystem::exists(path, ignored)) return {};
+    // A link to nothing is a broken download, not an absent file.
+    if (!std::filesystem::exists(std::filesystem::symlink_status(path, ignored))) return {};
     config.files.push_back(path);
     return parse_object(checkpoint::as_text(checkpoint::MappedFile(path).bytes()), path);
   };
-  const auto adopt = [&](const Json& settings) {
-    if (settings.is_null() || !config.quantization.is_null()) return;
-    config.quantization_file = config.files.back();
-    if (!settings.is_object())
-      throw checkpoint::Error(config.quantization_file, "the quantization settings are not a JSON object");
-    config.quantization = settings;
-  };
-
   config.model = read("config.json");
-  for (const char* key : {"quantization_config", "compression_config"}) {
-    adopt(member_of(config.model, key));
-    if (config.model.is_object()) config.model.erase(key);
-  }
+  take_settings(config.model, config);
   for (const SideFile& side : kSideFiles) {
-    if (!config.quantization.is_null()) break;
     const Json file = read(side.name);
-    adopt(side.section != nullptr ? member_of(file, side.section) : file);
-    if (config.quantization.is_object()) config.quantization.emplace("quant_method", side.method);
+    Json settings = side.section != nullptr ? member_of(file, side.section) : file;
+    // Some producers write another scheme's file too, for the programs that look for it.
+    const std::string stated = in_lower_case(text_of(config.quantization, "quant_method"));
+    if (side.method != nullptr && !stated.empty() && stated != side.method) continue;
+    if (settings.is_object() && side.method != nullptr) settings.emplace("quant_method", side.method);
+    add_settings(settings, config);
   }
+  config.generation = read("generation_config.json");
   return config;
+}
+
+Json packed_folder_config(Json model) {
+  const auto guard = [](Json& part) {
+    if (!member_of(part, "fusion_config").is_object()) part["fusion_config"] = Json::object();
+    part["fusion_config"][text_of(model_data("tensors"), "guard")] = true;
+  };
+  model["quantization_config"] = {{"quant_method", "quixi"}};
+  guard(model);
+  // A text model's class is given this part alone.
+  if (member_of(model, "text_config").is_object()) guard(model["text_config"]);
+  return model;
+}
+
+bool is_quantization_file(const std::string& name) {
+  return std::ranges::any_of(kSideFiles, [&](const SideFile& side) { return name == side.name; });
 }
 
 }  // namespace qc::model

@@ -1,15 +1,15 @@
 // The JSON files that Hugging Face keeps beside a checkpoint.
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include "model/data.hpp"
 
 namespace qc::model {
 
-using Json = nlohmann::json;
-
+// Each is null when no file has it.
 struct Config {
-  Json model{};         // null when there is no config.json
-  Json quantization{};  // null when no file has such settings
+  Json model{};  // config.json, without what describes the files that it came with
+  Json generation{};
+  Json quantization{};
   std::string quantization_file{};
   std::vector<std::string> files{};
 };
@@ -17,12 +17,13 @@ struct Config {
 // From the folder that holds this file.
 Config read_config(const std::string& checkpoint_file);
 
+// The config.json of a folder of packed files.
+Json packed_folder_config(Json model);
+
+// Whether the file holds only settings that Config::quantization takes up.
+bool is_quantization_file(const std::string& name);
+
 // An object, nested no deeper than is safe to copy. `what` names the text in errors.
 Json parse_object(std::string_view text, const std::string& what);
-
-// Null when absent.
-const Json& member_of(const Json& object, const char* key);
-// A string as it is, and another value as JSON. Empty for null.
-std::string text_of(const Json& object, const char* key);
 
 }  // namespace qc::model

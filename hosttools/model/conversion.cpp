@@ -1,7 +1,5 @@
 #include "model/conversion.hpp"
 
-#include <malloc.h>
-
 #include <cmath>
 
 #include "model/packed_file.hpp"
@@ -9,53 +7,9 @@
 namespace qc::model {
 namespace {
 
-constexpr uint64_t kCopyBytes = uint64_t{16} << 20;
-
-bool is_matrix(const Entry& entry) {
-  return (entry.packed() || entry.is_float()) && (entry.shape.size() == 2 || entry.shape.size() == 3) &&
-         entry.elements() > 0;
-}
-
-Role role_of(const Model& model, const Entry& entry) {
-  if (entry.shape.size() == 3) return Role::stack;
-  const bool is_table = entry.name == "token_embd.weight" || entry.name.ends_with("embed_tokens.weight") ||
-                        entry.name.ends_with("wte.weight");
-  const auto is_head = [](const Entry& other) {
-    return other.name == "output.weight" || other.name.ends_with("lm_head.weight");
-  };
-  return is_table && std::ranges::none_of(model.entries(), is_head) ? Role::tied_table : Role::matrix;
-}
-
 const checkpoint::TensorType* plain_type(qc_dtype dtype, bool gguf) {
   const checkpoint::TensorType* type = safetensors_type_of(dtype);
   return gguf ? checkpoint::gguf_type(type->name) : type;
-}
-
-host::OwnedWeights encode_matrix(const Registry& registry, const std::string& format,
-                                 const std::vector<PlaneShape>& shapes, const Tensor& dense,
-                                 std::span<const float> importance, bool search, Device device) {
-  host::OwnedWeights weights(registry, format, {dense.shape[0], dense.shape[1]}, device);
-  std::vector<host::Plane> planes;
-  for (const PlaneShape& shape : shapes) {
-    host::Plane& plane = planes.emplace_back(new_plane(registry, shape));
-    plane.tensor = plane.tensor.to(registry, device);
-  }
-  weights.set_planes(planes);
-  const bool on_cpu = device.type == QC_CPU;
-  const host::OwnedTensor uploaded = on_cpu ? host::OwnedTensor() : host::upload(registry, dense, device);
-  std::vector<Arg> args{
-      {"dense", on_cpu ? dense : uploaded.view()}, {"w", weights.view()}, {"search", search}};
-  const auto columns = host::make_tensor(registry, importance, QC_F32, {std::ssize(importance)}, device);
-  if (!importance.empty()) args.emplace_back("importance", columns.view());
-  try {
-    registry.call("quantize", args);
-  } catch (const Error& error) {
-    // A GPU cannot say where a weight is not finite.
-    if (!on_cpu && error.status() == QC_INVALID_ARGUMENT)
-      encode_matrix(registry, format, shapes, dense, importance, search, cpu);
-    throw;
-  }
-  return on_cpu ? weights : weights.to(registry, cpu);
 }
 
 }  // namespace
@@ -64,10 +18,12 @@ host::OwnedWeights encode_matrix(const Registry& registry, const std::string& fo
 class Conversion::Output {
  public:
   Output(const Conversion& conversion, const Step& step, const Sink& sink)
-      : offsets_(&conversion.layout_.offsets[step.first_tensor]), sink_(sink) {}
+      : offsets_(&conversion.files_[step.file].layout.offsets[step.first_tensor]),
+        file_(step.file),
+        sink_(sink) {}
 
   void append(size_t tensor, const void* data, uint64_t bytes) {
-    sink_(offsets_[tensor] + written_[tensor], {static_cast<const char*>(data), bytes});
+    sink_(file_, offsets_[tensor] + written_[tensor], {static_cast<const char*>(data), bytes});
     written_[tensor] += bytes;
   }
 
@@ -80,82 +36,114 @@ class Conversion::Output {
 
  private:
   const uint64_t* offsets_;
+  size_t file_;
   const Sink& sink_;
   std::map<size_t, uint64_t> written_;
 };
 
 Conversion::Conversion(const Registry& registry, const Model& model, const Recipe& recipe,
                        ConversionSettings settings)
-    : registry_(registry), model_(model), settings_(std::move(settings)) {
+    : registry_(registry), model_(model), recipe_(recipe), roles_(model), settings_(std::move(settings)) {
   for (const std::string& target : recipe.targets()) {
-    if (to_gguf() && target != kKeep && dense_target(target) == 0 && !fits_gguf(recipe.format(target)))
+    if (to_gguf() && target != kKeep && dense_target(target) == 0 && !fits_gguf(format(target)))
       throw Error(QC_UNSUPPORTED_FORMAT,
                   "GGUF has no type for the format " + target + "; name the output *.safetensors");
   }
-  std::vector<Entry> results;
-  for (const Entry& source : model.entries())
-    results.push_back(model.blaming(source, [&] { return add_step(source, recipe); }));
-  layout_ = to_gguf() ? lay_out_gguf(model.checkpoint().metadata(), tensors_)
-                      : lay_out_safetensors(packed_file_metadata(model.checkpoint(), model.config(), results),
-                                            tensors_);
+  std::map<uint16_t, size_t> shards;
+  for (const Entry& source : model.entries()) {
+    if (roles_.is_copy(source)) continue;
+    const size_t file = settings_.sharded ? shards.emplace(source.file, shards.size()).first->second : 0;
+    steps_.push_back({.source = &source, .choice = {kKeep}, .file = file});
+  }
+  files_.resize(std::max<size_t>(shards.size(), 1));
+}
+
+const host::FormatInfo& Conversion::format(const std::string& name) const {
+  const auto found = formats_.find(name);
+  return found != formats_.end() ? found->second : formats_[name] = host::format_info(registry_, name);
+}
+
+Config Conversion::config() const {
+  Config config = model_.config();
+  if (roles_.head_is_copy()) config.model["tie_word_embeddings"] = true;
+  return config;
+}
+
+void Conversion::plan(const std::function<void(const Step&)>& begin) {
+  std::vector<std::vector<Entry>> results(files_.size());
+  for (Step& step : steps_) {
+    begin(step);
+    results[step.file].push_back(model_.blaming(*step.source, [&] { return plan_step(step); }));
+  }
+  // A folder has its settings in files of their own.
+  const TextMetadata carried =
+      to_gguf() ? TextMetadata()
+                : carried_metadata(model_.checkpoint(), settings_.sharded ? Config() : config());
+  for (size_t i = 0; i < files_.size(); ++i) {
+    OutputFile& file = files_[i];
+    file.layout = to_gguf() ? lay_out_gguf(model_.checkpoint().metadata(), file.tensors)
+                            : lay_out_safetensors(packed_file_metadata(carried, results[i]), file.tensors);
+  }
+}
+
+Choice Conversion::choose(const Entry& source) const {
+  const auto changes = [&](const Choice& choice) {
+    return choice.target != kKeep && choice.target != source.format &&
+           !(source.is_float() && dense_target(choice.target) == source.dtype());
+  };
+  Candidate candidate{roles_.names_of(source), source.weight_shape(), roles_.of(source), {}, !to_gguf()};
+  Choice choice = recipe_.choose(candidate);
+  if (changes(choice)) {
+    candidate.magnitudes = measure_magnitudes(registry_, model_, source);
+    choice = recipe_.choose(candidate);
+  } else {
+    refuse_nan(registry_, model_, source);
+  }
+  if (!changes(choice)) choice.target = kKeep;
+  return choice;
 }
 
 // Returns the entry as the output will have it.
-Entry Conversion::add_step(const Entry& source, const Recipe& recipe) {
-  Step step{&source, {kKeep}};
-  if (is_matrix(source))
-    step.choice = recipe.choose(source.name, source.weight_shape(), role_of(model_, source));
-  std::string& target = step.choice.target;
-  if (target == source.format || (source.is_float() && dense_target(target) == source.dtype()))
-    target = kKeep;
-
+Entry Conversion::plan_step(Step& step) {
+  const Entry& source = *step.source;
+  step.choice = choose(source);
   Entry result = source;
   if (!step.copied()) {
-    result.format = dense_target(target) != 0 ? "" : target;
+    result.format = step.encoded() ? step.choice.target : "";
     result.permuted = false;
     if (result.packed()) {
-      result.planes = new_planes(recipe.format(target), source.weight_shape());
+      result.planes = new_planes(registry_, format(result.format), source.weight_shape(), !to_gguf());
       step.important = settings_.importance != nullptr && !settings_.importance->of(source).empty();
     }
   }
-  step.first_tensor = tensors_.size();
+  std::vector<checkpoint::Tensor>& tensors = files_[step.file].tensors;
+  step.first_tensor = tensors.size();
   for (checkpoint::Tensor& tensor : tensors_for(result, step)) {
     const auto bytes = stored_bytes(*tensor.type, tensor.shape);
     if (!bytes) throw Error(QC_INVALID_SHAPE, "it is too large");
     step.bytes += *bytes;
-    tensors_.push_back(std::move(tensor));
+    tensors.push_back(std::move(tensor));
   }
-  step.type = result.packed() ? result.format : std::string(tensors_.back().type->name);
-  steps_.push_back(std::move(step));
+  step.type = result.packed() ? result.format : std::string(tensors.back().type->name);
   return result;
 }
 
-// A tensor scale is optional, but small weights need it.
-std::vector<PlaneShape> Conversion::new_planes(const host::FormatInfo& format,
-                                               host::WeightShape shape) const {
-  const Weights weights =
-      registry_.weights(format.name.c_str(), shape.rows, shape.cols, cpu, Layout::canonical, shape.experts);
-  std::vector<PlaneShape> planes;
-  for (const host::PlaneInfo& plane : format.planes) {
-    if (to_gguf() || (plane.optional && plane.name != "tensor_scale")) continue;
-    const Tensor like = registry_.plane_shape(weights, plane.name.c_str());
-    planes.push_back({plane.name, like.dtype, {like.shape, like.shape + like.rank}});
-  }
-  return planes;
-}
-
 std::vector<checkpoint::Tensor> Conversion::tensors_for(const Entry& result, const Step& step) const {
-  if (result.packed() && !to_gguf()) return packed_file_tensors(registry_, result);
+  if (result.packed() && !to_gguf()) return packed_file_tensors(format(result.format), result);
   const checkpoint::TensorType* type = nullptr;
   if (result.packed()) {
-    type = checkpoint::gguf_type(host::format_info(registry_, result.format).gguf_type);
+    type = checkpoint::gguf_type(format(result.format).gguf_type);
   } else if (!step.copied()) {
     type = plain_type(dense_target(step.choice.target), to_gguf());
   } else {
     type = to_gguf() ? result.stored->type : checkpoint::safetensors_type(result.origin);
     if (type == nullptr) throw Error(QC_UNSUPPORTED_FORMAT, "no plugin provides GGUF type " + result.origin);
   }
-  return {{result.name, type, result.shape, {}}};
+  std::vector<checkpoint::Tensor> tensors{{result.name, type, result.shape, {}}};
+  if (result.packed() && !result.planes.empty())
+    tensors.push_back(
+        {gguf_scale_name(result.name), plain_type(QC_F32, true), {result.weight_shape().experts}, {}});
+  return tensors;
 }
 
 SquaredError Conversion::run(const Step& step, const Sink& sink) const {
@@ -165,27 +153,19 @@ SquaredError Conversion::run(const Step& step, const Sink& sink) const {
     copy(*step.source, output);
     return SquaredError{};
   });
-  model_.release_pages();
-  malloc_trim(0);  // Freed tensors would otherwise pile up in the heap's gaps.
+  model_.release_pages(*step.source, step.source->elements());
   return error;
 }
 
 void Conversion::copy(const Entry& source, Output& output) const {
-  if (source.stored == nullptr) {
-    const Packed packed = source.read();
-    output.append(packed.weights);
-    if (source.permuted)
-      output.append(1 + source.planes.size(), packed.perm.data(), packed.perm.size() * sizeof(int32_t));
-    return;
+  if (source.stored != nullptr) {
+    return model_.read_in_parts(
+        source, [&](std::span<const uint8_t> part) { output.append(0, part.data(), part.size()); });
   }
-  const checkpoint::Tensor& tensor = *source.stored;
-  const uint64_t step = kCopyBytes / tensor.type->block_bytes * tensor.type->block_bytes;
-  host::Bytes chunk;
-  for (uint64_t done = 0; done < tensor.data.size(); done += step) {
-    chunk.resize(std::min(step, tensor.data.size() - done));
-    copy_stored(tensor, chunk.data(), chunk.size(), done);
-    output.append(0, chunk.data(), chunk.size());
-  }
+  const Packed packed = source.read();
+  output.append(packed.weights);
+  if (source.permuted)
+    output.append(1 + source.planes.size(), packed.perm.data(), packed.perm.size() * sizeof(int32_t));
 }
 
 SquaredError Conversion::round(const Step& step, Output& output) const {
@@ -210,14 +190,13 @@ SquaredError Conversion::round(const Step& step, Output& output) const {
 }
 
 SquaredError Conversion::encode(const Step& step, Output& output) const {
-  const std::string& format = step.choice.target;
+  const host::FormatInfo& target = format(step.choice.target);
   const host::WeightShape shape = step.source->weight_shape();
-  const std::vector<PlaneShape> planes =
-      new_planes(host::format_info(registry_, format), {shape.rows, shape.cols});
+  const std::vector<PlaneShape> planes = new_planes(registry_, target, {shape.rows, shape.cols}, !to_gguf());
   const std::vector<float> importance =
       step.important ? settings_.importance->of(*step.source) : std::vector<float>{};
   const size_t each = importance.size() / shape.experts;
-  const Device device = settings_.encoding_device(format);
+  const Device device = settings_.encoding_device(target.name);
   DenseMatrices matrices(registry_, *step.source);
   SquaredError error;
   for (int64_t expert = 0; expert < shape.experts; ++expert) {
@@ -227,10 +206,10 @@ SquaredError Conversion::encode(const Step& step, Output& output) const {
             ? guess_importance(dense)
             : std::vector(importance.data() + expert * each, importance.data() + (expert + 1) * each);
     const host::OwnedWeights weights =
-        encode_matrix(registry_, format, planes, dense, columns, settings_.search, device);
-    error.add(registry_, dense, weights);
+        encode_matrix(registry_, target.name, planes, dense, columns, settings_.search, device);
+    error.add(registry_, target, dense, weights);
     output.append(weights);
-    if (shape.experts > 1) model_.release_pages();
+    if (shape.experts > 1) model_.release_pages(*step.source, shape.rows * shape.cols);
   }
   return error;
 }

@@ -1,5 +1,5 @@
-// Rewriting a model in other formats. Everything that can be refused early is, and the new file's layout is
-// known before any tensor is read, so only one is ever in memory.
+// Rewriting a model in other formats. Planning reads every tensor once, to refuse what can be refused early
+// and to lay out the new files. Only one tensor is ever in memory.
 #pragma once
 
 #include "model/importance.hpp"
@@ -16,15 +16,23 @@ struct ConversionSettings {
   bool guesses_importance = false;  // Only when there is no importance matrix.
   bool search = false;
   std::function<Device(const std::string& format)> encoding_device;
+  bool sharded =
+      false;  // For a folder: a file for each of the source's, with the settings left to files of their own.
+};
+
+struct OutputFile {
+  std::vector<checkpoint::Tensor> tensors;
+  FileLayout layout;
 };
 
 // What becomes of one entry.
 struct Step {
   const Entry* source = nullptr;
-  Choice choice;            // Its target is "keep" when the entry is copied.
-  std::string type{};       // in the output: a format, or a container's type
-  bool important = false;   // An importance matrix guides its encoder.
-  size_t first_tensor = 0;  // of the output's
+  Choice choice;           // Its target is "keep" when the entry is copied.
+  std::string type{};      // in the output: a format, or a container's type
+  bool important = false;  // An importance matrix guides its encoder.
+  size_t file = 0;
+  size_t first_tensor = 0;  // of that file's
   uint64_t bytes = 0;
 
   [[nodiscard]] bool copied() const { return choice.target == kKeep; }
@@ -33,11 +41,17 @@ struct Step {
 
 class Conversion {
  public:
-  using Sink = std::function<void(uint64_t offset, std::string_view bytes)>;
+  using Sink = std::function<void(size_t file, uint64_t offset, std::string_view bytes)>;
 
   Conversion(const Registry& registry, const Model& model, const Recipe& recipe, ConversionSettings settings);
 
-  [[nodiscard]] const FileLayout& layout() const { return layout_; }
+  // Until this, only the steps' sources and the number of files are known. It calls `begin` before each step.
+  void plan(const std::function<void(const Step&)>& begin);
+
+  [[nodiscard]] const std::vector<OutputFile>& files() const { return files_; }
+  [[nodiscard]] const Roles& roles() const { return roles_; }
+  // The output's.
+  [[nodiscard]] Config config() const;
   [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
 
   // Gives the sink the step's data.
@@ -47,9 +61,9 @@ class Conversion {
   class Output;
 
   [[nodiscard]] bool to_gguf() const { return settings_.container == checkpoint::Container::gguf; }
-  Entry add_step(const Entry& source, const Recipe& recipe);
-  [[nodiscard]] std::vector<PlaneShape> new_planes(const host::FormatInfo& format,
-                                                   host::WeightShape shape) const;
+  [[nodiscard]] const host::FormatInfo& format(const std::string& name) const;
+  [[nodiscard]] Choice choose(const Entry& source) const;
+  Entry plan_step(Step& step);
   [[nodiscard]] std::vector<checkpoint::Tensor> tensors_for(const Entry& result, const Step& step) const;
 
   void copy(const Entry& source, Output& output) const;
@@ -58,10 +72,12 @@ class Conversion {
 
   const Registry& registry_;
   const Model& model_;
+  const Recipe& recipe_;
+  Roles roles_;
   ConversionSettings settings_;
   std::vector<Step> steps_;
-  std::vector<checkpoint::Tensor> tensors_;
-  FileLayout layout_;
+  std::vector<OutputFile> files_;
+  mutable std::map<std::string, host::FormatInfo> formats_;
 };
 
 }  // namespace qc::model

@@ -47,12 +47,14 @@ Entry plain_entry(const checkpoint::Tensor& tensor) {
   return {.name = tensor.name,
           .shape = tensor.shape,
           .origin = std::string(tensor.type->name),
-          .stored = &tensor};
+          .stored = &tensor,
+          .file = tensor.file};
 }
 
 void copy_stored(const checkpoint::Tensor& tensor, void* to, uint64_t bytes, uint64_t offset) {
   const std::span target(static_cast<std::byte*>(to), bytes);
-  std::ranges::copy(tensor.data.subspan(offset, bytes), target.begin());
+  std::copy_n(tensor.data.subspan(offset, bytes).data(), bytes,
+              target.data());  // GCC 12's ranges::copy goes by bytes.
   if (tensor.big_endian && !swap_byte_order(*tensor.type, target)) {
     throw Error(QC_UNSUPPORTED_FORMAT,
                 "the byte order of big-endian " + std::string(tensor.type->name) + " blocks is not defined");

@@ -28,6 +28,7 @@ struct Entry {
   std::string origin{};                        // "BF16", "Q4_K", "gptq"
   const checkpoint::Tensor* stored = nullptr;  // null unless it is exactly one tensor of the file
   bool transposed = false;                     // The shape ends in [K, N], as GPT-2's do.
+  uint16_t file = 0;                           // The checkpoint's file that holds most of it.
 
   // These are for packed weights.
   std::string format{};
@@ -38,7 +39,8 @@ struct Entry {
   [[nodiscard]] bool packed() const { return !format.empty(); }
   // 0 for packed weights, and for types that the library has no name for.
   [[nodiscard]] qc_dtype dtype() const;
-  [[nodiscard]] bool is_float() const;
+  [[nodiscard]] bool is_float() const;  // f32, f16 or bf16
+  [[nodiscard]] bool is_fp8() const { return dtype() == QC_E4M3 || dtype() == QC_E5M2; }
   [[nodiscard]] int64_t elements() const;
   // Axes before the last two count as experts.
   [[nodiscard]] host::WeightShape weight_shape() const;

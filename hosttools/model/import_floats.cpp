@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "model/int4.hpp"
+#include "model/roles.hpp"
 #include "model/schemes.hpp"
 
 namespace qc::model {
@@ -9,15 +10,37 @@ namespace {
 
 constexpr int64_t kFp8Tile = 128;
 
-// One scale for each tile of the matrix.
+// One scale for each tile of each matrix. Rows and columns count as the file stores them.
 struct Fp8Scales {
   const checkpoint::Tensor* values;
   int64_t tile_rows;
   int64_t tile_cols;
   int64_t across;
+  int64_t per_expert;  // 0 when the experts share them
+};
 
-  [[nodiscard]] float at(int64_t row, int64_t column) const {
-    return float_element(*values, row / tile_rows * across + column / tile_cols);
+// Here rows and columns are N and K, however the file stores them.
+struct Fp8Weights {
+  const checkpoint::Tensor* codes;
+  Fp8Scales scales;
+  host::WeightShape shape;
+  bool transposed;
+
+  [[nodiscard]] int64_t tile_rows() const { return transposed ? scales.tile_cols : scales.tile_rows; }
+  [[nodiscard]] int64_t tile_cols() const { return transposed ? scales.tile_rows : scales.tile_cols; }
+
+  [[nodiscard]] float scale(int64_t expert, int64_t row, int64_t column) const {
+    if (transposed) std::swap(row, column);
+    return float_element(*scales.values, expert * scales.per_expert + row / scales.tile_rows * scales.across +
+                                             column / scales.tile_cols);
+  }
+
+  // Rows count on through the experts.
+  void read_row(int64_t row, uint8_t* out) const {
+    if (!transposed) return copy_stored(*codes, out, shape.cols, row * shape.cols);
+    const int64_t first = row / shape.rows * shape.rows * shape.cols + row % shape.rows;
+    for (int64_t column = 0; column < shape.cols; ++column)
+      out[column] = element<uint8_t>(*codes, first + column * shape.rows);
   }
 };
 
@@ -34,65 +57,69 @@ std::pair<int64_t, int64_t> stated_tile(const Json& settings) {
   return {tile->at(0), tile->at(1)};
 }
 
-Fp8Scales fp8_scales(const Layer& layer, const Json& settings, int64_t rows, int64_t cols) {
-  // Despite its name, the first multiplies too.
-  const char* suffix = layer.has("weight_scale_inv") ? "weight_scale_inv" : "weight_scale";
+Fp8Scales fp8_scales(const Layer& layer, const std::string& suffix, const Json& settings,
+                     const Shape& codes) {
+  // Despite its name, weight_scale_inv multiplies too.
   const auto& values = layer.take(suffix, {"F32", "F16", "BF16", "F8_E8M0"});
   for (int64_t i = 0; i < element_count(values); ++i) {
     if (!std::isfinite(float_element(values, i)))
       layer.refuse("scale " + std::to_string(i) + " is not finite");
   }
-  if (element_count(values) == 1) return {&values, rows, cols, 1};
-  if (values.shape == Shape{rows} || values.shape == Shape{rows, 1}) return {&values, 1, cols, 1};
+  const bool stacked = codes.size() == 3;
+  const int64_t rows = codes[codes.size() - 2];
+  const int64_t cols = codes.back();
+  if (element_count(values) == 1) return {&values, rows, cols, 1, 0};
+  const Shape own(values.shape.begin() + (stacked ? 1 : 0), values.shape.end());
   auto [tile_rows, tile_cols] = stated_tile(settings);
-  if (values.shape.size() == 2 && values.shape[0] == rows && cols % values.shape[1] == 0 && tile_rows > 1 &&
-      rows > 1) {
-    tile_rows = 1;
-    tile_cols = cols / values.shape[1];
+  Shape wanted{ceil_div(rows, tile_rows), ceil_div(cols, tile_cols)};
+  if (own == Shape{rows} || (stacked && (own.empty() || own == Shape{1} || own == Shape{1, 1}))) {
+    tile_rows = own == Shape{rows} ? 1 : rows, tile_cols = cols, wanted = own;
+  } else if (own != wanted && own.size() == 2 && own[0] == rows && cols % own[1] == 0) {
+    tile_rows = 1, tile_cols = cols / own[1], wanted = own;
+  } else if (stacked && own == Shape{1, cols}) {
+    tile_rows = rows, tile_cols = 1, wanted = own;
   }
-  if (tile_cols % 32 != 0)
-    layer.refuse("FP8 with a scale for every " + std::to_string(tile_cols) +
-                 " columns is not supported; it must be a multiple of 32");
+  if (stacked) wanted.insert(wanted.begin(), codes[0]);
   const int64_t across = ceil_div(cols, tile_cols);
-  return {&layer.take(suffix, {}, {ceil_div(rows, tile_rows), across}), tile_rows, tile_cols, across};
+  return {&layer.take(suffix, {}, wanted), tile_rows, tile_cols, across, ceil_div(rows, tile_rows) * across};
 }
 
 // The codes stay bare, and the scales go into whichever plane has their shape.
-void hold_as_fp8_raw(const Registry& registry, const checkpoint::Tensor& codes, const Fp8Scales& scales,
-                     Entry& entry) {
-  const host::WeightShape shape = entry.weight_shape();
-  const bool by_row = scales.tile_rows == 1 && shape.rows > 1;
+void hold_as_fp8_raw(const Registry& registry, const Fp8Weights& source, Entry& entry) {
+  const host::WeightShape shape = source.shape;
+  const bool by_row = source.tile_rows() == 1 && shape.rows > 1;
   entry.format = "fp8_raw";
   entry.planes = {{"tile_scale", QC_F32, {ceil_div(shape.rows, kFp8Tile), shape.cols / kFp8Tile}}};
   if (by_row) entry.planes.push_back({"row_scale", QC_F32, {shape.rows}});
-  entry.read = [=, &codes, shapes = entry.planes] {
+  for (PlaneShape& plane : entry.planes) {
+    if (shape.experts > 1) plane.shape.insert(plane.shape.begin(), shape.experts);
+  }
+  entry.read = [=, shapes = entry.planes] {
     host::OwnedWeights weights(registry, "fp8_raw", shape, cpu);
-    copy_stored(codes, weights.buffer().data(), weights.buffer().bytes());
     std::vector<float> of_tiles;
-    for (int64_t row = 0; row < shape.rows; row += kFp8Tile) {
-      for (int64_t column = 0; column < shape.cols; column += kFp8Tile)
-        of_tiles.push_back(by_row ? 1 : scales.at(row, column));
+    std::vector<float> of_rows;
+    for (int64_t index = 0; index < shape.experts * shape.rows; ++index) {
+      const auto [expert, row] = std::div(index, shape.rows);
+      source.read_row(index, static_cast<uint8_t*>(weights.buffer().data()) + index * shape.cols);
+      if (by_row) of_rows.push_back(source.scale(expert, row, 0));
+      for (int64_t column = 0; row % kFp8Tile == 0 && column < shape.cols; column += kFp8Tile)
+        of_tiles.push_back(by_row ? 1 : source.scale(expert, row, column));
     }
     std::vector planes{new_plane(registry, shapes[0])};
     planes[0].tensor.write(of_tiles);
-    if (by_row) {
-      std::vector<float> of_rows;
-      for (int64_t row = 0; row < shape.rows; ++row) of_rows.push_back(scales.at(row, 0));
-      planes.emplace_back(new_plane(registry, shapes[1])).tensor.write(of_rows);
-    }
+    if (by_row) planes.emplace_back(new_plane(registry, shapes[1])).tensor.write(of_rows);
     weights.set_planes(planes);
     return Packed{weights};
   };
 }
 
-void hold_as_fp8_f32(const Registry& registry, const checkpoint::Tensor& codes, const Fp8Scales& scales,
-                     Entry& entry) {
+void hold_as_fp8_f32(const Registry& registry, const Fp8Weights& source, Entry& entry) {
   entry.format = "fp8_f32";
-  entry.read = [=, &codes, shape = entry.weight_shape()] {
+  entry.read = [=, shape = source.shape] {
     return Packed{assemble(registry, "fp8_f32", shape, [&](int64_t row, uint8_t* out, uint8_t* blocks) {
-      copy_stored(codes, out, shape.cols, row * shape.cols);
+      source.read_row(row, out);
       for (int64_t column = 0; column < shape.cols; column += 32, blocks += 32 + sizeof(float)) {
-        const float scale = scales.at(row, column);
+        const float scale = source.scale(row / shape.rows, row % shape.rows, column);
         std::memcpy(blocks, &scale, sizeof scale);
       }
     })};
@@ -113,20 +140,26 @@ host::OwnedWeights assemble_fp4(const Registry& registry, const char* format, ho
 
 }  // namespace
 
-Entry import_fp8(const Registry& registry, const Layer& layer, const Json& settings) {
-  const auto& codes = layer.take("weight", {"F8_E4M3"}, {kAnyExtent, kAnyExtent});
-  const int64_t rows = codes.shape[0];
-  const int64_t cols = codes.shape[1];
-  require_whole_blocks(layer, cols, 32);
-  const Fp8Scales scales = fp8_scales(layer, settings, rows, cols);
+Entry import_fp8(const Registry& registry, const Layer& layer, const std::string& codes_suffix,
+                 const std::string& scale_suffix, const Config& config) {
+  const bool stacked = layer.take(codes_suffix, {"F8_E4M3"}).shape.size() == 3;
+  const auto& codes = layer.take(codes_suffix, {}, Shape(stacked ? 3 : 2, kAnyExtent));
   Entry entry{.name = codes.name, .shape = codes.shape, .origin = "fp8"};
-  const bool whole_tiles =
-      (scales.tile_rows % kFp8Tile == 0 || scales.tile_rows >= rows) && scales.tile_cols % kFp8Tile == 0;
-  const bool whole_rows = scales.tile_rows == 1 && scales.across == 1;
-  if (cols % kFp8Tile == 0 && (whole_tiles || whole_rows)) {
-    hold_as_fp8_raw(registry, codes, scales, entry);
+  entry.transposed = is_stored_transposed(config.model, entry);
+  const host::WeightShape shape = entry.weight_shape();
+  require_whole_blocks(layer, shape.cols, 32);
+  const Fp8Weights weights{&codes, fp8_scales(layer, scale_suffix, config.quantization, codes.shape), shape,
+                           entry.transposed};
+  if (weights.tile_cols() % 32 != 0)
+    layer.refuse("FP8 with a scale for every " + std::to_string(weights.tile_cols()) +
+                 " columns is not supported; it must be a multiple of 32");
+  const bool whole_tiles = (weights.tile_rows() % kFp8Tile == 0 || weights.tile_rows() >= shape.rows) &&
+                           weights.tile_cols() % kFp8Tile == 0;
+  const bool whole_rows = weights.tile_rows() == 1 && weights.tile_cols() >= shape.cols;
+  if (shape.cols % kFp8Tile == 0 && (whole_tiles || whole_rows)) {
+    hold_as_fp8_raw(registry, weights, entry);
   } else {
-    hold_as_fp8_f32(registry, codes, scales, entry);
+    hold_as_fp8_f32(registry, weights, entry);
   }
   return entry;
 }

@@ -11,8 +11,10 @@ namespace qc::model {
 
 Importance::Importance(const std::string& path) : file_(path) {
   // The old kind has no magic number. It starts with a count and a name's length, which is never 0.
+  // A Git LFS pointer goes to the checkpoint reader, which names it.
   const std::string_view start = checkpoint::as_text(file_.bytes()).substr(0, 8);
-  if (start.size() < 8 || start.starts_with("GGUF") || start.ends_with(std::string_view("\0\0\0\0", 4))) {
+  if (start.size() < 8 || start.starts_with("GGUF") || start == "version " ||
+      start.ends_with(std::string_view("\0\0\0\0", 4))) {
     tensors_.emplace(path);
   } else {
     index_old_kind();

@@ -1,12 +1,52 @@
 #include "model/model.hpp"
 
+#include <malloc.h>
+
 #include "checkpoint/locate.hpp"
+#include "model/metadata.hpp"
 #include "model/packed_file.hpp"
+#include "model/roles.hpp"
 #include "model/schemes.hpp"
 #include "model/writers.hpp"
 
 namespace qc::model {
 namespace {
+
+constexpr const char* kTensorScale = "tensor_scale";
+
+// Null unless the format has a plane for it.
+const checkpoint::Tensor* second_scale(const checkpoint::Checkpoint& file, const Entry& entry) {
+  if (entry.format != "nvfp4_gguf" || !entry.name.ends_with(".weight")) return nullptr;
+  const checkpoint::Tensor* scale = file.find_tensor(gguf_scale_name(entry.name));
+  const int64_t experts = entry.weight_shape().experts;
+  if (scale == nullptr || (scale->type->name == "F32" && element_count(*scale) == experts)) return scale;
+  throw checkpoint::Error(
+      file.files()[scale->file].path(),
+      "tensor " + checkpoint::quote(scale->name) + " must be " + std::to_string(experts) + " values in F32");
+}
+
+void attach_scale(const Registry& registry, const checkpoint::Tensor& scale, Entry& entry) {
+  const int64_t experts = entry.weight_shape().experts;
+  entry.planes = {{kTensorScale, QC_F32, experts > 1 ? Shape{experts, 1} : Shape{1}}};
+  entry.read = [registry, &scale, plane = entry.planes[0], read_bytes = entry.read] {
+    Packed packed = read_bytes();
+    packed.weights.set_planes({new_plane(registry, plane)});
+    copy_stored(scale, packed.weights.planes()[0].tensor.buffer().data(), scale.data.size());
+    return packed;
+  };
+  entry.stored = nullptr;
+}
+
+// Release 0.1.0 copied the scale into safetensors as a tensor of its own, so those files need this too.
+void attach_second_scales(const Registry& registry, const checkpoint::Checkpoint& file,
+                          std::vector<Entry>& entries) {
+  TensorSet used;
+  for (Entry& entry : entries) {
+    const checkpoint::Tensor* scale = entry.planes.empty() ? second_scale(file, entry) : nullptr;
+    if (scale != nullptr) attach_scale(registry, **used.insert(scale).first, entry);
+  }
+  std::erase_if(entries, [&](const Entry& entry) { return used.contains(entry.stored); });
+}
 
 std::vector<Entry> gguf_entries(const Registry& registry, const checkpoint::Checkpoint& file) {
   std::map<int64_t, host::FormatInfo> formats;
@@ -29,40 +69,37 @@ std::vector<Entry> gguf_entries(const Registry& registry, const checkpoint::Chec
   return entries;
 }
 
-// Nothing in a tensor shows that its model multiplies by it from the other side.
-bool is_stored_transposed(const std::string& model_type, const Entry& entry) {
-  const auto ends = [&](std::string_view suffix) { return entry.name.ends_with(suffix); };
-  if (model_type == "gpt2" || model_type == "openai-gpt") {
-    return entry.shape.size() == 2 && (ends(".c_attn.weight") || ends(".q_attn.weight") ||
-                                       ends(".c_proj.weight") || ends(".c_fc.weight"));
-  }
-  return (model_type == "gpt_oss" || model_type.starts_with("llama4")) && entry.shape.size() == 3 &&
-         (ends(".gate_up_proj") || ends(".down_proj"));
-}
-
 }  // namespace
 
-Model::Model(const Registry& registry, const std::string& path) : path_(path), checkpoint_(path) {
+std::string gguf_scale_name(const std::string& weights) {
+  return weights.substr(0, weights.rfind('.')) + ".scale";
+}
+
+Model::Model(const Registry& registry, const std::vector<std::string>& paths)
+    : path_(paths.at(0)), checkpoint_(paths) {
   if (checkpoint_.container() == checkpoint::Container::gguf) {
     entries_ = gguf_entries(registry, checkpoint_);
   } else {
     const bool ours = is_packed_file(checkpoint_);
-    const Config config = ours ? embedded_config(checkpoint_) : read_config(checkpoint::locate(path).front());
+    if (ours) config_ = embedded_config(checkpoint_);
+    if (config_.model.is_null() && !has_gguf_names())
+      config_ = read_config(checkpoint::locate(path_).front());
     entries_ =
-        ours ? packed_file_entries(registry, checkpoint_) : imported_entries(registry, checkpoint_, config);
-    config_ = config.model.is_null() ? "" : config.model.dump();
-    config_files_ = config.files;
+        ours ? packed_file_entries(registry, checkpoint_) : imported_entries(registry, checkpoint_, config_);
     for (Entry& entry : entries_) {
-      if (!entry.packed())
-        entry.transposed = is_stored_transposed(text_of(config.model, "model_type"), entry);
+      if (!entry.packed()) entry.transposed = is_stored_transposed(config_.model, entry);
     }
+  }
+  if (has_gguf_names()) {
+    attach_second_scales(registry, checkpoint_, entries_);
+    if (config_.generation.is_null()) config_.generation = gguf_generation_config(checkpoint_);
   }
   for (const Entry& entry : entries_) {
     if (!by_name_.emplace(entry.name, &entry).second)
       throw checkpoint::Error(
-          path, "tensor " + checkpoint::quote(entry.name) + " is there both dense and quantized");
+          path_, "tensor " + checkpoint::quote(entry.name) + " is there both dense and quantized");
   }
-  release_pages();
+  for (const checkpoint::MappedFile& file : checkpoint_.files()) file.release_pages();
 }
 
 const Entry* Model::find(std::string_view name) const {
@@ -70,15 +107,34 @@ const Entry* Model::find(std::string_view name) const {
   return found == by_name_.end() ? nullptr : found->second;
 }
 
+bool Model::has_gguf_names() const {
+  return checkpoint_.container() == checkpoint::Container::gguf ||
+         checkpoint_.find_value("general.architecture") != nullptr;
+}
+
 std::vector<std::string> Model::files() const {
-  std::vector<std::string> paths = config_files_;
+  std::vector<std::string> paths = config_.files;
   paths.push_back(checkpoint::locate(path_).front());
   for (const checkpoint::MappedFile& file : checkpoint_.files()) paths.push_back(file.path());
   return paths;
 }
 
-void Model::release_pages() const {
-  for (const checkpoint::MappedFile& file : checkpoint_.files()) file.release_pages();
+void Model::release_pages(const Entry& entry, uint64_t bytes) const {
+  // Freed tensors would otherwise pile up in the heap's gaps.
+  if (pages_.after_reading(entry.file, bytes)) malloc_trim(0);
+}
+
+void Model::read_in_parts(const Entry& entry,
+                          const std::function<void(std::span<const uint8_t>)>& take) const {
+  const checkpoint::Tensor& tensor = *entry.stored;
+  const uint64_t step = checkpoint::PageRelease::kBytes / tensor.type->block_bytes * tensor.type->block_bytes;
+  host::Bytes part;
+  for (uint64_t done = 0; done < tensor.data.size(); done += step) {
+    part.resize(std::min(step, tensor.data.size() - done));
+    copy_stored(tensor, part.data(), part.size(), done);
+    take(part);
+    pages_.after_reading(entry.file, part.size());
+  }
 }
 
 }  // namespace qc::model

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "checkpoint/checkpoint.hpp"
+#include "model/config.hpp"
 #include "model/entry.hpp"
 
 namespace qc::model {
@@ -12,7 +13,8 @@ namespace qc::model {
 class Model {
  public:
   // Takes what Checkpoint does. Reads headers, settings and the scales that decide a format.
-  Model(const Registry& registry, const std::string& path);
+  Model(const Registry& registry, const std::string& path) : Model(registry, std::vector{path}) {}
+  Model(const Registry& registry, const std::vector<std::string>& paths);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
 
@@ -22,9 +24,11 @@ class Model {
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   // Null when absent.
   [[nodiscard]] const Entry* find(std::string_view name) const;
+  // Whether it is a GGUF file, or was made from one.
+  [[nodiscard]] bool has_gguf_names() const;
 
-  // Hugging Face's config.json without its quantization settings; empty when there is none.
-  [[nodiscard]] const std::string& config() const { return config_; }
+  // Its `generation` has a GGUF model's special tokens too.
+  [[nodiscard]] const Config& config() const { return config_; }
   // Every file that was read.
   [[nodiscard]] std::vector<std::string> files() const;
 
@@ -38,16 +42,22 @@ class Model {
     }
   }
 
-  // Stops what has been read from counting as this process's memory.
-  void release_pages() const;
+  // Stops what has been read of the entry, that many bytes, from counting as this process's memory.
+  void release_pages(const Entry& entry, uint64_t bytes) const;
+  // Gives a stored tensor in parts of whole blocks, in this machine's byte order, releasing the pages behind
+  // it.
+  void read_in_parts(const Entry& entry, const std::function<void(std::span<const uint8_t>)>& take) const;
 
  private:
   std::string path_;
   checkpoint::Checkpoint checkpoint_;
-  std::string config_;
-  std::vector<std::string> config_files_;
+  mutable checkpoint::PageRelease pages_{checkpoint_};
+  Config config_;
   std::vector<Entry> entries_;
   std::map<std::string_view, const Entry*> by_name_;
 };
+
+// GGUF keeps NVFP4's second scale in a tensor of this name, beside the weights.
+std::string gguf_scale_name(const std::string& weights);
 
 }  // namespace qc::model

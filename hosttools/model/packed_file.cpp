@@ -1,6 +1,8 @@
 #include "model/packed_file.hpp"
 
 #include "model/layer.hpp"
+#include "model/metadata.hpp"
+#include "model/roles.hpp"
 #include "model/writers.hpp"
 
 namespace qc::model {
@@ -9,6 +11,7 @@ namespace {
 constexpr std::string_view kOurKeys = "quixicore.";
 constexpr const char* kVersionKey = "quixicore.version";
 constexpr const char* kConfigKey = "quixicore.config";
+constexpr const char* kGenerationKey = "quixicore.generation_config";
 constexpr std::string_view kWeightsKey = "quixicore.weights.";
 constexpr std::string_view kVersion = "1";
 constexpr const char* kPermSuffix = ".perm";
@@ -90,7 +93,9 @@ void check_planes(const Registry& registry, const Weights& weights, const std::v
   for (const PlaneShape& plane : planes) {
     const Tensor like = registry.plane_shape(weights, plane.name.c_str());
     const Shape wanted(like.shape, like.shape + like.rank);
-    if (plane.shape == wanted) continue;
+    Shape stack_of_one = wanted;
+    stack_of_one.insert(stack_of_one.begin(), 1);
+    if (plane.shape == wanted || (weights.experts == 1 && plane.shape == stack_of_one)) continue;
     throw Error(QC_INVALID_SHAPE, "its plane " + plane.name + " is " + checkpoint::shape_text(plane.shape) +
                                       ", but must be " + checkpoint::shape_text(wanted));
   }
@@ -100,22 +105,17 @@ void check_planes(const Registry& registry, const Weights& weights, const std::v
   }
 }
 
-Entry described_entry(const Registry& registry, const checkpoint::Checkpoint& file,
-                      const checkpoint::Tensor& bytes, const Description& description, TensorSet& used) {
-  Entry entry{.name = bytes.name,
-              .shape = description.shape(),
-              .origin = description.format(),
-              .transposed = description.flag("transposed"),
-              .format = description.format(),
-              .permuted = description.flag("perm")};
+// Completes an entry that has its name, format and shape. The tensors' names follow the layer's prefix.
+void attach_tensors(const Registry& registry, const Layer& layer, const checkpoint::Tensor& bytes,
+                    const char* perm_suffix, const char* plane_infix,
+                    const std::vector<std::string>& plane_names, Entry& entry) {
   const host::WeightShape shape = entry.weight_shape();
-  const Layer layer(file, bytes, "", used);
   if (bytes.type->name != "U8")
     layer.refuse("packed weights must be U8, not " + std::string(bytes.type->name));
-  const auto* perm = entry.permuted ? &layer.take(kPermSuffix, {"I32"}, {shape.cols}) : nullptr;
+  const auto* perm = entry.permuted ? &layer.take(perm_suffix, {"I32"}, {shape.cols}) : nullptr;
   std::vector<const checkpoint::Tensor*> planes;
-  for (const std::string& name : description.planes()) {
-    planes.push_back(&layer.take(kPlaneInfix + name, {}));
+  for (const std::string& name : plane_names) {
+    planes.push_back(&layer.take(plane_infix + name, {}));
     entry.planes.push_back({name, dtype_of(*planes.back()->type), planes.back()->shape});
     if (entry.planes.back().dtype == 0)
       layer.refuse("the plane " + checkpoint::quote(name) + " has a dtype that none may have");
@@ -140,23 +140,20 @@ Entry described_entry(const Registry& registry, const checkpoint::Checkpoint& fi
     if (perm != nullptr) packed.perm = read_permutation(*perm);
     return packed;
   };
-  return entry;
 }
 
-// GGUF's arrays have no place in safetensors.
-std::optional<std::string> as_metadata_text(const checkpoint::Value& value) {
-  return std::visit(
-      [](const auto& held) -> std::optional<std::string> {
-        using Held = std::decay_t<decltype(held)>;
-        if constexpr (std::is_same_v<Held, checkpoint::Array>) {
-          return {};
-        } else if constexpr (std::is_same_v<Held, std::string_view>) {
-          return std::string(held);
-        } else {
-          return Json(held).dump();
-        }
-      },
-      value);
+Entry described_entry(const Registry& registry, const checkpoint::Checkpoint& file,
+                      const checkpoint::Tensor& bytes, const Description& description, TensorSet& used) {
+  Entry entry{.name = bytes.name,
+              .shape = description.shape(),
+              .origin = description.format(),
+              .transposed = description.flag("transposed"),
+              .file = bytes.file,
+              .format = description.format(),
+              .permuted = description.flag("perm")};
+  attach_tensors(registry, Layer(file, bytes, "", used), bytes, kPermSuffix, kPlaneInfix,
+                 description.planes(), entry);
+  return entry;
 }
 
 }  // namespace
@@ -173,9 +170,43 @@ bool is_packed_file(const checkpoint::Checkpoint& file) {
 }
 
 Config embedded_config(const checkpoint::Checkpoint& file) {
-  const checkpoint::Value* text = file.find_value(kConfigKey);
-  if (text == nullptr) return {};
-  return {parse_object(std::get<std::string_view>(*text), place_of_key(file, kConfigKey))};
+  const auto parsed = [&](const char* key) {
+    const checkpoint::Value* text = file.find_value(key);
+    return text == nullptr ? Json()
+                           : parse_object(std::get<std::string_view>(*text), place_of_key(file, key));
+  };
+  return {parsed(kConfigKey), parsed(kGenerationKey)};
+}
+
+Entry import_state(const Registry& registry, const checkpoint::Checkpoint& file, const Layer& layer,
+                   const Json& config) {
+  const checkpoint::Tensor& bytes = layer.take("data", {"U8"});
+  const host::FormatInfo format = [&] {
+    try {
+      return host::format_info(registry, std::string(checkpoint::as_text(layer.take("format", {"U8"}).data)));
+    } catch (const Error& error) {
+      layer.refuse(error.what());
+    }
+  }();
+  const size_t rank = bytes.shape.size();
+  if (rank < 2 || rank > 3 || bytes.shape.back() % format.block_bytes != 0)
+    layer.refuse("\"data\" is " + checkpoint::shape_text(bytes.shape) + ", not rows of " + format.name +
+                 " blocks");
+  Entry entry{.name = layer.prefix().substr(0, layer.prefix().size() - 1),
+              .shape = bytes.shape,
+              .origin = "state dict",
+              .format = format.name,
+              .permuted = layer.has("perm")};
+  entry.shape[rank - 2] *= format.block_rows;
+  entry.shape[rank - 1] = entry.shape[rank - 1] / format.block_bytes * format.block_length;
+  entry.transposed = rank == 2 && is_stored_transposed(config, entry);
+  if (entry.transposed) std::swap(entry.shape[0], entry.shape[1]);
+  constexpr const char* kPlanePrefix = "plane_";
+  std::vector<std::string> planes;
+  for (const checkpoint::Tensor* plane : file.with_prefix(layer.prefix() + kPlanePrefix))
+    planes.push_back(plane->name.substr(layer.prefix().size() + std::strlen(kPlanePrefix)));
+  attach_tensors(registry, layer, bytes, "perm", kPlanePrefix, planes, entry);
+  return entry;
 }
 
 std::vector<Entry> packed_file_entries(const Registry& registry, const checkpoint::Checkpoint& file) {
@@ -199,11 +230,10 @@ std::vector<Entry> packed_file_entries(const Registry& registry, const checkpoin
   return entries;
 }
 
-std::vector<checkpoint::Tensor> packed_file_tensors(const Registry& registry, const Entry& entry) {
+std::vector<checkpoint::Tensor> packed_file_tensors(const host::FormatInfo& format, const Entry& entry) {
   if (entry.shape.size() < 2 || entry.shape.size() > 3 || entry.elements() == 0)
     throw Error(QC_INVALID_SHAPE, "packed weights in safetensors have 2 or 3 axes, and are not empty");
   const host::WeightShape shape = entry.weight_shape();
-  const host::FormatInfo format = host::format_info(registry, entry.format);
   Shape bytes{shape.rows / format.block_rows, shape.cols / format.block_length * format.block_bytes};
   if (entry.shape.size() == 3) bytes.insert(bytes.begin(), shape.experts);
   std::vector<checkpoint::Tensor> tensors{{entry.name, safetensors_type_of(QC_U8), bytes, {}}};
@@ -215,15 +245,20 @@ std::vector<checkpoint::Tensor> packed_file_tensors(const Registry& registry, co
   return tensors;
 }
 
-std::map<std::string, std::string> packed_file_metadata(const checkpoint::Checkpoint& source,
-                                                        const std::string& config,
-                                                        const std::vector<Entry>& entries) {
-  std::map<std::string, std::string> metadata{{kVersionKey, std::string(kVersion)}};
+TextMetadata carried_metadata(const checkpoint::Checkpoint& source, const Config& config) {
+  TextMetadata metadata;
   for (const checkpoint::Metadata& key : source.metadata()) {
-    if (key.key.starts_with(kOurKeys) || describes_gguf_file(key.key)) continue;
-    if (const auto text = as_metadata_text(key.value)) metadata.emplace(key.key, *text);
+    if (key.key.starts_with(kOurKeys) || describes_gguf_file(key.key) || is_tokenizer_array(key)) continue;
+    const Json value = json_of(key.value);
+    metadata.emplace(key.key, value.is_string() ? value.get<std::string>() : printed(value));
   }
-  if (!config.empty()) metadata[kConfigKey] = config;
+  if (!config.model.is_null()) metadata[kConfigKey] = config.model.dump();
+  if (!config.generation.is_null()) metadata[kGenerationKey] = config.generation.dump();
+  return metadata;
+}
+
+TextMetadata packed_file_metadata(TextMetadata metadata, const std::vector<Entry>& entries) {
+  metadata[kVersionKey] = kVersion;
   for (const Entry& entry : entries) {
     if (!entry.packed()) continue;
     Json fields{{"format", entry.format}, {"shape", entry.shape}};

@@ -5,7 +5,7 @@
 
 #include "checkpoint/checkpoint.hpp"
 #include "model/config.hpp"
-#include "model/entry.hpp"
+#include "model/layer.hpp"
 
 namespace qc::model {
 
@@ -13,11 +13,17 @@ bool is_packed_file(const checkpoint::Checkpoint& file);
 Config embedded_config(const checkpoint::Checkpoint& file);
 std::vector<Entry> packed_file_entries(const Registry& registry, const checkpoint::Checkpoint& file);
 
+// A module's packed weight, from a file that holds a PyTorch state dict.
+Entry import_state(const Registry& registry, const checkpoint::Checkpoint& file, const Layer& layer,
+                   const Json& config);
+
+using TextMetadata = std::map<std::string, std::string>;
+
 // For writing: the tensors that hold packed weights, which are the bytes, each plane, and any permutation.
-std::vector<checkpoint::Tensor> packed_file_tensors(const Registry& registry, const Entry& entry);
-// The metadata that describes the entries, with the rest of the source's.
-std::map<std::string, std::string> packed_file_metadata(const checkpoint::Checkpoint& source,
-                                                        const std::string& config,
-                                                        const std::vector<Entry>& entries);
+std::vector<checkpoint::Tensor> packed_file_tensors(const host::FormatInfo& format, const Entry& entry);
+// The source's metadata, and the settings that are to lie within the file.
+TextMetadata carried_metadata(const checkpoint::Checkpoint& source, const Config& config);
+// Adds what describes one file's entries.
+TextMetadata packed_file_metadata(TextMetadata metadata, const std::vector<Entry>& entries);
 
 }  // namespace qc::model

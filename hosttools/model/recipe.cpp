@@ -1,15 +1,7 @@
 #include "model/recipe.hpp"
 
-#include <fnmatch.h>
-
 namespace qc::model {
 namespace {
-
-// Small matrices that runtimes want dense, or that a little error harms much.
-constexpr const char* kKeptPatterns[] = {"*bias",          "*norm*",         "*router*", "*ffn_gate_inp*",
-                                         "*.gate.weight",  "*expert_gate.*", "*wpe.*",   "*pos_emb*",
-                                         "*position_emb*", "*token_type*",   "*conv1d*", "*.A_log",
-                                         "*.ssm_a",        "*scale"};
 
 // By size. Their blocks are of 32, and GGUF holds them all.
 constexpr const char* kFallbacks[] = {"iq4_nl", "q5_0", "q5_1", "q8_0"};
@@ -18,16 +10,15 @@ constexpr const char* kFallbacks[] = {"iq4_nl", "q5_0", "q5_1", "q8_0"};
 constexpr double kLeastTiedBits = 8;
 constexpr const char* kTiedFormat = "q8_0";
 
+// Below this, f16's subnormal numbers keep fewer bits than bf16 has.
+constexpr double kLeastF16Rms = 0x1p-17;
+
 double bits_per_weight(const host::FormatInfo& format) {
   return 8.0 * static_cast<double>(format.block_bytes) /
          static_cast<double>(format.block_rows * format.block_length);
 }
 
 }  // namespace
-
-bool matches(const std::string& pattern, const std::string& name) {
-  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-}
 
 qc_dtype dense_target(const std::string& target) {
   const qc_dtype dtype = qc_dtype_from_name(target.c_str());
@@ -38,7 +29,8 @@ Recipe::Recipe(const Registry& registry, const std::string& target, std::vector<
                const std::string& fallback)
     : target_(checked(registry, target)),
       rules_(std::move(rules)),
-      fallback_(fallback.empty() ? "" : checked(registry, fallback)) {
+      fallback_(fallback.empty() ? "" : checked(registry, fallback)),
+      range_(registry) {
   for (Rule& rule : rules_) rule.target = checked(registry, rule.target);
   for (const std::string& name : registry.list(QC_FORMAT)) {
     if (std::ranges::count(kFallbacks, name) > 0) formats_[name] = host::format_info(registry, name);
@@ -46,8 +38,7 @@ Recipe::Recipe(const Registry& registry, const std::string& target, std::vector<
 }
 
 std::string Recipe::checked(const Registry& registry, const std::string& target) {
-  std::string word = target;
-  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  std::string word = in_lower_case(target);
   if (word == kKeep || dense_target(word) != 0) return word;
   const host::FormatInfo format = host::format_info(registry, target);
   if (!format.has("quantize"))
@@ -69,31 +60,40 @@ bool Recipe::fits(const std::string& target, host::WeightShape shape) const {
          (shape.cols % found->second.block_length == 0 && shape.rows % found->second.block_rows == 0);
 }
 
-std::string Recipe::fallback_for(const std::string& target, host::WeightShape shape) const {
-  std::string chosen = fallback_;
-  for (const char* name : kFallbacks) {
-    if (!fallback_.empty() || !formats_.contains(name)) continue;
-    chosen = name;
-    if (bits_per_weight(format(name)) > bits_per_weight(format(target))) break;
-  }
-  return !chosen.empty() && fits(chosen, shape) ? chosen : kKeep;
+bool Recipe::holds(const std::string& target, const Candidate& candidate) const {
+  if (!candidate.magnitudes) return true;
+  const auto [peak, rms] = *candidate.magnitudes;
+  if (dense_target(target) == QC_F16) return peak == 0 || rms >= kLeastF16Rms;
+  const auto found = formats_.find(target);
+  return found == formats_.end() ||
+         range_.holds(found->second, *candidate.magnitudes, candidate.with_tensor_scale);
 }
 
-Choice Recipe::choose(const std::string& name, host::WeightShape shape, Role role) const {
-  const auto fitted = [&](const std::string& wanted) {
-    return fits(wanted, shape) ? Choice{wanted} : Choice{fallback_for(wanted, shape), wanted};
-  };
-  for (const Rule& rule : rules_) {
-    if (matches(rule.pattern, name)) return fitted(rule.target);
+Choice Recipe::possible(const std::string& wanted, const Candidate& candidate) const {
+  const bool whole_blocks = fits(wanted, candidate.shape);
+  if (whole_blocks && holds(wanted, candidate)) return {wanted};
+  std::string other = fallback_;
+  for (const char* name : kFallbacks) {
+    if (!fallback_.empty() || !formats_.contains(name) || !formats_.contains(wanted)) continue;
+    other = name;
+    if (bits_per_weight(formats_.at(name)) > bits_per_weight(formats_.at(wanted))) break;
   }
-  if (std::ranges::any_of(kKeptPatterns, [&](const char* pattern) { return matches(pattern, name); }))
-    return {kKeep};
-  // Other tensors of three axes are convolutions.
-  if (role == Role::stack && !matches("*exp*", name) && !matches("*.mlp[12]_weight", name)) return {kKeep};
-  const bool coarse = formats_.contains(target_) && bits_per_weight(format(target_)) < kLeastTiedBits;
-  if (role == Role::tied_table && coarse && formats_.contains(kTiedFormat) && fits(kTiedFormat, shape))
-    return {kTiedFormat, "", true};
-  return fitted(target_);
+  const bool serves = !other.empty() && fits(other, candidate.shape) && holds(other, candidate);
+  return {serves ? other : kKeep, wanted, whole_blocks};
+}
+
+Choice Recipe::choose(const Candidate& candidate) const {
+  if (candidate.role == Role::floats) return {kKeep};
+  for (const Rule& rule : rules_) {
+    const auto matched = [&](const std::string& name) { return matches(rule.pattern, name); };
+    if (std::ranges::any_of(candidate.names, matched)) return possible(rule.target, candidate);
+  }
+  if (candidate.role == Role::kept) return {kKeep};
+  const bool coarse = formats_.contains(target_) && bits_per_weight(formats_.at(target_)) < kLeastTiedBits;
+  if (candidate.role == Role::tied_table && coarse && formats_.contains(kTiedFormat) &&
+      fits(kTiedFormat, candidate.shape) && holds(kTiedFormat, candidate))
+    return {.target = kTiedFormat, .raised = true};
+  return possible(target_, candidate);
 }
 
 }  // namespace qc::model

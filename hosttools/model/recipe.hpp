@@ -1,9 +1,8 @@
 // Which format each tensor of a model gets.
 #pragma once
 
-#include <map>
-
-#include "model/entry.hpp"
+#include "model/magnitudes.hpp"
+#include "model/roles.hpp"
 
 namespace qc::model {
 
@@ -14,20 +13,24 @@ inline constexpr const char* kKeep = "keep";
 qc_dtype dense_target(const std::string& target);
 
 struct Rule {
-  std::string pattern;  // with a shell's *, ? and [...]; it must match the whole name
+  std::string pattern;
   std::string target;
 };
 
-enum class Role : uint8_t {
-  matrix,
-  stack,       // of three axes
-  tied_table,  // The embeddings are the output head too.
+// A matrix, or a stack of them.
+struct Candidate {
+  std::vector<std::string> names;  // several when it is tied
+  host::WeightShape shape;
+  Role role = Role::matrix;
+  std::optional<Magnitudes> magnitudes{};  // Without them, any format is taken to hold it.
+  bool with_tensor_scale = true;           // The output can store one.
 };
 
 struct Choice {
   std::string target;
-  std::string wanted{};  // set when that did not fit the shape
-  bool raised = false;   // A tied table got more bits than the main target has.
+  std::string wanted{};       // set when that was not possible
+  bool out_of_range = false;  // The cause was the weights' size, not their shape.
+  bool raised = false;        // A tied table got more bits than the main target has.
 };
 
 class Recipe {
@@ -36,28 +39,24 @@ class Recipe {
   Recipe(const Registry& registry, const std::string& target, std::vector<Rule> rules,
          const std::string& fallback);
 
-  // For a matrix or a stack of them. The first rule that matches wins. With none, the main target applies,
-  // except to norms, routers and the like.
-  [[nodiscard]] Choice choose(const std::string& name, host::WeightShape shape, Role role) const;
+  // The first rule that matches any of the names wins. With none, the role decides.
+  [[nodiscard]] Choice choose(const Candidate& candidate) const;
 
   [[nodiscard]] const std::vector<Rule>& rules() const { return rules_; }
-  [[nodiscard]] const host::FormatInfo& format(const std::string& target) const {
-    return formats_.at(target);
-  }
   // Those that the caller named.
   [[nodiscard]] std::vector<std::string> targets() const;
 
  private:
   std::string checked(const Registry& registry, const std::string& target);
   [[nodiscard]] bool fits(const std::string& target, host::WeightShape shape) const;
-  [[nodiscard]] std::string fallback_for(const std::string& target, host::WeightShape shape) const;
+  [[nodiscard]] bool holds(const std::string& target, const Candidate& candidate) const;
+  [[nodiscard]] Choice possible(const std::string& wanted, const Candidate& candidate) const;
 
   std::map<std::string, host::FormatInfo> formats_;
   std::string target_;
   std::vector<Rule> rules_;
   std::string fallback_;
+  mutable ScaleRange range_;
 };
-
-bool matches(const std::string& pattern, const std::string& name);
 
 }  // namespace qc::model

@@ -1,4 +1,5 @@
 #include <numeric>
+#include <set>
 
 #include "checkpoint/limits.hpp"
 #include "model/config.hpp"
@@ -23,8 +24,8 @@ std::string json_string(const std::string& text) {
 // A file must never be written that the reader would refuse.
 void require_within(const char* what, uint64_t value, uint64_t limit) {
   if (value > limit)
-    throw Error(QC_INVALID_ARGUMENT,
-                checkpoint::over_limit(what, value, limit) + " for one safetensors file");
+    throw Error(QC_INVALID_ARGUMENT, checkpoint::over_limit(what, value, limit) +
+                                         " for one safetensors file; a folder as the output takes shards");
 }
 
 }  // namespace

@@ -2,81 +2,21 @@
 
 #include <optional>
 
+#include "model/packed_file.hpp"
+
 namespace qc::model {
 namespace {
 
-std::string in_lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
-}
-
-class SettingsCheck {
- public:
-  explicit SettingsCheck(const Config& config)
-      : file_(config.quantization_file), settings_(config.quantization) {}
-
-  // Returns the method.
-  [[nodiscard]] std::string run() const {
-    if (settings_.is_null()) return "";
-    std::string method = in_lower_case(text_of(settings_, "quant_method"));
-    allow("quant_method", method, {"gptq", "awq", "compressed-tensors", "hqq", "fp8", "modelopt", "mxfp4"});
-    if (method == "gptq") {
-      allow_if_given("GPTQ with bits", settings_, "bits", {"4"});
-      allow("GPTQ with the format", gptq_packing(settings_), {"gptq", "gptq_v2"});
-    } else if (method == "awq") {
-      for (const char* key : {"bits", "w_bit"}) allow_if_given("AWQ with bits", settings_, key, {"4"});
-      for (const char* key : {"version", "format"})
-        allow_if_given("AWQ with the version", settings_, key, {"gemm"});
-    } else if (method == "modelopt") {
-      allow_if_given("ModelOpt with quant_algo", settings_, "quant_algo",
-                     {"nvfp4", "fp8", "fp8_per_channel_per_token"});
-    } else if (method == "compressed-tensors") {
-      check_compressed_tensors();
-    }
-    return method;
-  }
-
- private:
-  void allow(const std::string& what, const std::string& value, TypeNames known) const {
-    if (std::ranges::find(known, in_lower_case(value)) != known.end()) return;
-    std::string choices;
-    for (const std::string_view word : known) choices += (choices.empty() ? "" : ", ") + std::string(word);
-    throw checkpoint::Error(file_, what + " " + checkpoint::quote(value) + " is not supported; only " +
-                                       choices + (known.size() == 1 ? " is" : " are"));
-  }
-
-  void allow_if_given(const std::string& what, const Json& object, const char* key, TypeNames known) const {
-    if (!member_of(object, key).is_null()) allow(what, text_of(object, key), known);
-  }
-
-  void check_compressed_tensors() const {
-    const auto check_format = [&](const Json& object) {
-      allow_if_given("compressed-tensors with the format", object, "format",
-                     {"pack-quantized", "float-quantized", "naive-quantized", "nvfp4-pack-quantized",
-                      "mixed-precision", "dense"});
-    };
-    check_format(settings_);
-    allow_if_given("compressed-tensors with the sparsity", member_of(settings_, "sparsity_config"), "format",
-                   {"dense"});
-    if (!member_of(settings_, "transform_config").empty())
-      throw checkpoint::Error(file_, "compressed-tensors with a transform_config is not supported");
-    for (const Json& group : member_of(settings_, "config_groups")) {
-      check_format(group);
-      const Json& weights = member_of(group, "weights");
-      if (weights.is_null()) continue;
-      allow("compressed-tensors with weights of the type",
-            text_of(weights, "type") + text_of(weights, "num_bits"), {"int4", "float4", "float8"});
-    }
-  }
-
-  const std::string& file_;
-  const Json& settings_;
-};
+// Where FP8's producers put the scale: after a layer's prefix, or after the whole name of stacked experts.
+constexpr const char* kLayerScales[] = {"weight_scale_inv", "weight_scale", "scale", "scale_weight",
+                                        "qscale_weight"};
+constexpr const char* kStackScales[] = {"_scale_inv", "_scale", "_weight_scale"};
 
 // Any layer may have been left dense, so the tensors decide, not the settings' lists.
 std::optional<Entry> import_layer(const Registry& registry, const checkpoint::Checkpoint& file,
                                   const checkpoint::Tensor& tensor, const std::string& method,
-                                  const Json& settings, TensorSet& used) {
+                                  const Config& config, TensorSet& used) {
+  const Json& settings = config.quantization;
   const std::string suffix = tensor.name.substr(tensor.name.rfind('.') + 1);
   if (suffix == "blocks" || suffix.ends_with("_blocks")) {
     const Layer layer(file, tensor, "blocks", used);
@@ -93,34 +33,74 @@ std::optional<Entry> import_layer(const Registry& registry, const checkpoint::Ch
     return layer.has("weight_global_scale") ? import_nvfp4(registry, layer)
                                             : import_pack_quantized(registry, layer, settings);
   }
-  if (suffix != "weight") return {};
-  if (layer.has("weight_scale_2")) return import_nvfp4(registry, layer);
-  const bool scaled = layer.has("weight_scale") || layer.has("weight_scale_inv");
-  if (scaled && !plain_entry(tensor).is_float()) return import_fp8(registry, layer, settings);
+  if (suffix == "data" && tensor.name != suffix && layer.has("format"))
+    return import_state(registry, file, layer, config.model);
+  if (plain_entry(tensor).is_float()) return {};
+  if (suffix == "weight" && layer.has("weight_scale_2")) return import_nvfp4(registry, layer);
+  for (const char* scale : kLayerScales) {
+    if (suffix == "weight" && layer.has(scale)) return import_fp8(registry, layer, suffix, scale, config);
+  }
+  for (const char* scale : kStackScales) {
+    if (layer.has(suffix + scale)) return import_fp8(registry, layer, suffix, suffix + scale, config);
+  }
   return {};
+}
+
+bool is_narrow_float(const Entry& entry) {
+  return entry.origin.starts_with('F') &&
+         entry.stored->type->block_bytes < 2 * entry.stored->type->block_length;
+}
+
+// A tensor that belongs to quantized weights, and that no importer took, would be missing from their values.
+void refuse_leftovers(const checkpoint::Checkpoint& file, const Entry& entry, const TensorSet& used) {
+  const bool is_layer = entry.name.ends_with(".weight");
+  const std::string prefix = entry.name.substr(0, entry.name.size() - (is_layer ? std::strlen("weight") : 0));
+  const bool quantized = entry.packed() || is_narrow_float(entry);
+  for (const checkpoint::Tensor* other : file.with_prefix(prefix)) {
+    const std::string rest = other->name.substr(prefix.size());
+    if (other->name == entry.name || used.contains(other) || rest.ends_with("bias") ||
+        is_named_as("harmless", other->name) || (!is_layer && rest[0] != '_' && rest[0] != '.'))
+      continue;
+    // Dense weights have only a quantizer's own names to fear: their module may hold much else.
+    if (!quantized && !rest.starts_with("weight_scale") && rest != "weight_zero_point" &&
+        rest != "_scale_inv")
+      continue;
+    throw checkpoint::Error(file.files()[other->file].path(),
+                            "tensor " + checkpoint::quote(other->name) + " goes with the " + entry.origin +
+                                " weights " + checkpoint::quote(entry.name) +
+                                ", in a way that is not supported");
+  }
+}
+
+void refuse_codes(const checkpoint::Checkpoint& file, const Entry& entry, const std::string& method) {
+  if (entry.is_float() || entry.origin == "F64" || entry.origin == "C64" || entry.origin == "BOOL") return;
+  // With no scheme and no scale, FP8 numbers are simply the weights.
+  if (is_narrow_float(entry) ? entry.is_fp8() && method.empty() : !is_named_as("codes", entry.name)) return;
+  throw checkpoint::Error(
+      file.files()[entry.file].path(),
+      "tensor " + checkpoint::quote(entry.name) + " holds " + entry.origin +
+          " codes, but no supported scheme has its scales; `quixi import --help` lists those");
 }
 
 }  // namespace
 
-std::string gptq_packing(const Json& settings) {
-  if (member_of(settings, "is_marlin_format") == true) return "marlin";
-  for (const char* key : {"checkpoint_format", "format"}) {
-    if (!member_of(settings, key).is_null()) return in_lower_case(text_of(settings, key));
-  }
-  return "gptq";
-}
-
 std::vector<Entry> imported_entries(const Registry& registry, const checkpoint::Checkpoint& file,
                                     const Config& config) {
-  const std::string method = SettingsCheck(config).run();
+  const std::string method = checked_method(config);
   TensorSet used;
   std::vector<Entry> entries;
+  checkpoint::PageRelease pages(file);
   for (const checkpoint::Tensor& tensor : file.tensors()) {
-    auto imported = import_layer(registry, file, tensor, method, config.quantization, used);
-    if (imported) file.files()[tensor.file].release_pages();
-    entries.push_back(imported ? std::move(*imported) : plain_entry(tensor));
+    auto imported = import_layer(registry, file, tensor, method, config, used);
+    if (imported) pages.after_reading(tensor.file, tensor.data.size());
+    entries.emplace_back(imported ? std::move(*imported) : plain_entry(tensor)).file = tensor.file;
   }
   std::erase_if(entries, [&](const Entry& entry) { return !entry.packed() && used.contains(entry.stored); });
+  for (const Entry& entry : entries) {
+    if (entry.shape.size() < 2 || entry.elements() == 0) continue;
+    if (!entry.packed()) refuse_codes(file, entry, method);
+    refuse_leftovers(file, entry, used);
+  }
   return entries;
 }
 

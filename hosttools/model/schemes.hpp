@@ -7,7 +7,7 @@
 namespace qc::model {
 
 // Every tensor, with those of each quantized layer made into one. A variant that cannot be held exactly is
-// refused by name.
+// refused by name, and so are codes and scales that no importer takes.
 std::vector<Entry> imported_entries(const Registry& registry, const checkpoint::Checkpoint& file,
                                     const Config& config);
 
@@ -15,10 +15,13 @@ Entry import_gptq(const Registry& registry, const Layer& layer, const Json& sett
 Entry import_awq(const Registry& registry, const Layer& layer);
 Entry import_pack_quantized(const Registry& registry, const Layer& layer, const Json& settings);
 Entry import_hqq(const Registry& registry, const Layer& layer);
-Entry import_fp8(const Registry& registry, const Layer& layer, const Json& settings);
+Entry import_fp8(const Registry& registry, const Layer& layer, const std::string& codes_suffix,
+                 const std::string& scale_suffix, const Config& config);
 Entry import_nvfp4(const Registry& registry, const Layer& layer);
 Entry import_mxfp4(const Registry& registry, const Layer& layer);
 
+// The quant_method in lower case; empty when there are no settings.
+std::string checked_method(const Config& config);
 // "gptq", "gptq_v2" or another packing's name.
 std::string gptq_packing(const Json& settings);
 

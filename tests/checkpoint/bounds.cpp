@@ -106,8 +106,7 @@ TEST_CASE("hostile GGUF files are refused within a second and 100 MB") {
   });
   check_cheap_file("it may be truncated", [] {
     GgufWriter file;
-    for (uint64_t index = 0; index < limits::kMetadataKeys; ++index)
-      file.key(long_name(index, 430), kU8, "1");
+    for (uint64_t index = 0; index < limits::kGgufKeys; ++index) file.key(long_name(index, 430), kU8, "1");
     for (uint64_t index = 1; index < limits::kGgufTensors; ++index) {
       file.record(long_name(index, limits::kGgufNameBytes), {0, 1, 1, 1}, kTypeF32, 0);
     }

@@ -59,24 +59,26 @@ class ModelFolder {
 void convert(const Registry& registry, const model::Model& source, const model::Recipe& recipe,
              const ModelFolder& folder) {
   std::string output;
+  size_t steps = 0;
   unless_refused<Error>([&] {
     unless_refused<checkpoint::Error>([&] {
-      const model::Conversion conversion(
+      model::Conversion conversion(
           registry, source, recipe,
           {source.checkpoint().container(), nullptr, true, false, [](const std::string&) { return cpu; }});
-      std::string file = conversion.layout().header;
-      file.resize(conversion.layout().bytes);
+      conversion.plan([](const model::Step&) {});
+      steps = conversion.steps().size();
+      std::string file = conversion.files()[0].layout.header;
+      file.resize(conversion.files()[0].layout.bytes);
       for (const model::Step& step : conversion.steps()) {
-        static_cast<void>(conversion.run(step, [&](uint64_t offset, std::string_view bytes) {
+        static_cast<void>(conversion.run(step, [&](size_t /*file*/, uint64_t offset, std::string_view bytes) {
           std::ranges::copy(bytes, file.data() + offset);
         }));
       }
       output = std::move(file);
     });
   });
-  if (!output.empty() &&
-      model::Model(registry, folder.write("output", output)).entries().size() != source.entries().size())
-    throw std::logic_error("the output has other tensors than the input");
+  if (!output.empty() && model::Model(registry, folder.write("output", output)).entries().size() != steps)
+    throw std::logic_error("the output has other tensors than were written");
 }
 
 }  // namespace

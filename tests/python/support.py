@@ -1,5 +1,7 @@
 import json
+import logging
 import os
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -14,6 +16,7 @@ QUIXI = str(Path(qc.__file__).parent / "bin" / "quixi")
 ROOT = Path(__file__).resolve().parents[2]
 # Relative L2 errors of a product, as CONTRIBUTING.md has them.
 LIMITS = {torch.float16: 2e-3, torch.bfloat16: 1e-2, torch.float32: 1e-5 if DEVICE == "cpu" else 2e-3}
+logging.getLogger("quixicore").setLevel(logging.ERROR)  # Much of a tiny model stays dense.
 
 
 def normal(*shape, dtype=torch.float32):
@@ -61,6 +64,27 @@ class Case(unittest.TestCase):
         self.assertEqual((done.returncode, done.stdout), (status, ""), done.stderr)
         self.assertRegex(done.stderr, pattern)
         self.assertEqual(self.contents(), before)
+
+    def outside_format(self, *more):
+        """A folder with the plugin of row8, which has only four operations unless it is asked for more."""
+        plugins = self.folder / "plugins"
+        plugins.mkdir()
+        shutil.copy(Path(QUIXI).with_name("test_cli_row8.so"), plugins)
+        kernels = [
+            {"operation": name, "devices": "cpu"}
+            for name in ("quantize", "dequantize", "prepare", "qgemm", *more)
+        ]
+        planes = {"row_scale": {"dtype": ["f32", "f64"], "shape": ["N"], "row_axis": 0}}
+        manifest = {
+            "schema_version": 1,
+            "name": "row8",
+            "family": "quantization",
+            "library": "test_cli_row8.so",
+            "abi": 1,
+        }
+        formats = {"row8": {"block_length": 4, "block_bytes": 4, "planes": planes}}
+        (plugins / "row8.yaml").write_text(json.dumps(manifest | {"formats": formats, "kernels": kernels}))
+        return plugins
 
     def contents(self):
         return {path: hash(path.read_bytes()) for path in self.folder.rglob("*") if path.is_file()}

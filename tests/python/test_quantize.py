@@ -2,7 +2,6 @@
 
 import copy
 import json
-import shutil
 import struct
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import quixicore.torch as qt
 import safetensors
 import schemes
 import torch
-from support import DEVICE, QUIXI, Case
+from support import DEVICE, Case
 
 FIRST_VERSION = Path(__file__).parent / "version1.safetensors"
 
@@ -130,22 +129,7 @@ class Safetensors(QuantizeCase):
         self.assert_same(out["a.weight"].data, qc.quantize(dense, "q8_0", prepare=False).data)
 
     def test_a_format_from_outside_the_tree(self):
-        plugins = self.folder / "plugins"
-        plugins.mkdir()
-        shutil.copy(Path(QUIXI).with_name("test_cli_row8.so"), plugins)
-        kernels = [
-            {"operation": name, "devices": "cpu"} for name in ("quantize", "dequantize", "prepare", "qgemm")
-        ]
-        planes = {"row_scale": {"dtype": ["f32", "f64"], "shape": ["N"], "row_axis": 0}}
-        manifest = {
-            "schema_version": 1,
-            "name": "row8",
-            "family": "quantization",
-            "library": "test_cli_row8.so",
-            "abi": 1,
-        }
-        formats = {"row8": {"block_length": 4, "block_bytes": 4, "planes": planes}}
-        (plugins / "row8.yaml").write_text(json.dumps(manifest | {"formats": formats, "kernels": kernels}))
+        plugins = self.outside_format()
         dense, with_plugin = torch.randn(5, 12), {"env": {"QUIXICORE_PLUGIN_PATH": str(plugins)}}
         for words in (
             (self.save({"w": dense}), "out.safetensors", "--format", "row8"),
