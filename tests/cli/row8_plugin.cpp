@@ -1,4 +1,5 @@
 // A stranger's format with a plane, in f32 only. ROW8_FAULT makes it crash, exit, or multiply wrongly.
+// It has `unprepare` only if ROW8_UNPREPARES is set.
 #include <quixicore/plugin.h>
 
 #include <algorithm>
@@ -79,6 +80,12 @@ qc_status prepare(const void* state, const qc_call* call) {
   return QC_OK;
 }
 
+qc_status unprepare(const void* state, const qc_call* call) {
+  const qc_weights& canonical = *argument(state, call, "canonical").value.weights;
+  std::memcpy(canonical.data, argument(state, call, "prepared").value.weights->data, canonical.bytes);
+  return QC_OK;
+}
+
 qc_status qgemm(const void* state, const qc_call* call) {
   const qc_weights& w = *argument(state, call, "w").value.weights;
   const qc_arg& x = argument(state, call, "x");
@@ -100,13 +107,13 @@ constexpr qc_kernel kernel(const char* operation, qc_status (*run)(const void*, 
 }
 
 constexpr qc_kernel kKernels[] = {kernel("quantize", quantize), kernel("dequantize", dequantize),
-                                  kernel("prepare", prepare), kernel("qgemm", qgemm)};
-constexpr const qc_kernel* kKernelList[] = {&kKernels[0], &kKernels[1], &kKernels[2], &kKernels[3]};
+                                  kernel("prepare", prepare), kernel("qgemm", qgemm),
+                                  kernel("unprepare", unprepare)};
+constexpr const qc_kernel* kKernelList[] = {&kKernels[0], &kKernels[1], &kKernels[2], &kKernels[3],
+                                            &kKernels[4]};
 constexpr const char* kPlanes[] = {"row_scale"};
 constexpr qc_format kFormat{QC_FORMAT_SIZE, 1, "row8", 1, 4, 4, kPlanes, 1, prepared_bytes};
 constexpr const qc_format* kFormatList[] = {&kFormat};
-constexpr qc_plugin kPlugin{QC_PLUGIN_SIZE, QC_PLUGIN_ABI, "row8", kKernelList, 4, kFormatList, 1, nullptr, 0,
-                            nullptr};
 
 }  // namespace
 
@@ -117,5 +124,8 @@ const qc_plugin* qc_plugin_entry(const qc_host* core) {
     std::exit(0);
   }
   host = core;
-  return &kPlugin;
+  const uint32_t kernels = std::getenv("ROW8_UNPREPARES") == nullptr ? 4 : 5;
+  static const qc_plugin plugin{
+      QC_PLUGIN_SIZE, QC_PLUGIN_ABI, "row8", kKernelList, kernels, kFormatList, 1, nullptr, 0, nullptr};
+  return &plugin;
 }

@@ -16,11 +16,16 @@ ARCHITECTURES = {
     "qwen3_moe": "qwen3moe",
 }
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 96}
+DELTA_NET = {"head_dim": 64, "layer_types": ["linear_attention", "full_attention"], "linear_num_key_heads": 2}
+DELTA_NET |= {"linear_num_value_heads": 6, "linear_key_head_dim": 32, "linear_value_head_dim": 32}
 EXTRAS = {
     "mixtral": {"num_local_experts": 4},
     "qwen3": {"head_dim": 96},
     "qwen2_moe": EXPERTS | {"shared_expert_intermediate_size": 160},
     "qwen3_moe": EXPERTS | {"head_dim": 64, "norm_topk_prob": True},
+    "qwen3_5_text": DELTA_NET,
+    "qwen3_5_moe_text": DELTA_NET | EXPERTS | {"shared_expert_intermediate_size": 160},
+    "gemma3_text": {"head_dim": 64, "query_pre_attn_scalar": 64, "sliding_window": 8, "num_hidden_layers": 6},
     "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2, "head_dim": 64},
 }
 

@@ -14,6 +14,24 @@ def causal_attention(q, k, v):
     return F.scaled_dot_product_attention(*heads_first, is_causal=True, enable_gqa=True).transpose(1, 2)
 
 
+def experts_case(mode):
+    stacks = qc.quantize(normal(3, 128, 64) / 8, "q8_0"), qc.quantize(normal(3, 64, 64) / 8, "nvfp4")
+    bias_up, bias_down = normal(3, 128), normal(3, 64)
+    ids = torch.tensor([[2, 0], [0, -1], [2, 0], [-1, -1], [0, 2]], device=DEVICE)  # Expert 1 gets no token.
+    up, down = (each.dequantize().double() for each in stacks)
+
+    def theirs(x, weights):
+        gate, value = (torch.einsum("tjnk,tk->tjn", up[ids], x) + bias_up[ids]).chunk(2, -1)
+        if mode == "swiglu_oai":
+            gate, value = gate.clamp(max=7), value.clamp(-7, 7) + 1
+        gated = gate * torch.sigmoid(gate * (1.702 if mode == "swiglu_oai" else 1)) * value
+        each = torch.einsum("tjki,tji->tjk", down[ids], gated) + bias_down[ids]
+        return (each * (weights * (ids >= 0))[..., None]).sum(1)
+
+    layer = qt.QuantExperts(*stacks, bias_up, bias_down, mode=mode)
+    return lambda x, weights: layer(x, ids, weights), theirs, [normal(5, 64), normal(5, 2)]
+
+
 def differentiable_cases():
     """Each has our function, PyTorch's, and the inputs."""
     x, vector, half = partial(normal, 2, 5, 64), partial(normal, 64), partial(normal, dtype=torch.float16)
@@ -28,6 +46,8 @@ def differentiable_cases():
             lambda x, bias: x @ dense.T + bias,
             [x(), normal(24)],
         ),
+        "experts": experts_case("swiglu"),
+        "gpt-oss's experts": experts_case("swiglu_oai"),
         "rms_norm": (qt.rms_norm, lambda x, weight: F.rms_norm(x, (64,), weight, 1e-6), [x(), vector()]),
         "layer_norm": (
             qt.layer_norm,
@@ -94,11 +114,3 @@ class Gradients(GradientCase):
             losses[-1].backward()
             optimizer.step()
         self.assertLess(losses[-1], 0.02 * losses[0])
-
-    def test_experts_say_that_they_have_no_gradient(self):
-        experts = qt.QuantExperts(
-            qc.quantize(normal(2, 64, 32), "q8_0"), qc.quantize(normal(2, 32, 32), "q8_0")
-        )
-        out = experts(normal(3, 32).requires_grad_(), torch.zeros(3, 1, device=DEVICE), normal(3, 1))
-        with self.refused("no backward kernel"):
-            out.sum().backward()

@@ -1,10 +1,14 @@
 """Everything traces whole under torch.compile."""
 
+import re
+
 import models
+import quixicore as qc
 import quixicore.torch as qt
 import torch
 from support import DEVICE, normal
 from test_autograd import GradientCase, differentiable_cases
+from torch._inductor.utils import run_and_get_code
 
 
 class Compiled(GradientCase):
@@ -28,6 +32,28 @@ class Compiled(GradientCase):
                 for rows in (3, 17, 200):
                     x = normal(rows, 64)
                     self.assert_same(compiled(x), model(x))
+
+    def test_layers_with_one_input_share_a_launch(self):
+        def layer(rows, format, bias):
+            return qt.QuantLinear.from_linear(torch.nn.Linear(256, rows, bias, device=DEVICE), format)
+
+        layers = [layer(64, "q4_K", True), layer(32, "nvfp4", False), layer(48, "q4_K", True)]
+        layers += [layer(16, "q8_0", False), layer(256, "q8_0", True), layer(8, "q4_0", False)]
+        stored = qc.quantize(normal(8, 256), "q8_0")
+        stored.perm = torch.randperm(256).int().to(DEVICE)
+        layers.insert(1, qt.QuantLinear.from_weights(stored))
+
+        def block(x):
+            ys = [each(x) + 1 for each in layers[:-1]]
+            return torch.cat([*ys, layers[-1](ys[-1])], -1)
+
+        for x in (normal(1, 2, 256), normal(40, 256).requires_grad_()):
+            with self.subTest(x.shape), torch._inductor.config.patch(force_disable_caches=True):
+                y, codes = run_and_get_code(torch.compile(block, fullgraph=True), x)
+                calls = re.findall(r"= torch.ops.quixicore.(\w+)", codes[0])
+                self.assertEqual(sorted(calls), ["linear", "linear", "linears", "linears"])
+                self.assert_close(y, block(x), 1e-5)
+        self.assert_close(*(torch.autograd.grad(each.sum(), x)[0] for each in (y, block(x))), 1e-5)
 
     def test_an_operation_that_writes_in_place(self):
         def scatter(k, cache, slots):

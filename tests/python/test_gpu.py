@@ -1,11 +1,15 @@
 """What only a real GPU can show."""
 
+import threading
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
+import models
 import quixicore as qc
 import quixicore.torch as qt
 import torch
+import transformers
 from support import Case, normal
 
 
@@ -44,6 +48,48 @@ class Torch(Case):
         x.normal_()
         graph.replay()
         self.assert_same(y, linear(x))
+
+    def test_two_threads_on_the_per_thread_stream(self):
+        w, xs = qc.quantize(normal(4096, 4096), "q4_0"), normal(2, 512, 4096)
+        ys, start = normal(2, 20, 512, 4096), threading.Barrier(2)
+        torch.cuda.synchronize()
+
+        def work(index):
+            with torch.cuda.stream(torch.cuda.ExternalStream(2)):
+                qc.qgemm(xs[index], w, y=ys[index, 0])
+                start.wait(60)
+                torch.cuda._sleep(200_000_000)  # Both queues fill before either runs.
+                for y in ys[index]:
+                    qc.qgemm(xs[index], w, y=y)
+                start.wait(60)
+
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(work, range(2)))
+        torch.cuda.synchronize()
+        for x, own in zip(xs, ys, strict=True):
+            self.assert_same(own, qc.qgemm(x, w).expand_as(own))
+
+    def test_weights_that_were_just_written_are_read_whole(self):
+        linear, x = layer(), normal(3, 4096, dtype=torch.float16)
+        for other in [layer() for _ in range(5)]:
+            state = other.state_dict()
+            torch.cuda._sleep(10_000_000)
+            linear.load_state_dict(state)
+            self.assertTrue(linear.weight.operand(x.device)[1])
+            self.assert_same(linear(x), other(x))
+
+    def test_generate_compiles_without_a_graph_break(self):
+        model = qt.quantize_model(models.seeded("llama").to("cuda", torch.float16), "q4_K")
+        ids, settings = torch.tensor([[5, 6, 7]], device="cuda"), {"min_new_tokens": 8, "max_new_tokens": 8}
+        whole = {
+            "cache_implementation": "static",
+            "compile_config": transformers.CompileConfig(fullgraph=True),
+        }
+        tokens = model.generate(ids, **settings, **whole)
+        self.assertTrue(hasattr(model, "_compiled_call"))
+        logits = model(tokens[:, :-1]).logits[0, 2:].float()
+        logits[:, 2] = -torch.inf  # min_new_tokens holds the end token back.
+        self.assertLess((logits.amax(1) - logits.gather(1, tokens[0, 3:, None])[:, 0]).max(), 0.03)
 
     def test_inductor_captures_graphs(self):
         linear = layer()

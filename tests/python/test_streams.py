@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import sys
+import threading
 import weakref
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +14,7 @@ import quixicore as qc
 from support import Case
 
 now = SimpleNamespace(gpu=0, streams={0: 0, 1: 0}, capturing=False)
-allocations = []
+allocations, waits = [], []
 
 
 class PretendArray:
@@ -44,9 +45,8 @@ def current_stream():
 
 
 def setUpModule():
-    cuda = SimpleNamespace(
-        Device=device, get_current_stream=current_stream, runtime=SimpleNamespace(getDevice=lambda: now.gpu)
-    )
+    runtime = SimpleNamespace(getDevice=lambda: now.gpu, deviceSynchronize=lambda: waits.append(live_bytes()))
+    cuda = SimpleNamespace(Device=device, get_current_stream=current_stream, runtime=runtime)
     sys.modules["cupy"] = SimpleNamespace(
         ndarray=CuPyArray, empty=CuPyArray, uint8=np.uint8, uint64=np.uint64, cuda=cuda
     )
@@ -91,6 +91,17 @@ class Streams(Case):
             self.assertNotEqual(launch(7).workspace, eager.workspace)
         self.assertEqual(launch(7).workspace, eager.workspace)
         self.assertEqual(live_bytes(), 1000 + 256)
+
+    def test_threads_on_the_per_thread_stream_have_workspaces_of_their_own(self):
+        per_thread, seen = 2, []
+        mine = launch(per_thread)
+        other = threading.Thread(target=lambda: seen.extend(launch(per_thread).workspace for _ in range(2)))
+        waits.clear()
+        other.start()
+        other.join()
+        self.assertTrue(seen[0] == seen[1] != mine.workspace == launch(per_thread).workspace)
+        # The other's was freed with its thread, but only once the GPU was idle.
+        self.assertEqual((waits, live_bytes()), ([2 * (1000 + 256)], 1000 + 256))
 
     def test_weights_are_constant_only_by_promise(self):
         promised = qc.ops.probe.with_options(constant_weights=True)

@@ -1,5 +1,6 @@
 #include "python/native/arrays.hpp"
 
+#include <numeric>
 #include <unordered_map>
 
 namespace qc::python {
@@ -38,7 +39,10 @@ Device device_from(const dlpack::Tensor& from, const char* name) {
 }  // namespace
 
 ArrayType::ArrayType(nb::handle type, nb::object framework)
-    : framework_(std::move(framework)), export_(framework_.attr("export")) {
+    : framework_(std::move(framework)),
+      export_(framework_.attr("export")),
+      is_watched_(framework_.attr("is_watched")),
+      mark_written_(framework_.attr("mark_written")) {
   constexpr const char* kCapsuleName = "dlpack_exchange_api";
   const nb::object offer = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(offer.ptr(), kCapsuleName) == 0) return;
@@ -69,7 +73,18 @@ void* ArrayType::current_stream(int32_t gpu) const {
   return stream;
 }
 
-bool ArrayType::is_capturing() const { return nb::cast<bool>(framework_.attr("is_capturing")()); }
+bool ArrayType::is_capturing(int32_t gpu) const {
+  return nb::cast<bool>(framework_.attr("is_capturing")(gpu));
+}
+
+void ArrayType::refuse_if_traced(const std::string& operation, const nb::dict& named) const {
+  if (!is_watched_.is_none() && is_watched_().ptr() == Py_True)
+    framework_.attr("refuse_if_traced")(operation.c_str(), named);
+}
+
+void ArrayType::mark_written(nb::handle array) const {
+  if (!mark_written_.is_none()) mark_written_(nb::make_tuple(array));
+}
 
 ArrayView::ArrayView(nb::handle array, const char* name, bool written) : type_(ArrayType::of(array)) {
   if (type_ == nullptr) {
@@ -120,6 +135,15 @@ bool ArrayView::is_dense() const {
     if (tensor_.shape[axis] != 1 && tensor_.strides[axis] != stride) return false;
   }
   return true;
+}
+
+void ArrayView::flatten_rows(const char* name) {
+  if (tensor_.rank <= 2) return;
+  if (!is_dense()) refuse_array(QC_UNSUPPORTED_LAYOUT, name, "must be contiguous");
+  const int64_t last = tensor_.shape[tensor_.rank - 1];
+  const int64_t rows =
+      std::accumulate(tensor_.shape, tensor_.shape + tensor_.rank - 1, int64_t{1}, std::multiplies<>());
+  tensor_ = Tensor(tensor_.data, tensor_.dtype, {rows, last}, tensor_.device);
 }
 
 nb::tuple shape_of(const qc_tensor& tensor) {

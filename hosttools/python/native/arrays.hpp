@@ -20,7 +20,13 @@ class ArrayType {
   // Gives a function that makes an uninitialised array like this one, on the current stream.
   [[nodiscard]] nb::object allocator(const qc_tensor& like) const;
   [[nodiscard]] void* current_stream(int32_t gpu) const;
-  [[nodiscard]] bool is_capturing() const;
+  [[nodiscard]] bool is_capturing(int32_t gpu) const;
+  [[nodiscard]] const nb::object& framework() const { return framework_; }
+
+  // A tracer would record the allocation of the outputs, and not the kernel that fills them.
+  void refuse_if_traced(const std::string& operation, const nb::dict& named) const;
+  // Tells autograd that values which it may have saved are gone.
+  void mark_written(nb::handle array) const;
 
  private:
   friend class ArrayView;
@@ -28,6 +34,8 @@ class ArrayType {
 
   nb::object framework_;
   nb::object export_;
+  nb::object is_watched_;  // These two are None for a library with no autograd.
+  nb::object mark_written_;
   const dlpack::Exchange* exchange_ = nullptr;
 };
 
@@ -39,6 +47,8 @@ class ArrayView {
   [[nodiscard]] const ArrayType& type() const { return *type_; }
   [[nodiscard]] const Tensor& tensor() const { return tensor_; }
   [[nodiscard]] bool is_dense() const;
+  // Makes [..., K] a matrix.
+  void flatten_rows(const char* name);
 
  private:
   const dlpack::Tensor& open_capsule(nb::handle array, const char* name, bool written);

@@ -1,12 +1,17 @@
 #include "python/native/checkpoints.hpp"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
 
+#include <memory>
+
+#include "model/architecture.hpp"
 #include "model/importance.hpp"
-#include "model/model.hpp"
+#include "model/metadata.hpp"
 #include "model/recipe.hpp"
 #include "python/native/arrays.hpp"
 
@@ -42,20 +47,30 @@ nb::tuple raw_array(const Buffer& buffer, qc_dtype dtype, const model::Shape& sh
                         qc_dtype_name(dtype), shape);
 }
 
-nb::tuple raw_copy(const Registry& registry, const checkpoint::Tensor& tensor) {
-  const qc_dtype dtype = model::dtype_of(*tensor.type);
-  if (dtype == 0)
-    throw Error(QC_UNSUPPORTED_DTYPE,
-                "no dtype or plugin stands for the type " + std::string(tensor.type->name));
-  const Buffer buffer = registry.allocate(cpu, tensor.data.size());
-  model::copy_stored(tensor, buffer.data(), buffer.bytes());
-  return raw_array(buffer, dtype, tensor.shape);
+// Faulting in small pages takes longer than the copy that fills them.
+void prefer_huge_pages(const Buffer& buffer) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  void* start = buffer.data();
+  size_t bytes = buffer.bytes();
+  if (std::align(kHugePage, kHugePage, start, bytes) != nullptr)
+    madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
+nb::tuple raw_copy(const Registry& registry, const model::Model& source, const model::Entry& entry) {
+  if (entry.dtype() == 0)
+    throw Error(QC_UNSUPPORTED_DTYPE, "no dtype or plugin stands for the type " + entry.origin);
+  const Buffer buffer = registry.allocate(cpu, entry.stored->data.size());
+  prefer_huge_pages(buffer);
+  auto* next = static_cast<uint8_t*>(buffer.data());
+  source.read_in_parts(
+      entry, [&](std::span<const uint8_t> part) { next = std::copy_n(part.data(), part.size(), next); });
+  return raw_array(buffer, entry.dtype(), entry.shape);
 }
 
 // (data, planes, perm)
-nb::tuple read_entry(const Registry& registry, const model::Entry& entry) {
+nb::tuple read_entry(const Registry& registry, const model::Model& source, const model::Entry& entry) {
   nb::dict planes;
-  if (!entry.packed()) return nb::make_tuple(raw_copy(registry, *entry.stored), planes, nb::list());
+  if (!entry.packed()) return nb::make_tuple(raw_copy(registry, source, entry), planes, nb::list());
   const model::Packed packed = entry.read();
   for (size_t i = 0; i < entry.planes.size(); ++i) {
     const model::PlaneShape& plane = entry.planes[i];
@@ -63,14 +78,39 @@ nb::tuple read_entry(const Registry& registry, const model::Entry& entry) {
         raw_array(packed.weights.planes()[i].tensor.buffer(), plane.dtype, plane.shape);
   }
   const Buffer& bytes = packed.weights.buffer();
+  source.release_pages(entry, bytes.bytes());
   return nb::make_tuple(raw_array(bytes, QC_U8, {static_cast<int64_t>(bytes.bytes())}), planes, packed.perm);
+}
+
+std::string architecture_json(const model::Model& source) {
+  const model::Architecture architecture(source);
+  const model::Rope& rope = architecture.rope();
+  std::vector<std::string> spare;
+  for (const model::Entry& entry : source.entries()) {
+    if (architecture.is_spare(entry.name)) spare.push_back(entry.name);
+  }
+  return model::printed({{"name", architecture.name()},
+                         {"description", architecture.description()},
+                         {"settings", architecture.settings()},
+                         {"rope",
+                          {{"scaling", rope.scaling},
+                           {"factor", rope.factor},
+                           {"amplitude", rope.amplitude},
+                           {"divisors", rope.divisors}}},
+                         {"spare", spare}});
 }
 
 void bind_model(nb::module_& module) {
   using model::Model;
   nb::class_<Model>(module, "Model")
-      .def(nb::init<const Registry&, const std::string&>())
-      .def_prop_ro("config", &Model::config)
+      .def("__init__",
+           [](Model* self, const Registry& registry, const std::vector<nb::bytes>& paths) {
+             new (self) Model(registry, paths_of(paths));
+           })
+      .def_prop_ro("config", [](const Model& self) { return model::printed(self.config().model); })
+      .def_prop_ro("generation_config",
+                   [](const Model& self) { return model::printed(self.config().generation); })
+      .def("architecture", architecture_json)
       .def("metadata",
            [](const Model& self) {
              nb::dict values;
@@ -88,9 +128,7 @@ void bind_model(nb::module_& module) {
            })
       .def("read", [](const Model& self, const Registry& registry, size_t index) {
         const model::Entry& entry = self.entries().at(index);
-        nb::tuple arrays = self.blaming(entry, [&] { return read_entry(registry, entry); });
-        self.release_pages();
-        return arrays;
+        return self.blaming(entry, [&] { return read_entry(registry, self, entry); });
       });
 }
 
@@ -104,22 +142,38 @@ void bind_recipe(nb::module_& module) {
              for (const auto& [pattern, own] : pairs) rules.push_back({pattern, own});
              new (self) Recipe(registry, target, rules, fallback);
            })
-      .def("choose", [](const Recipe& self, const std::string& name, const model::Shape& shape, bool tied) {
-        using enum model::Role;
-        const size_t rank = shape.size();
-        return self
-            .choose(name, {shape.at(rank - 2), shape.at(rank - 1)},
-                    rank == 3 ? stack
-                    : tied    ? tied_table
-                              : matrix)
-            .target;
+      .def(
+          "choose",
+          [](const Recipe& self, const std::vector<std::string>& names, const model::Shape& shape, bool tied,
+             const std::optional<std::pair<double, double>>& peak_and_rms) {
+            using enum model::Role;
+            model::Candidate candidate{names, model::Entry{.shape = shape}.weight_shape(),
+                                       tied ? tied_table : matrix};
+            if (model::is_named_as("kept", names.at(0))) candidate.role = kept;
+            if (peak_and_rms) candidate.magnitudes = {peak_and_rms->first, peak_and_rms->second};
+            return self.choose(candidate).target;
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  nb::class_<model::Importance>(module, "Importance")
+      .def("__init__", [](model::Importance* self,
+                          const nb::bytes& path) { new (self) model::Importance(paths_of({path})[0]); })
+      .def("of", [](const model::Importance& self, const std::string& name, const model::Shape& shape) {
+        return self.of({.name = name, .shape = shape});
       });
+  module.def("matches", model::matches);
+  module.def("model_data", [](const std::string& name) { return model::model_data(name).dump(); });
   module.def("guess_importance", [](const std::vector<float>& column_peaks, double rms) {
     return model::guess_importance(column_peaks, rms);
   });
 }
 
 }  // namespace
+
+std::vector<std::string> paths_of(const std::vector<nb::bytes>& paths) {
+  std::vector<std::string> texts;
+  for (const nb::bytes& path : paths) texts.emplace_back(path.c_str(), path.size());
+  return texts;
+}
 
 void bind_checkpoints(nb::module_& module) {
   bind_model(module);

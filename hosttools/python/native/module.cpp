@@ -29,7 +29,8 @@ void translate_error(const std::exception_ptr& thrown, void* /*unused*/) {
 
 void bind_registry(nb::module_& module) {
   nb::class_<Registry>(module, "Registry")
-      .def(nb::init<const std::vector<std::string>&>())
+      .def("__init__", [](Registry* self,
+                          const std::vector<nb::bytes>& folders) { new (self) Registry(paths_of(folders)); })
       .def("list", &Registry::list)
       .def("describe", [](const Registry& self, qc_subject subject,
                           const std::string& name) { return self.describe(subject, name.c_str()); })
@@ -52,8 +53,9 @@ void bind_operation(nb::module_& module) {
       .def(nb::init<std::string, bool, bool, bool, bool, bool>(), "name"_a, "is_weights"_a = false,
            "is_output"_a = false, "written"_a = false, "optional"_a = false, "at_run"_a = false);
   nb::class_<RunOptions>(module, "RunOptions")
-      .def(nb::init<nb::object, bool, std::string, bool>(), "status"_a = nb::none(),
-           "constant_weights"_a = false, "kernel"_a = "", "transient_workspace"_a = false);
+      .def(nb::init<nb::object, bool, std::string, bool, bool, bool>(), "status"_a = nb::none(),
+           "constant_weights"_a = false, "kernel"_a = "", "transient_workspace"_a = false,
+           "vouched"_a = false, "flat_rows"_a = false);
   nb::class_<Operation>(module, "Operation")
       .def(nb::init<Registry, std::string, std::vector<Parameter>>())
       .def("call", &Operation::call);

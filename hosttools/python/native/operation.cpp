@@ -25,7 +25,7 @@ const char* c_string(nb::handle text) {
 class Operation::Arguments {
  public:
   Arguments(const Operation& operation, const nb::dict& named, const RunOptions& options)
-      : operation_(operation) {
+      : operation_(operation), options_(options) {
     args.reserve(kMostParameters);
     signature.reserve(512);
     signature.append(options.kernel.c_str(), options.kernel.size() + 1);
@@ -36,12 +36,17 @@ class Operation::Arguments {
     if (library_ == nullptr) library_ = weights_library_;
     if (library_ == nullptr) throw Error(QC_INVALID_ARGUMENT, operation.name_ + ": no argument is an array");
     sign(library_);
+    is_permuted = perm_ && (weights_.size() > 1 || PyDict_GetItemString(named.ptr(), "perm") != perm_.ptr());
   }
 
   void add_output(size_t place, nb::object array) {
     const char* name = operation_.parameters_[place].name.c_str();
     args.push_back(qc_arg_tensor(name, &views_.emplace_back(array, name, true).tensor()));
     outputs[place] = std::move(array);
+  }
+
+  void mark_written() const {
+    for (const auto& [type, array] : written_) type->mark_written(array);
   }
 
   [[nodiscard]] const ArrayType& library() const { return *library_; }
@@ -56,6 +61,7 @@ class Operation::Arguments {
   std::string signature;
   std::array<nb::object, kMostParameters> outputs;  // by parameter; True for one that is asked for
   Device device = cpu;
+  bool is_permuted = false;  // Weights have an act-order that the call does not apply.
 
  private:
   struct WeightsView {
@@ -88,7 +94,9 @@ class Operation::Arguments {
     if (PyUnicode_Check(value.ptr())) return qc_arg_string(name, c_string(value));
     if (PyFloat_Check(value.ptr())) return qc_arg_float(name, PyFloat_AsDouble(value.ptr()));
     if (!PyLong_Check(value.ptr()) && (ArrayType::of(value) != nullptr || PyNumber_Check(value.ptr()) == 0)) {
-      const ArrayView& view = views_.emplace_back(value, name, parameter.written);
+      ArrayView& view = views_.emplace_back(value, name, parameter.written);
+      if (options_.flat_rows) view.flatten_rows(name);
+      if (parameter.written && !options_.vouched) written_.emplace_back(&view.type(), value);
       if (library_ == nullptr) library_ = &view.type(), device = view.tensor().device;
       return qc_arg_tensor(name, &view.tensor());
     }
@@ -101,7 +109,7 @@ class Operation::Arguments {
   // Whatever has the attributes of quixicore.Weights will do, as PyTorch's modules have.
   const Weights& weights_of(const Parameter& parameter, nb::handle value) {
     static const nb::handle header_name = PyUnicode_InternFromString("_header");
-    static const nb::handle data_name = PyUnicode_InternFromString("data");
+    static const nb::handle data_name = PyUnicode_InternFromString("_bytes");
     static const nb::handle planes_name = PyUnicode_InternFromString("planes");
     const nb::handle header = held_.emplace_back(nb::getattr(value, header_name, nb::none()));
     if (!nb::isinstance<nb::tuple>(header))
@@ -126,6 +134,8 @@ class Operation::Arguments {
           views_.emplace_back(held_.emplace_back(nb::borrow(plane)), c_string(name), parameter.written);
       planes.at(weights.plane_count++) = qc_arg_tensor(c_string(name), &view.tensor());
     }
+    static const nb::handle perm_name = PyUnicode_InternFromString("perm");
+    if (nb::object perm = nb::getattr(value, perm_name, nb::none()); !perm.is_none()) perm_ = std::move(perm);
     weights_library_ = &data.type();
     if (library_ == nullptr) device = weights.device;
     return weights;
@@ -143,12 +153,15 @@ class Operation::Arguments {
   }
 
   const Operation& operation_;
+  const RunOptions& options_;
   // The first tensor's library allocates the outputs and names the stream.
   const ArrayType* library_ = nullptr;
   const ArrayType* weights_library_ = nullptr;
   std::pmr::deque<ArrayView> views_{&memory_};
   std::pmr::deque<WeightsView> weights_{&memory_};
   std::pmr::vector<nb::object> held_{&memory_};
+  std::pmr::vector<std::pair<const ArrayType*, nb::handle>> written_{&memory_};
+  nb::object perm_;
 };
 
 Operation::Operation(Registry registry, std::string name, std::vector<Parameter> parameters)
@@ -210,6 +223,10 @@ void Operation::run(const Plan& plan, const Arguments& arguments, const RunOptio
 
 nb::object Operation::call(const nb::dict& named, const RunOptions& options) {
   Arguments arguments(*this, named, options);
+  if (!options.vouched) arguments.library().refuse_if_traced(name_, named);
+  if (arguments.is_permuted)
+    return nb::module_::import_("quixicore._act_order")
+        .attr("call")(nb::find(this), name_.c_str(), named, nb::find(options));
   auto found = plans_.find(arguments.signature);
   if (found == plans_.end()) {
     auto fresh = std::make_shared<const Prepared>(prepare(arguments, options));
@@ -219,6 +236,7 @@ nb::object Operation::call(const nb::dict& named, const RunOptions& options) {
   const std::shared_ptr<const Prepared> prepared = found->second;  // Another thread may clear the plans.
   for (const auto& [place, allocate] : prepared->allocators) arguments.add_output(place, allocate());
   run(prepared->plan, arguments, options);
+  arguments.mark_written();
 
   const auto outputs = std::span(arguments.outputs).first(parameters_.size());
   const auto count = std::ranges::count_if(outputs, &nb::object::is_valid);

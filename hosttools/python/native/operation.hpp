@@ -22,6 +22,8 @@ struct RunOptions {
   bool constant_weights = false;
   std::string kernel;
   bool transient_workspace = false;
+  bool vouched = false;    // The caller has seen to tracers and autograd's version counters.
+  bool flat_rows = false;  // A contiguous tensor's leading axes count as one, which saves making views.
 };
 
 class Operation {

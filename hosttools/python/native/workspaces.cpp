@@ -23,6 +23,16 @@ Workspace allocate_workspace(const ArrayType& library, Device device, uint64_t b
   return {aligned_for_kernels(ArrayView(array, "the workspace", true).tensor().data), bytes, array};
 }
 
+// cudaStreamPerThread: one handle, but another stream in each thread.
+constexpr uintptr_t kPerThreadStream = 2;
+
+Workspace of_this_threads_stream(const ArrayType& library, Device device, uint64_t bytes) {
+  const nb::object array =
+      nb::module_::import_("quixicore._thread_workspaces")
+          .attr("find")(library.framework(), device.ordinal, bytes + QC_WORKSPACE_ALIGNMENT);
+  return {aligned_for_kernels(ArrayView(array, "the workspace", true).tensor().data), bytes, array};
+}
+
 }  // namespace
 
 Workspace find_workspace(const ArrayType& library, Device device, void* stream, uint64_t bytes,
@@ -34,8 +44,10 @@ Workspace find_workspace(const ArrayType& library, Device device, void* stream, 
     return {aligned_for_kernels(of_thread.data()), bytes};
   }
   // The default stream cannot be captured.
-  if (transient || (stream != nullptr && library.is_capturing()))
-    return allocate_workspace(library, device, bytes);
+  const bool captured = stream != nullptr && library.is_capturing(device.ordinal);
+  if (!captured && reinterpret_cast<uintptr_t>(stream) == kPerThreadStream)
+    return of_this_threads_stream(library, device, bytes);
+  if (transient || captured) return allocate_workspace(library, device, bytes);
   const std::pair key(device.ordinal, stream);
   if (const auto found = of_stream.find(key); found != of_stream.end() && found->second.bytes >= bytes)
     return found->second;
@@ -49,6 +61,7 @@ void release_workspaces() {
   const auto released = std::move(of_stream);
   of_stream.clear();
   of_thread = std::vector<char>();
+  nb::module_::import_("quixicore._thread_workspaces").attr("release")();
 }
 
 }  // namespace qc::python

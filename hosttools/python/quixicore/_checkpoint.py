@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -22,8 +22,17 @@ class Checkpoint(Mapping[str, Weights | Array]):
     """
 
     def __init__(self, path: str | os.PathLike[str], framework: str = "numpy") -> None:
+        self._open([path], framework)
+
+    @classmethod
+    def _of_shards(cls, paths: Sequence[str], framework: str) -> "Checkpoint":
+        checkpoint = cls.__new__(cls)
+        checkpoint._open(paths, framework)
+        return checkpoint
+
+    def _open(self, paths: Sequence[str | os.PathLike[str]], framework: str) -> None:
         self._framework = named_framework(framework)
-        self._model = _native.Model(registry(), os.fspath(path))
+        self._model = _native.Model(registry(), [os.fsencode(path) for path in paths])
         entries = self._model.entries()
         self._places = {entry[0]: index for index, entry in enumerate(entries)}
         self._entries = entries
@@ -35,7 +44,14 @@ class Checkpoint(Mapping[str, Weights | Array]):
     @cached_property
     def config(self) -> dict[str, Any] | None:
         """Hugging Face's config.json, without its quantization settings."""
-        return json.loads(self._model.config) if self._model.config else None
+        config: dict[str, Any] | None = json.loads(self._model.config)
+        return config
+
+    @cached_property
+    def generation_config(self) -> dict[str, Any] | None:
+        """Hugging Face's generation_config.json, or a GGUF model's special tokens in that form."""
+        config: dict[str, Any] | None = json.loads(self._model.generation_config)
+        return config
 
     def shape_of(self, name: str) -> tuple[int, ...]:
         """The shape of the dense tensor that it is or stands for, without reading it."""

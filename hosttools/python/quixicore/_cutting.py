@@ -1,4 +1,4 @@
-"""Cuts and joins packed weights without decoding them. Results are canonical copies."""
+"""Cuts and joins packed weights without decoding them. Results are canonical copies, but for `expert_of`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -108,6 +108,14 @@ def take_rows(weights: Weights, order: Sequence[int]) -> Weights:
             planes[plane["name"]] = _part(planes[plane["name"]], own_axis, list(order))
     shape = _resized(weights.shape, ROWS, len(order))
     return Weights(weights.format, shape, _part(weights.data, ROWS, list(order)), planes, weights.perm)
+
+
+def expert_of(stack: Weights, index: int) -> Weights:
+    """It shares the stack's memory, in either layout."""
+    format, layout, experts, rows, cols = stack._header
+    data = stack.data.reshape(experts, -1)[index] if stack.prepared else stack.data[index]
+    planes = {name: plane[index] for name, plane in stack.planes.items()}
+    return Weights._of((format, layout, 1, rows, cols), (rows, cols), data, planes, stack.perm)
 
 
 def as_stack(weights: Weights) -> Weights:

@@ -36,6 +36,9 @@ class Framework:
     """NumPy, on which the others are modelled. It also stands for any other array that offers DLPack."""
 
     name = "NumPy"
+    # For the native module, in a library with autograd.
+    is_watched: Callable[[], bool] | None = None
+    mark_written: Callable[[Sequence[Array]], None] | None = None
 
     def __init__(self) -> None:
         self.module: Any = numpy
@@ -61,8 +64,11 @@ class Framework:
     def stream(self, gpu: int) -> int:
         raise Error("an array on a GPU must be PyTorch's or CuPy's, so that its stream is known")
 
-    def is_capturing(self) -> bool:
+    def is_capturing(self, gpu: int) -> bool:
         return False
+
+    def synchronize(self, gpu: int) -> None:
+        """Waits for every stream of the GPU."""
 
     def contiguous(self, array: Array) -> Array:
         return self.module.ascontiguousarray(array)
@@ -102,8 +108,11 @@ class CuPy(Framework):
     def stream(self, gpu: int) -> int:
         return int(self.on(gpu, self.module.cuda.get_current_stream).ptr)
 
-    def is_capturing(self) -> bool:
-        return bool(self.module.cuda.get_current_stream().is_capturing())
+    def is_capturing(self, gpu: int) -> bool:
+        return bool(self.on(gpu, self.module.cuda.get_current_stream).is_capturing())
+
+    def synchronize(self, gpu: int) -> None:
+        self.on(gpu, self.module.cuda.runtime.deviceSynchronize)
 
     def to_bytes(self, array: Array) -> Array:
         return super().to_bytes(array.get())
@@ -119,6 +128,9 @@ class PyTorch(Framework):
         self.module = import_module("torch")
         # __dlpack__ is many times slower, and refuses a tensor that has a gradient.
         self.export = import_module("torch.utils.dlpack").to_dlpack  # type: ignore[method-assign]
+        tracing = import_module("quixicore._tracing")
+        self.is_watched, self.refuse_if_traced = tracing.is_watched, tracing.refuse_if_traced
+        self.mark_written = self.module.autograd.graph.increment_version
 
     def device(self, gpu: Gpu) -> Any:
         return self.module.device("cpu") if gpu is None else self.module.device("cuda", gpu)
@@ -135,8 +147,12 @@ class PyTorch(Framework):
     def stream(self, gpu: int) -> int:
         return int(self.module.cuda.current_stream(gpu).cuda_stream)
 
-    def is_capturing(self) -> bool:
-        return bool(self.module.cuda.is_current_stream_capturing())
+    def is_capturing(self, gpu: int) -> bool:
+        with self.module.cuda.device(gpu):
+            return bool(self.module.cuda.is_current_stream_capturing())
+
+    def synchronize(self, gpu: int) -> None:
+        self.module.cuda.synchronize(gpu)
 
     def contiguous(self, array: Array) -> Array:
         return array.detach().contiguous()

@@ -6,7 +6,7 @@ import numpy
 
 from ._errors import Error
 from ._frameworks import Array, copy_beside, dtype_of, empty_beside, framework_of, gpu_of
-from ._operations import ops
+from ._operations import DEFAULT_OPTIONS, ops
 from ._registry import FORMAT, description
 from ._weights import Weights, header_of, new_planes
 
@@ -56,8 +56,8 @@ def qgemm(x: Array, w: Weights | Array, format: str | None = None, **more: Any) 
     """
     if format is not None or type(w) is not Weights:
         w = _as_weights(w, format, x.shape[-1])
-    if x.ndim == 2:
-        return ops.qgemm(x=x, w=w, perm=w.perm, **more)
+    if x.ndim == 2:  # Decoding is bound by the host, so this case saves a Python call.
+        return ops.qgemm._call({"x": x, "w": w, "perm": w.perm, **more}, DEFAULT_OPTIONS)
     if "y" in more:
         raise Error("with y given, x must be [M, K]")
     if more.get("residual") is not None:
@@ -85,8 +85,6 @@ def lm_head_sample(
     change one of those for each step.
     """
     w = _as_weights(w, format, h.shape[-1])
-    if w.perm is not None:
-        h = ops.permute_cols(x=h, perm=w.perm)
     if isinstance(temperature, int | float) and temperature == 0:
         return ops.quantized_lm_head_sample(h=h, wq=w, bias=bias)
     mode = "top_p" if top_p is not None else "top_k" if top_k != 0 else "categorical"

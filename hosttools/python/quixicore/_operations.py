@@ -7,7 +7,7 @@ from . import _native, _registry
 from ._errors import Error
 from ._frameworks import Array
 
-_DEFAULT_OPTIONS = _native.RunOptions()
+DEFAULT_OPTIONS = _native.RunOptions()
 
 
 def _parameters(declared: dict[str, Any]) -> list[_native.Parameter]:
@@ -57,7 +57,7 @@ class Operation:
         self.name: str = declared["name"]
         self.__doc__ = _documentation(declared)
         self._call = _native.Operation(_registry.registry(), self.name, _parameters(declared)).call
-        self._options = _DEFAULT_OPTIONS
+        self._options = DEFAULT_OPTIONS
         tensors = declared["tensors"]
         self._written = tuple(
             each["name"] for each in (*tensors, *declared["weights"]) if each["access"] != "in"

@@ -18,7 +18,7 @@ when_changed: list[Callable[[], None]] = []
 
 @cache
 def registry() -> _native.Registry:
-    return _native.Registry(_folders)
+    return _native.Registry([os.fsencode(folder) for folder in _folders])
 
 
 @cache
@@ -47,5 +47,19 @@ def describe_format(name: str) -> dict[str, Any]:
     return described
 
 
-def has_kernel(format: str, operation: str) -> bool:
-    return any(kernel["operation"] == operation for kernel in description(FORMAT, format)["kernels"])
+def has_kernel(format: str, operation: str, device: str = "") -> bool:
+    """On "cpu" or "cuda", or on either."""
+    return any(
+        kernel["operation"] == operation and device in ("", kernel["device"])
+        for kernel in description(FORMAT, format)["kernels"]
+    )
+
+
+@cache
+def model_data(name: str) -> Any:
+    """One of the files of hosttools/model/data, which the native module holds."""
+    return json.loads(_native.model_data(name))
+
+
+def is_named_as(kind: str, name: str) -> bool:
+    return any(_native.matches(pattern, name) for pattern in model_data("tensors")[kind])

@@ -44,6 +44,7 @@ class Weights:
     """
 
     __slots__ = ("_header", "data", "perm", "planes", "shape")
+    _bytes: Array  # `data`, by the name that a module's weight has too.
 
     def __init__(
         self,
@@ -180,7 +181,7 @@ class Weights:
         """The dense values, with the columns in the input's order."""
         dense = empty_beside(self.data, self.shape, dtype_name(dtype))
         ops.dequantize(w=self, dense=dense)
-        return dense if self.perm is None else dense[..., self.perm.argsort()]
+        return dense
 
     def map(self, function: Callable[[Array], Array]) -> "Weights":
         """Passes every array through a function that keeps its values, such as `torch.Tensor.cuda`."""
@@ -193,6 +194,14 @@ class Weights:
 
     def __repr__(self) -> str:
         return f"<Weights {self.format} {list(self.shape)}, {'prepared' if self.prepared else 'canonical'}>"
+
+
+Weights._bytes = vars(Weights)["data"]
+
+
+def in_stored_order(weights: Any) -> Weights:
+    """The same memory without its act-order, of `Weights` or of a module's weight."""
+    return Weights._of(weights._header, tuple(weights.shape), weights._bytes, weights.planes, None)
 
 
 def _put_codes(format: str, codes: Array, blocks: Array) -> None:

@@ -1,12 +1,20 @@
-"""Packed weights and the library's operations in PyTorch."""
+"""Packed weights and the library's operations in PyTorch. Importing it lets transformers load them."""
 
-from ._custom_op import call
-from ._functional import attention, embedding, gelu, glu, layer_norm, linear, rms_norm, softmax
-from ._loading import load_model
+from typing import TYPE_CHECKING
+
+from ._dispatch import call
+from ._functional import attention, embedding, gelu, glu, layer_norm, rms_norm, softmax
+from ._loading import has_transformers, load_model, refuse_without_transformers
 from ._modules import QuantEmbedding, QuantExperts, QuantLinear
 from ._parallel import ColumnParallelLinear, ExpertParallel, RowParallelLinear
+from ._products import linear
 from ._quantizing import format_shares, quantize_model
 from ._training import cross_entropy, dropout
+
+if TYPE_CHECKING or has_transformers():
+    from ._transformers import QuixiConfig
+else:
+    QuixiConfig = refuse_without_transformers
 
 __all__ = [
     "ColumnParallelLinear",
@@ -14,6 +22,7 @@ __all__ = [
     "QuantEmbedding",
     "QuantExperts",
     "QuantLinear",
+    "QuixiConfig",
     "RowParallelLinear",
     "attention",
     "call",

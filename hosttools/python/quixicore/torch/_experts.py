@@ -1,4 +1,4 @@
-"""How transformers 5 keeps an MoE layer's experts: in one module, as two stacked parameters."""
+"""How transformers 5 keeps an MoE layer's experts: in one module, as stacked parameters."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,51 +6,62 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._cutting import EXPERTS, ROWS, as_stack, join, take_rows
-from .._errors import Error
-from .._weights import Weights
+from .._cutting import ROWS, expert_of, narrow
+from .._registry import has_kernel
 from ._functional import glu
 from ._modules import QuantExperts, QuantLinear
+from ._packed import PackedWeight
 
-_PARTS = ("gate_proj", "up_proj", "down_proj")
+FUSED = ("gate_up_proj", "down_proj")
 _MODES = {"SiLU": "swiglu", "SiLUActivation": "swiglu", "GELUTanh": "geglu", "GELUActivation": "geglu_erf"}
+# A stack, or for each expert its gate and up matrices or its down one.
+Stack = PackedWeight | list[list[PackedWeight]]
 
 
-def _is_gpt_oss(module: nn.Module) -> bool:
+def interleaves(module: nn.Module) -> bool:
+    """gpt-oss alternates the gate's rows with the others."""
     return type(module).__name__ == "GptOssExperts"
 
 
-def is_stacked_experts(module: nn.Module) -> bool:
-    """Of a kind whose arithmetic is known."""
-    stacked = all(torch.is_tensor(getattr(module, name, None)) for name in ("gate_up_proj", "down_proj"))
-    plain_gate = getattr(getattr(module, "_apply_gate", None), "__name__", "") == "_default_apply_gate"
-    usual = (
-        plain_gate and not module.is_transposed and type(getattr(module, "act_fn", None)).__name__ in _MODES
-    )
-    return stacked and (usual or _is_gpt_oss(module))
+def _is_llama4(module: nn.Module) -> bool:
+    return type(module).__name__ == "Llama4TextExperts"
 
 
 def takes_transposed(module: nn.Module) -> bool:
-    return _is_gpt_oss(module)
+    return _is_llama4(module) or getattr(module, "is_transposed", False)
 
 
-def gate_first(module: nn.Module, rows: int) -> list[int]:
-    """The order that puts the gate's rows before the others. gpt-oss alternates them."""
-    return [*range(0, rows, 2), *range(1, rows, 2)] if _is_gpt_oss(module) else list(range(rows))
+def has_fused_kernel(module: nn.Module) -> bool:
+    """Whether `moe_layer` computes what the module does."""
+    if not all(module._parameters.get(name) is not None for name in FUSED):
+        return False
+    plain_gate = getattr(getattr(module, "_apply_gate", None), "__name__", "") == "_default_apply_gate"
+    usual = _is_llama4(module) or (plain_gate and not module.is_transposed and not module.has_bias)
+    return interleaves(module) or (usual and type(getattr(module, "act_fn", None)).__name__ in _MODES)
 
 
-def expert_settings(module: nn.Module) -> dict[str, Any]:
-    if _is_gpt_oss(module):
-        return {"mode": "swiglu_oai", "alpha": float(module.alpha), "limit": float(module.limit)}
-    return {"mode": _MODES[type(module.act_fn).__name__]}
+def looped_parameters(module: nn.Module) -> list[str]:
+    """The stacks of a module whose own code gives `linear` one expert at a time."""
+    known = hasattr(module, "is_transposed") or type(module).__name__ in (
+        "LongcatFlashExperts",
+        "JetMoeParallelExperts",
+    )
+    if not known or takes_transposed(module):
+        return []
+    return [name for name, each in module._parameters.items() if each is not None and each.dim() == 3]
+
+
+def gate_first(rows: int) -> Tensor:
+    """Of interleaved rows, the order that puts the gate's before the others."""
+    return torch.arange(rows, device="cpu").view(-1, 2).T.flatten()
 
 
 class SeparateExperts(nn.Module):
     """For experts that cannot be stacked. It waits for the GPU, so no graph can hold it."""
 
-    def __init__(self, experts: Sequence[Sequence[Weights]], settings: dict[str, Any]) -> None:
+    def __init__(self, experts: Sequence[Sequence[QuantLinear]], settings: dict[str, Any]) -> None:
         super().__init__()
-        self.experts = nn.ModuleList(nn.ModuleList(map(QuantLinear.from_weights, each)) for each in experts)
+        self.experts = nn.ModuleList(map(nn.ModuleList, experts))
         self.settings = settings
 
     def forward(self, x: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
@@ -62,55 +73,62 @@ class SeparateExperts(nn.Module):
         return out.to(x.dtype)
 
 
-def _from_separate(module: nn.Module, experts: Sequence[Sequence[Weights]]) -> nn.Module:
-    """From each expert's gate, up and down. Only those of one format, scale and order can be stacked."""
-    try:
-        gate_up = join([as_stack(join([gate, up], ROWS)) for gate, up, _ in experts], EXPERTS)
-        down = join([as_stack(down) for _, _, down in experts], EXPERTS)
-    except Error:
-        return SeparateExperts(experts, expert_settings(module))
-    return QuantExperts(gate_up, down, **expert_settings(module))
+def _route_by_position(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Llama 4 gives every expert every token, as zeros where it was not chosen. Those need no product."""
+    ids = torch.arange(count, device=x.device).repeat_interleave(x.shape[0] // count)
+    return torch.where(x.any(1), ids, -1)[:, None], x.new_ones((x.shape[0], 1), dtype=torch.float32)
 
 
-def _from_stacks(module: nn.Module, parts: list[Weights], biases: dict[str, Tensor]) -> QuantExperts:
-    *ups, down = parts
-    up = ups[0] if len(ups) == 1 else join(ups, ROWS)
-    order = gate_first(module, up.shape[1])
-    bias_up = biases["gate_up_proj_bias"][:, order] if biases else None
-    up = up if order == sorted(order) else take_rows(up, order)
-    return QuantExperts(up, down, bias_up, biases.get("down_proj_bias"), **expert_settings(module))
+class Llama4Experts(QuantExperts):
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(x, *_route_by_position(x, self.num_experts))
 
 
-def _fill_dense(module: nn.Module, groups: list[list[Any]], biases: dict[str, Tensor]) -> nn.Module:
-    def dense(value: Any) -> Any:
-        if not isinstance(value, Weights):
-            return value if value.dim() == 3 else value[None]
-        decoded = dense(value.dequantize(module.down_proj.dtype))
-        return decoded.mT if takes_transposed(module) else decoded
-
-    ups = torch.cat([torch.cat([dense(value) for value in group[:-1]], 1) for group in groups])
-    downs = torch.cat([dense(group[-1]) for group in groups])
-    for part, value in ({"gate_up_proj": ups, "down_proj": downs} | biases).items():
-        setattr(module, part, nn.Parameter(value.to(getattr(module, part).dtype)))
-    return module
+class SeparateLlama4Experts(SeparateExperts):
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(x, *_route_by_position(x, len(self.experts)))
 
 
-def loaded_experts(name: str, module: nn.Module, parts: dict[str, Any]) -> nn.Module:
-    """From a checkpoint's tensors under the module's name. The experts stay packed if all of them are."""
+def _one_by_one(stack: Stack, parts: int) -> list[list[PackedWeight]]:
+    if isinstance(stack, list):
+        return stack
+    weights, rows = stack.weights, stack.shape[1] // parts
+    return [
+        [
+            PackedWeight(narrow(expert_of(weights, index), ROWS, part * rows, (part + 1) * rows), stack.dtype)
+            for part in range(parts)
+        ]
+        for index in range(stack.shape[0])
+    ]
 
-    def take(part: str) -> Any:
-        if part not in parts:
-            raise Error(f"the checkpoint has no {name}.{part}")
-        return parts[part]
 
-    if "gate_up" in parts:  # The state dict of QuantExperts.
-        biases_kept = parts.get("bias_up"), parts.get("bias_down")
-        return QuantExperts(take("gate_up"), take("down"), *biases_kept, **expert_settings(module))
-    separate = f"0.{_PARTS[0]}" in parts
-    prefixes = [f"{index}." for index in range(module.down_proj.shape[0])] if separate else [""]
-    names = ("gate_up_proj", "down_proj") if "gate_up_proj" in parts else _PARTS
-    groups = [[take(prefix + part) for part in names] for prefix in prefixes]
-    biases = {part: take(part) for part in ("gate_up_proj_bias", "down_proj_bias") if hasattr(module, part)}
-    if not all(isinstance(value, Weights) for group in groups for value in group):
-        return _fill_dense(module, groups, biases)
-    return _from_separate(module, groups) if separate else _from_stacks(module, groups[0], biases)
+def packed_experts(module: nn.Module, up: Stack, down: Stack, biases: Sequence[Tensor | None]) -> nn.Module:
+    """`up` has the gate's rows first; the biases are as the module has them."""
+    if interleaves(module):
+        settings = {"mode": "swiglu_oai", "alpha": float(module.alpha), "limit": float(module.limit)}
+    else:
+        settings = {"mode": _MODES[type(module.act_fn).__name__]}
+    bias_up, bias_down = biases
+    if bias_up is not None and interleaves(module):
+        bias_up = bias_up[:, gate_first(bias_up.shape[1])]
+    if (
+        isinstance(up, PackedWeight)
+        and isinstance(down, PackedWeight)
+        and up.perm is down.perm is None
+        and has_kernel(up.format, "moe_grouped_qswiglu")
+        and has_kernel(down.format, "moe_grouped_qgemm")
+    ):
+        return (Llama4Experts if _is_llama4(module) else QuantExperts)(
+            up, down, bias_up, bias_down, **settings
+        )
+    all_biases = [*((None, None) if bias_up is None else bias_up.chunk(2, 1)), bias_down]
+    experts = [
+        [
+            QuantLinear.from_weights(weight, None if bias is None else bias[index].detach().clone())
+            for weight, bias in zip((*gate_and_up, *own_down), all_biases, strict=True)
+        ]
+        for index, (gate_and_up, own_down) in enumerate(
+            zip(_one_by_one(up, 2), _one_by_one(down, 1), strict=True)
+        )
+    ]
+    return (SeparateLlama4Experts if _is_llama4(module) else SeparateExperts)(experts, settings)

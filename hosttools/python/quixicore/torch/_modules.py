@@ -7,15 +7,15 @@ from torch import Tensor, nn
 
 from .._errors import Error
 from .._weights import Weights
-from ._custom_op import call
-from ._functional import linear
-from ._packed import PackedWeight, empty_weights, packed_like
+from ._encoding import empty_weights, encode
+from ._packed import PackedWeight
+from ._products import experts
 
 
-def _held(weights: Weights | PackedWeight, axes: int) -> PackedWeight:
+def _held(weights: Weights | PackedWeight, axes: int, dtype: torch.dtype | None = None) -> PackedWeight:
     if len(weights.shape) != axes:
         raise Error(f"these weights must have {axes} axes, but are {list(weights.shape)}")
-    return weights if isinstance(weights, PackedWeight) else PackedWeight(weights)
+    return weights if isinstance(weights, PackedWeight) else PackedWeight(weights, dtype)
 
 
 def _as_parameter(tensor: Tensor | None) -> nn.Parameter | None:
@@ -41,11 +41,13 @@ class QuantLinear(nn.Linear):
         format: str,
     ) -> None:
         zeros = torch.zeros(out_features, device=device, dtype=dtype) if bias else None
-        self._set_up(empty_weights(format, (out_features, in_features), device), zeros)
+        self._set_up(empty_weights(format, (out_features, in_features), device), zeros, dtype)
 
-    def _set_up(self, weights: Weights | PackedWeight, bias: Tensor | None) -> None:
+    def _set_up(
+        self, weights: Weights | PackedWeight, bias: Tensor | None, dtype: torch.dtype | None
+    ) -> None:
         nn.Module.__init__(self)
-        self.weight = _held(weights, 2)
+        self.weight = _held(weights, 2, dtype)
         self.out_features, self.in_features = self.weight.shape
         self.register_parameter("bias", _as_parameter(bias))
 
@@ -53,59 +55,50 @@ class QuantLinear(nn.Linear):
     def from_weights(cls, weights: Weights | PackedWeight, bias: Tensor | None = None) -> "QuantLinear":
         """Another module's `weight` is shared with it."""
         layer = cls.__new__(cls)
-        layer._set_up(weights, bias)
+        layer._set_up(weights, bias, None if bias is None else bias.dtype)
         return layer
 
     @classmethod
     def from_linear(
         cls, dense: nn.Linear, format: str, *, importance: Tensor | None = None, search: bool = False
     ) -> "QuantLinear":
-        return cls.from_weights(
-            packed_like(dense.weight, format, importance=importance, search=search), dense.bias
-        )
+        weights = encode(dense.weight, format, importance, search)
+        return cls.from_weights(PackedWeight(weights, dense.weight.dtype), dense.bias)
 
     def reset_parameters(self) -> None:
         """Packed weights have no random start."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
+        return self.weight.multiply(input, self.bias)
 
 
-class QuantEmbedding(nn.Module):
-    """Decodes rows of a packed table to the module's dtype. An id outside the table reads as zeros."""
+class QuantEmbedding(nn.Embedding):
+    """Decodes rows of a packed table to the module's dtype.
 
+    An id outside the table raises IndexError on the CPU, and gives a row of NaN on a GPU.
+    """
+
+    weight: PackedWeight
     _like: Tensor
+    padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse = None, None, 2.0, False, False
 
     def __init__(self, weights: Weights | PackedWeight, dtype: torch.dtype | None = None) -> None:
-        super().__init__()
-        self.weight = _held(weights, 2)
+        nn.Module.__init__(self)
+        self.weight = _held(weights, 2, dtype)
         self.num_embeddings, self.embedding_dim = self.weight.shape
         # Empty, but it follows half() and to(). No state dict would take it off the meta device.
-        device = "cpu" if self.weight.data.is_meta else self.weight.device
+        device = "cpu" if self.weight.is_meta else self.weight.device
         self.register_buffer("_like", torch.empty(0, dtype=dtype, device=device), persistent=False)
 
+    def reset_parameters(self) -> None:
+        """Packed weights have no random start."""
+
     def forward(self, input: Tensor) -> Tensor:
-        out = input.new_empty((input.numel(), self.embedding_dim), dtype=self._like.dtype)
-        call("quantized_embedding", table=self.weight, ids=input.reshape(-1).int().contiguous(), out=out)
-        if self.weight.perm is not None:
-            out = out[:, self.weight.perm.argsort()]
-        return out.view(*input.shape, self.embedding_dim)
-
-
-class _WithoutGradient(torch.autograd.Function):
-    """Fails in the backward pass, where silence would train the layers below on nothing."""
-
-    @staticmethod
-    def forward(context: Any, out: Tensor, *inputs: Tensor) -> Tensor:
-        return out.clone()
-
-    @staticmethod
-    def backward(context: Any, dy: Tensor) -> Any:
-        raise Error("QuantExperts has no backward kernel")
+        return self.weight.rows(input, self._like.dtype)
 
 
 class QuantExperts(nn.Module):
-    """The experts of an MoE layer, for inference.
+    """The experts of an MoE layer. They are frozen; their input and the routing weights get gradients.
 
     gate_up: [E, 2 I, K], the gate's rows first. down: [E, K, I]. The biases are [E, 2 I] and [E, K].
     settings: mode, alpha and limit, as for `glu`.
@@ -116,8 +109,8 @@ class QuantExperts(nn.Module):
 
     def __init__(
         self,
-        gate_up: Weights,
-        down: Weights,
+        gate_up: Weights | PackedWeight,
+        down: Weights | PackedWeight,
         bias_up: Tensor | None = None,
         bias_down: Tensor | None = None,
         **settings: Any,
@@ -133,23 +126,6 @@ class QuantExperts(nn.Module):
 
     def forward(self, x: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
         """For each token of x [T, K], the weighted sum of the experts ids [T, k]. Id -1 adds nothing."""
-        out = x.new_empty(x.shape)
-        call(
-            "moe_layer",
-            x=x.detach().contiguous(),
-            w_up=self.gate_up,
-            w_down=self.down,
-            ids=ids.int().contiguous(),
-            weights=weights.detach().float().contiguous(),
-            bias_up=None if self.bias_up is None else self.bias_up.to(x.dtype),
-            bias_down=None if self.bias_down is None else self.bias_down.to(x.dtype),
-            out=out,
-            **self.settings,
-        )
-        if (
-            torch.is_grad_enabled()
-            and (x.requires_grad or weights.requires_grad)
-            and not torch.compiler.is_compiling()
-        ):
-            out = _WithoutGradient.apply(out, x, weights)
-        return out
+        (up, up_constant), (down, down_constant) = self.gate_up.operand(x.device), self.down.operand(x.device)
+        biases = self.bias_up, self.bias_down
+        return experts(x, ids, weights, (up, down), biases, up_constant and down_constant, **self.settings)

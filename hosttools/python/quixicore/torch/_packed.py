@@ -1,37 +1,22 @@
 """Packed weights as part of a module."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .._cutting import expert_of
 from .._errors import Error
-from .._frameworks import named_framework
-from .._functions import quantize
 from .._registry import FORMAT, description, has_kernel
-from .._weights import Weights, header_of, new_planes
+from .._weights import Weights, header_of
+from ._as_tensor import TensorLikeModule
+from ._dispatch import Packed
+from ._encoding import Magnitudes, encode
+from ._products import decoded, lookup, product
 
 _PLANE = "plane_"
-
-
-def empty_weights(format: str, shape: Sequence[int], device: torch.device | str | None) -> Weights:
-    """Zeros, to be replaced from a state dict."""
-    header, stored = header_of(format, shape, prepared=has_kernel(format, "prepare"))
-    dtype = named_framework("torch").dtype
-    planes = {
-        name: torch.zeros(own, dtype=dtype(kind), device=device)
-        for name, (own, kind) in new_planes(format, shape).items()
-    }
-    return Weights._of(
-        header, tuple(shape), torch.zeros(stored, dtype=torch.uint8, device=device), planes, None
-    )
-
-
-def packed_like(dense: Tensor, format: str, **options: Any) -> Weights:
-    if dense.is_meta:
-        return empty_weights(format, dense.shape, "meta")
-    return quantize(dense, format, **options)
+_DECODED_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
 def weights_in_state(own: dict[str, Tensor]) -> Weights:
@@ -57,36 +42,65 @@ def _in_layout(weights: Weights, prepared: bool) -> Weights:
     return Weights._of(header, weights.shape, weights.data.new_empty(stored), weights.planes, weights.perm)
 
 
-class PackedWeight(nn.Module):
-    """Holds prepared bytes, and gives canonical ones to state dicts and pickles. Tied modules share one."""
+def _state_of(weights: Weights) -> dict[str, Tensor | None]:
+    """By the names that state dicts and pickles have."""
+    planes = {_PLANE + name: plane for name, plane in weights.planes.items()}
+    return {"data": weights.data, "perm": weights.perm} | planes
 
-    data: Tensor
-    perm: Tensor | None
 
-    def __init__(self, weights: Weights) -> None:
+def _buffers_of(state: dict[str, Tensor | None]) -> dict[str, Tensor | None]:
+    """As with a tensor, the attribute `data` is the values."""
+    return {"packed" if name == "data" else name: tensor for name, tensor in state.items()}
+
+
+class PackedWeight(TensorLikeModule):
+    """Holds prepared bytes, and gives canonical ones to state dicts and pickles. Tied modules share one.
+
+    Its `dtype` is that of the parameter that it stands for, and follows the model's casts.
+    """
+
+    runs_on: torch.device | None = None  # Set when it is offloaded: the bytes go there for each call.
+    # For saving: how the dense model has it.
+    transposed = False  # Its last axes are [K, N].
+    interleaved = False  # Gate and up rows alternate.
+    tied_by_model = False  # The model ties its names again when it is loaded.
+
+    def __init__(self, weights: Weights, dtype: torch.dtype | None = None) -> None:
         super().__init__()
+        self.dtype = dtype or torch.get_default_dtype()
         self._hold(
             _in_layout(
-                weights.map(torch.as_tensor) if not torch.is_tensor(weights.data) else weights, prepared=True
+                weights if torch.is_tensor(weights.data) else weights.map(torch.as_tensor), prepared=True
             )
         )
 
     def _hold(self, weights: Weights) -> None:
-        self._buffers.clear()
         self._header, self.shape = weights._header, torch.Size(weights.shape)
         self._plane_names = tuple(weights.planes)
-        for name, tensor in self._tensors_of(weights).items():
-            self.register_buffer(name, tensor)
+        self._buffers.clear()
+        self._buffers.update(_buffers_of(_state_of(weights)))
+        self._settle()
 
-    @staticmethod
-    def _tensors_of(weights: Weights) -> dict[str, Tensor | None]:
-        return {"data": weights.data, "perm": weights.perm} | {
-            _PLANE + name: plane for name, plane in weights.planes.items()
-        }
+    def _settle(self) -> None:
+        """Waits for whatever wrote the bytes, so that from now on kernels may read them early."""
+        self._constant = False
+        if self._bytes.is_cuda:
+            with torch.cuda.device(self._bytes.device):
+                self._constant = not torch.cuda.is_current_stream_capturing()
+                if self._constant:
+                    torch.cuda.current_stream().synchronize()
+
+    @property
+    def _bytes(self) -> Tensor:
+        return self._buffers["packed"]
+
+    @property
+    def perm(self) -> Tensor | None:
+        return self._buffers["perm"]
 
     @property
     def planes(self) -> dict[str, Tensor]:
-        return {name: getattr(self, _PLANE + name) for name in self._plane_names}
+        return {name: self._buffers[_PLANE + name] for name in self._plane_names}
 
     @property
     def format(self) -> str:
@@ -94,31 +108,82 @@ class PackedWeight(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.data.device
+        return self.runs_on or self._bytes.device
 
     @property
-    def dtype(self) -> torch.dtype:
-        return torch.uint8
+    def is_cuda(self) -> bool:
+        return bool(self.device.type == "cuda")
+
+    @property
+    def is_meta(self) -> bool:
+        return bool(self._bytes.is_meta)
 
     @property
     def weights(self) -> Weights:
         """Shares the module's memory."""
-        return Weights._of(self._header, tuple(self.shape), self.data, self.planes, self.perm)
+        return Weights._of(self._header, tuple(self.shape), self._bytes, self.planes, self.perm)
+
+    def data_ptr(self) -> int:
+        return int(self._bytes.data_ptr())
+
+    def operand(self, device: torch.device) -> tuple[Packed, bool]:
+        """What a kernel on that device takes, and whether it may be read early."""
+        if self.runs_on is None:
+            return self, self._constant
+        return self.weights.map(lambda tensor: tensor.to(device)), False
+
+    def multiply(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
+        if self.runs_on is None:
+            return product(x, self, bias, self._constant)
+        return product(x, self.operand(x.device)[0], bias, False)
+
+    def rows(self, ids: Tensor, dtype: torch.dtype) -> Tensor:
+        if self.runs_on is None:
+            return lookup(ids, self, dtype)
+        return lookup(ids.to(self._bytes.device), self, dtype).to(
+            self.runs_on
+        )  # They are far fewer than the table.
 
     def dequantize(self, dtype: torch.dtype = torch.float32) -> Tensor:
-        dense: Tensor = self.weights.dequantize(dtype)
-        return dense
+        dense = decoded(self.operand(self.device)[0], dtype if dtype in _DECODED_DTYPES else torch.float32)
+        return dense.view(self.shape).to(dtype)
+
+    def repack(self, dense: Tensor) -> None:
+        """Takes new values, in the same format and act-order."""
+        dense = dense.detach() if self.perm is None else dense.detach()[..., self.perm.to(dense.device)]
+        importance = None if dense.is_meta else Magnitudes(dense.flatten(0, -2)).guess_importance()
+        weights = encode(dense, self.format, importance).map(lambda tensor: tensor.to(self._bytes.device))
+        weights.perm = self.perm
+        self._take(_in_layout(weights, prepared=True), assign=dense.shape != self.shape)
+
+    def __getitem__(self, index: Any) -> Any:
+        """One expert of a stack stays packed."""
+        if self.ndim == 2 or not (isinstance(index, int) or (torch.is_tensor(index) and index.ndim == 0)):
+            return self._as_tensor("__getitem__", index)
+        expert = PackedWeight(expert_of(self.weights, int(index)), self.dtype)
+        expert.runs_on = self.runs_on
+        return expert
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
+        if function is nn.functional.linear and len(arguments) > 1 and isinstance(arguments[1], cls):
+            return arguments[1].multiply(arguments[0], *arguments[2:], **(named or {}))
+        return super().__torch_function__(function, types, arguments, named)
 
     def extra_repr(self) -> str:
         return f"{self.format}, {list(self.shape)}"
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "PackedWeight":
-        """Follows a move, but no cast. As bytes the planes are safe from half(); only type() casts those."""
-        probe = fn(self.data.new_empty(0))
+        """The bytes follow a move, but no cast. Viewed as bytes, the planes are cast only by type()."""
+        self.dtype = fn(self._bytes.new_empty(0, dtype=self.dtype)).dtype
+        probe = fn(self._bytes.new_empty(0))
         move = fn if probe.dtype == torch.uint8 else lambda raw: raw.to(probe.device)
         for name, tensor in self._buffers.items():
             if tensor is not None:
                 self._buffers[name] = move(tensor.view(torch.uint8)).view(tensor.dtype)
+        for name, parameter in self._parameters.items():
+            self._parameters[name] = nn.Parameter(fn(parameter), requires_grad=False)
+        self._settle()
         return self
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
@@ -126,7 +191,7 @@ class PackedWeight(nn.Module):
         destination[prefix + "format"] = torch.tensor(
             list(self.format.encode()), dtype=torch.uint8, device="cpu"
         )
-        for name, tensor in self._tensors_of(_in_layout(self.weights, prepared=False)).items():
+        for name, tensor in _state_of(_in_layout(self.weights, prepared=False)).items():
             if tensor is not None:
                 destination[prefix + name] = tensor
 
@@ -155,9 +220,11 @@ class PackedWeight(nn.Module):
                 raise Error(
                     f"the state dict has {loaded.format}, {list(loaded.shape)}, not {self.extra_repr()}"
                 )
-            assign = local_metadata.get("assign_to_params_buffers", False) or self.data.is_meta
+            assign = local_metadata.get("assign_to_params_buffers", False) or self.is_meta
             self._take(
-                loaded.map(lambda tensor: tensor.to(None if assign else self.device, copy=True)).prepare(),
+                loaded.map(
+                    lambda tensor: tensor.to(None if assign else self._bytes.device, copy=True)
+                ).prepare(),
                 assign,
             )
         except Error as error:
@@ -167,19 +234,20 @@ class PackedWeight(nn.Module):
         def kinds(tensors: dict[str, Tensor | None]) -> dict[str, Any]:
             return {name: None if tensor is None else tensor.dtype for name, tensor in tensors.items()}
 
-        tensors = self._tensors_of(weights)
+        tensors = _buffers_of(_state_of(weights))
         if assign or kinds(tensors) != kinds(self._buffers):
             self._hold(weights)
             return
         for name, tensor in tensors.items():  # In place, so that captured graphs see the new values.
             if tensor is not None:
-                getattr(self, name).copy_(tensor)
+                self._buffers[name].copy_(tensor)
+        self._settle()
 
     def __getstate__(self) -> dict[str, Any]:
         canonical = _in_layout(self.weights, prepared=False)
         state: dict[str, Any] = super().__getstate__()
-        return state | {"_header": canonical._header, "_buffers": self._tensors_of(canonical)}
+        return state | {"_header": canonical._header, "_buffers": _state_of(canonical)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state | {"_buffers": _buffers_of(state["_buffers"])})
         self._hold(_in_layout(self.weights, prepared=True))

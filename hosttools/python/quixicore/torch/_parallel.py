@@ -136,8 +136,10 @@ class ExpertParallel(nn.Module):
         self.local = QuantExperts(gate_up, down, bias_up, bias_down, **whole.settings)
 
     def forward(self, x: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
-        own = self.experts
-        ids = torch.where((ids >= own.start) & (ids < own.stop), ids - own.start, -1)
+        own, beyond = self.experts, self.local.num_experts
+        # An id that no process has must stay a fault, and not become padding.
+        elsewhere = torch.where(ids >= self._share.bounds[-1], beyond, -1)
+        ids = torch.where((ids >= own.start) & (ids < own.stop), ids - own.start, elsewhere)
         if ids.shape[1] > self.local.num_experts:  # The layer takes no more choices than it has experts.
             ids, places = ids.topk(self.local.num_experts, dim=1)
             weights = weights.gather(1, places)

@@ -1,117 +1,28 @@
 """Packs the weights of a model that is in memory."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
-import torch
 from torch import Tensor, nn
 
-from .. import _native
 from .._errors import Error
-from .._registry import registry
-from ._experts import expert_settings, gate_first, is_stacked_experts, takes_transposed
-from ._modules import QuantEmbedding, QuantExperts, QuantLinear
-from ._packed import PackedWeight, packed_like
+from ._experts import FUSED, Stack, gate_first
+from ._loading import has_transformers
+from ._packed import PackedWeight
+from ._packer import KEEP, Importance, Packer, rounded
+from ._replacing import replace_layers
+from ._slots import Slot, find_slots, layer_kind
 
 Model = TypeVar("Model", bound=nn.Module)
-_DENSE = ("keep", "f32", "f16", "bf16")
+_USUAL_DENSE_SHARE = 0.05
 
 
-def is_conv1d(module: nn.Module) -> bool:
-    """GPT-2's linear layer, whose weight is [K, N]."""
-    return type(module).__name__ == "Conv1D" and hasattr(module, "nf")
-
-
-def is_replaceable(module: nn.Module) -> bool:
-    """A subclass may compute something else, or be read by its parent, as MultiheadAttention's output is."""
-    return (
-        type(module) is nn.Linear
-        or is_conv1d(module)
-        or (type(module) is nn.Embedding and module.max_norm is None)
-    )
-
-
-def replacement(module: nn.Module, weight: PackedWeight) -> nn.Module:
-    if isinstance(module, nn.Embedding):
-        return QuantEmbedding(weight, module.weight.dtype).train(module.training)
-    return QuantLinear.from_weights(weight, module.bias).train(module.training)
-
-
-def replace(model: nn.Module, name: str, module: nn.Module) -> None:
-    parent, _, child = name.rpartition(".")
-    setattr(model.get_submodule(parent), child, module)
-    # transformers can tie only parameters. A packed pair stays tied by sharing its weight.
-    for record in ("_tied_weights_keys", "all_tied_weights_keys"):
-        if isinstance(ties := getattr(model, record, None), dict):
-            setattr(
-                model,
-                record,
-                {target: source for target, source in ties.items() if target != f"{name}.weight"},
-            )
-
-
-def guess_importance(dense: Tensor) -> Tensor | None:
-    """As `quixi quantize` does, except that a stack's experts share it."""
-    if dense.is_meta or dense.numel() == 0:
-        return None
-    rows, weights = tuple(range(dense.dim() - 1)), dense.detach()
-    peaks = torch.maximum(weights.amax(rows), -weights.amin(rows))
-    norm = torch.linalg.vector_norm(weights, dim=-1, dtype=torch.float32).double().norm().item()
-    guess = _native.guess_importance(peaks.tolist(), norm / dense.numel() ** 0.5)
-    return torch.tensor(guess) if guess else None
-
-
-class _Packer:
-    def __init__(self, recipe: _native.Recipe, importance: Mapping[str, Tensor] | None, search: bool) -> None:
-        self.recipe, self.importance, self.search = recipe, importance, search
-
-    def format_for(self, name: str, dense: Tensor, tied: bool = False) -> str | None:
-        target = self.recipe.choose(name, tuple(dense.shape), tied)
-        return None if target in _DENSE else target
-
-    def pack(self, names: list[str], dense: Tensor, format: str) -> Any:
-        if self.importance is None:
-            columns = guess_importance(dense)
-        else:
-            columns = next((self.importance[name] for name in names if name in self.importance), None)
-        if columns is not None:
-            columns = columns.detach().to(dense.device, torch.float32)
-        try:
-            return packed_like(dense, format, importance=columns, search=self.search)
-        except Error as error:
-            raise Error(f"{names[0]}: {error}") from None
-
-    def layers(self, users: list[tuple[str, nn.Module]]) -> dict[str, nn.Module]:
-        """Of modules that share one weight, whose first name decides its format."""
-        names, first = [f"{name}.weight" for name, _ in users], users[0][1]
-        dense = first.weight.T if is_conv1d(first) else first.weight
-        tied = {nn.Embedding, nn.Linear} <= {type(module) for _, module in users}
-        if (format := self.format_for(names[0], dense, tied)) is None:
-            return {}
-        weight = PackedWeight(self.pack(names, dense, format))
-        return {name: replacement(module, weight) for name, module in users}
-
-    def experts(self, name: str, module: nn.Module) -> dict[str, nn.Module]:
-        up, down = (
-            each.mT if takes_transposed(module) else each for each in (module.gate_up_proj, module.down_proj)
-        )
-        up_format, down_format = (
-            self.format_for(f"{name}.gate_up_proj", up),
-            self.format_for(f"{name}.down_proj", down),
-        )
-        if up_format is None or down_format is None:
-            return {}
-        order = gate_first(module, up.shape[1])
-        bias_up = getattr(module, "gate_up_proj_bias", None)
-        packed = QuantExperts(
-            self.pack([f"{name}.gate_up_proj"], up[:, order], up_format),
-            self.pack([f"{name}.down_proj"], down, down_format),
-            None if bias_up is None else bias_up[:, order],
-            getattr(module, "down_proj_bias", None),
-            **expert_settings(module),
-        )
-        return {name: packed}
+def _matrix(slot: Slot, dense: Tensor, expert: int) -> Tensor:
+    matrix = dense[expert] if dense.dim() == 3 else dense
+    return matrix[gate_first(len(matrix))] if slot.interleaved else matrix
 
 
 def quantize_model(
@@ -120,37 +31,50 @@ def quantize_model(
     *,
     rules: Mapping[str, str] | None = None,
     fallback: str = "",
-    importance: Mapping[str, Tensor] | None = None,
+    importance: Importance = None,
     search: bool = False,
 ) -> Model:
     """Packs the linear layers, embeddings and experts in place, choosing formats as `quixi quantize` does.
 
     rules: patterns of parameter names, such as "*.down_proj.weight", each with a format or "keep".
-    importance: K values for each parameter name. None favours the columns that hold outliers; {} does not.
+    importance: K values for each parameter name, or a file of them. None favours the columns with outliers;
+        {} does not.
     A model on the meta device gets empty layers.
     """
-    if is_replaceable(model):
+    if layer_kind(model) is not None:
         raise Error("a lone layer cannot be replaced in place; use QuantLinear.from_linear")
-    packer = _Packer(
-        _native.Recipe(registry(), format, list((rules or {}).items()), fallback), importance, search
-    )
-    # These read their children's weights themselves.
-    closed = tuple(
-        f"{name}." if name else ""
-        for name, module in model.named_modules()
-        if isinstance(module, nn.TransformerEncoderLayer)
-    )
-    users: dict[int, list[tuple[str, nn.Module]]] = {}
-    packed: dict[str, nn.Module] = {}
-    for name, module in model.named_modules(remove_duplicate=False):
-        if is_replaceable(module) and not name.startswith(closed):
-            users.setdefault(id(module.weight), []).append((name, module))
-        elif is_stacked_experts(module):
-            packed |= packer.experts(name, module)
-    for sharing in users.values():
-        packed |= packer.layers(sharing)
-    for name, module in packed.items():  # Only now, so that a failure leaves the model as it was.
-        replace(model, name, module)
+    packer, slots = Packer(format, rules or {}, fallback, importance, search), find_slots(model)
+    packer.check(model, slots)
+    packed: dict[str, Stack] = {}
+    roundings: list[tuple[Tensor, str]] = []
+    for slot in (slot for slot in slots.values() if slot is slot.sharers[0]):
+        dense = slot.value()
+        result, is_offloaded = (
+            packer.pack(slot.sharers, partial(_matrix, slot, dense)),
+            getattr(slot.module, slot.attribute).is_meta,
+        )
+        if not isinstance(result, str):
+            weight = PackedWeight(
+                result.map(Tensor.cpu) if is_offloaded and not dense.is_meta else result, slot.dtype
+            )
+            packed |= {each.name: weight for each in slot.sharers}
+        elif result != KEEP:
+            if is_offloaded and not dense.is_meta:
+                raise Error(f"{slot.name} is offloaded, so it cannot be rounded to {result} in place")
+            rounded(slot.name, dense, result)
+            roundings.append((dense, result))
+    for slot in slots.values():
+        if slot.kind == "fused experts" and not all(f"{slot.owner}.{name}" in packed for name in FUSED):
+            packed.pop(slot.name, None)
+    # Only now, so that a failure leaves the model as it was.
+    replace_layers(model, slots, packed)
+    for dense, target in roundings:
+        dense.copy_(rounded("", dense, target))
+    if has_transformers():
+        from ._transformers import QuixiConfig, adopt
+
+        adopt(model, QuixiConfig(format, rules=rules, fallback=fallback, search=search))
+    report_dense_share(model)
     return model
 
 
@@ -161,3 +85,15 @@ def format_shares(model: nn.Module) -> dict[str, float]:
         if isinstance(module, PackedWeight):
             counts[module.format] += module.shape.numel()
     return {format: count / counts.total() for format, count in counts.most_common() if count}
+
+
+def report_dense_share(model: nn.Module) -> None:
+    share = format_shares(model).get("dense", 0.0)
+    largest = max(model.named_parameters(), key=lambda pair: pair[1].numel(), default=("nothing", None))[0]
+    logging.getLogger("quixicore").log(
+        logging.WARNING if share > _USUAL_DENSE_SHARE else logging.INFO,
+        "%.1f%% of the weights of %s stayed dense; the largest is %s",
+        100 * share,
+        type(model).__name__,
+        largest,
+    )
