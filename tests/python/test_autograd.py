@@ -76,10 +76,8 @@ def differentiable_cases():
 
 class GradientCase(Case):
     def check(self, ours, theirs, inputs):
-        narrow, wide = (
-            [each.clone().requires_grad_() for each in inputs],
-            [each.double().requires_grad_() for each in inputs],
-        )
+        narrow = [each.clone().requires_grad_() for each in inputs]
+        wide = [each.double().requires_grad_() for each in inputs]
         y, expected = ours(*narrow), theirs(*wide)
         self.assert_close(y, expected)
         dy = torch.randn_like(y)

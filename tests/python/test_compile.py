@@ -72,9 +72,7 @@ class Compiled(GradientCase):
             qt.call("softmax", x=normal(2, 8))
 
     def test_a_whole_model_with_experts(self):
-        model, ids = (
-            qt.quantize_model(models.seeded("mixtral").to(DEVICE), "q4_0"),
-            torch.arange(9, device=DEVICE)[None],
-        )
+        model = qt.quantize_model(models.seeded("mixtral").to(DEVICE), "q4_0")
+        ids = torch.arange(9, device=DEVICE)[None]
         compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
         self.assert_close(compiled(ids, use_cache=False).logits, model(ids).logits)

@@ -75,10 +75,8 @@ class Folders(FolderCase):
 
     def test_a_tied_table_is_stored_once(self):
         model = models.seeded("qwen3", tie_word_embeddings=True)
-        tensors, config = (
-            {name: each.clone() for name, each in model.state_dict().items()},
-            model.config.to_dict(),
-        )
+        tensors = {name: each.clone() for name, each in model.state_dict().items()}
+        config = model.config.to_dict()
         for tied, options, stored, format in (
             (True, (), 1, "q8_0"),
             (None, (), 1, "q8_0"),

@@ -109,10 +109,8 @@ class Accounting(GgufCase):
                 self.check_both(self.written(model), model)
 
     def test_rope_settings(self):
-        linear, plain = (
-            {"rope_type": "linear", "rope_theta": 1e4, "factor": 4.0},
-            {"rope_type": "default", "rope_theta": 1e4},
-        )
+        linear = {"rope_type": "linear", "rope_theta": 1e4, "factor": 4.0}
+        plain = {"rope_type": "default", "rope_theta": 1e4}
         for keys, written, meant in (
             ({".rope.scale_linear": 4.0}, plain, linear),
             ({".rope.scaling.factor": 4.0}, plain, linear),

@@ -41,15 +41,13 @@ class Lora(QuantizerCase):
                 self.assert_close(*gradients, LIMIT)
 
     def test_it_learns(self):
-        model, ids = (
-            self.adapted(self.load(self.saved("mixtral")[1], "q4_K")),
-            torch.randint(300, (1, 9), device=DEVICE),
-        )
+        model = self.adapted(self.load(self.saved("mixtral")[1], "q4_K"))
+        ids = torch.randint(300, (1, 9), device=DEVICE)
         model.gradient_checkpointing_enable()
-        optimizer, losses = (
-            torch.optim.Adam([each for each in model.train().parameters() if each.requires_grad], 0.02),
-            [],
+        optimizer = torch.optim.Adam(
+            [each for each in model.train().parameters() if each.requires_grad], 0.02
         )
+        losses = []
         for _ in range(15):
             optimizer.zero_grad()
             losses.append(model(ids, labels=ids).loss)
@@ -66,16 +64,22 @@ class Lora(QuantizerCase):
                 base, init_lora_weights=False, target_modules=["q_proj", "down_proj", "embed_tokens"]
             )
             layer = base.model.layers[0].mlp.down_proj
-            exact, expected = (
-                layer.weight.dequantize() + layer.get_delta_weight("default"),
-                logits_of(model.eval()),
-            )
+            exact = layer.weight.dequantize() + layer.get_delta_weight("default")
+            expected = logits_of(model.eval())
             merged = model.merge_and_unload(safe_merge=safe)
             self.assertEqual(formats_of(merged), formats)
             self.assert_close(merged.model.layers[0].mlp.down_proj.weight.dequantize(), exact.detach(), 0.007)
             self.assertLess((logits_of(merged) - expected).norm(), 0.05 * (before - expected).norm())
             merged.save_pretrained(self.folder / "merged")
             self.assert_same(logits_of(self.load(self.folder / "merged")), logits_of(merged))
+
+    def test_a_layer_that_is_trained_whole_must_be_dense(self):
+        _, folder = self.saved()
+        with self.refused("modules_to_save names a QuantLinear"):
+            self.adapted(self.load(folder, "q8_0"), modules_to_save=["lm_head"])
+        base = self.load(folder, "q8_0", rules={"lm_head.weight": "keep"})
+        self.adapted(base, modules_to_save=["lm_head"])
+        self.assertTrue(base.lm_head.modules_to_save.default.weight.requires_grad)
 
     def test_an_adapter_saves_and_loads(self):
         self.load(self.saved()[1], "q4_0").save_pretrained(self.folder / "base")

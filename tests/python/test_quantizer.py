@@ -54,10 +54,8 @@ class Packing(QuantizerCase):
             with self.subTest(kind):
                 dense, folder = self.saved(kind, tie_word_embeddings=True)
                 keys = dense.model.layers[1].self_attn.k_proj.weight.bfloat16().float()
-                model, expected = (
-                    self.load(folder, "q4_K", **settings),
-                    qt.quantize_model(dense.to(DEVICE), "q4_K", **settings),
-                )
+                model = self.load(folder, "q4_K", **settings)
+                expected = qt.quantize_model(dense.to(DEVICE), "q4_K", **settings)
                 torch.testing.assert_close(model.state_dict(), expected.state_dict(), rtol=0, atol=0)
                 self.assertEqual(formats_of(model)["model.layers.1.self_attn.v_proj.weight"], "q6_K")
                 self.assert_same(model.model.layers[1].self_attn.k_proj.weight.detach(), keys)
@@ -269,10 +267,8 @@ class AsWeights(QuantizerCase):
                 )
 
     def test_a_weight_reads_as_a_tensor(self):
-        layer, x = (
-            qt.QuantLinear.from_linear(torch.nn.Linear(64, 32, device=DEVICE), "q8_0").half(),
-            normal(3, 64).half(),
-        )
+        layer = qt.QuantLinear.from_linear(torch.nn.Linear(64, 32, device=DEVICE), "q8_0").half()
+        x = normal(3, 64).half()
         weight, dense = layer.weight, layer.weight.dequantize(torch.float16)
         self.assertEqual(
             (weight.dtype, weight.shape, weight.device, weight.size(1)),

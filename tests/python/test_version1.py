@@ -38,10 +38,8 @@ class Stored(Case):
             )
 
     def test_pickles_and_state_dicts(self):
-        stored, outputs = (
-            torch.load(STORED / "modules.pt", weights_only=False),
-            load_file(STORED / "outputs.safetensors"),
-        )
+        stored = torch.load(STORED / "modules.pt", weights_only=False)
+        outputs = load_file(STORED / "outputs.safetensors")
         fresh = qt.quantize_model(
             torch.nn.Sequential(torch.nn.Embedding(24, 32), torch.nn.Linear(32, 8)), "nvfp4"
         )

@@ -92,13 +92,11 @@ class Weights:
     ) -> "Weights":
         """Checks nothing, so that the data may be prepared, or have no memory."""
         weights = cls.__new__(cls)
-        weights._header, weights.shape, weights.data, weights.planes, weights.perm = (
-            header,
-            shape,
-            data,
-            planes,
-            perm,
-        )
+        weights._header = header
+        weights.shape = shape
+        weights.data = data
+        weights.planes = planes
+        weights.perm = perm
         return weights
 
     @classmethod

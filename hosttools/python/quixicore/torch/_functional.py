@@ -10,10 +10,8 @@ from ._dispatch import Run, as_indices, as_rows, call, new_like, operator
 
 def _norm_gradient(name: str, saved: Any, dy: Tensor, parameters: list[str]) -> dict[str, Tensor]:
     x, weight = saved.x, saved.weight
-    dx, sums = (
-        new_like(x),
-        {f"d{each}": x.new_empty(weight.shape, dtype=torch.float32) for each in parameters},
-    )
+    dx = new_like(x)
+    sums = {f"d{each}": x.new_empty(weight.shape, dtype=torch.float32) for each in parameters}
     call(name, x=x, weight=weight, dy=as_rows(dy), eps=saved.eps, dx=dx, **sums)
     return {"x": dx} | {each: sums[f"d{each}"].to(x.dtype) for each in parameters}
 
@@ -83,11 +81,9 @@ def gelu(x: Tensor, approximate: str = "tanh") -> Tensor:
 
 
 def _glu_gradient(saved: Any, dy: Tensor) -> dict[str, Tensor]:
-    da, db, settings = (
-        new_like(dy),
-        new_like(dy),
-        {"mode": saved.mode, "alpha": saved.alpha, "limit": saved.limit},
-    )
+    da = new_like(dy)
+    db = new_like(dy)
+    settings = {"mode": saved.mode, "alpha": saved.alpha, "limit": saved.limit}
     call("glu_backward", a=saved.a, b=saved.b, dy=as_rows(dy), da=da, db=db, **settings)
     return {"a": da, "b": db}
 

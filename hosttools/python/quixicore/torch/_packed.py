@@ -140,9 +140,8 @@ class PackedWeight(TensorLikeModule):
     def rows(self, ids: Tensor, dtype: torch.dtype) -> Tensor:
         if self.runs_on is None:
             return lookup(ids, self, dtype)
-        return lookup(ids.to(self._bytes.device), self, dtype).to(
-            self.runs_on
-        )  # They are far fewer than the table.
+        # The rows travel, since they are far fewer than the table.
+        return lookup(ids.to(self._bytes.device), self, dtype).to(self.runs_on)
 
     def dequantize(self, dtype: torch.dtype = torch.float32) -> Tensor:
         dense = decoded(self.operand(self.device)[0], dtype if dtype in _DECODED_DTYPES else torch.float32)

@@ -49,10 +49,8 @@ def quantize_model(
     roundings: list[tuple[Tensor, str]] = []
     for slot in (slot for slot in slots.values() if slot is slot.sharers[0]):
         dense = slot.value()
-        result, is_offloaded = (
-            packer.pack(slot.sharers, partial(_matrix, slot, dense)),
-            getattr(slot.module, slot.attribute).is_meta,
-        )
+        result = packer.pack(slot.sharers, partial(_matrix, slot, dense))
+        is_offloaded = getattr(slot.module, slot.attribute).is_meta
         if not isinstance(result, str):
             weight = PackedWeight(
                 result.map(Tensor.cpu) if is_offloaded and not dense.is_meta else result, slot.dtype

@@ -86,12 +86,10 @@ class GgufModel:
                 "attention_factor": amplitude,
                 "truncate": self.settings["rope.scaling.yarn_truncate"],
             }
+        if amplitude == 1 and set(divisors) == {1}:
+            return {"rope_type": "default"}
         if amplitude == 1 and len(set(divisors)) == 1:
-            return (
-                {"rope_type": "default"}
-                if divisors[0] == 1
-                else {"rope_type": "linear", "factor": divisors[0]}
-            )
+            return {"rope_type": "linear", "factor": divisors[0]}
         pairs = zip(divisors, self._llama3_divisors(max(divisors)), strict=True)
         if amplitude == 1 and all(math.isclose(*pair, rel_tol=1e-5) for pair in pairs):
             return {
@@ -205,10 +203,8 @@ class GgufModel:
         self, name: str, source: Source, shapes: Mapping[str, torch.Size]
     ) -> Iterator[tuple[str, Source]]:
         layer, stem, kind = _NAME.fullmatch(name).groups("")  # type: ignore[union-attr]
-        modules, prefix = (
-            self.description["layer" if layer else "tensors"],
-            f"model.layers.{layer}." if layer else "",
-        )
+        modules = self.description["layer" if layer else "tensors"]
+        prefix = f"model.layers.{layer}." if layer else ""
         if isinstance(modules[stem], list):
             first = shapes.get(f"{prefix}{modules[modules[stem][0]]}{kind}", [0])[0]
             if not 0 < first < source.shape[0]:
@@ -218,9 +214,8 @@ class GgufModel:
                 yield from self._tensors(f"blk.{layer}.{part}{kind}", _rows(source, rows), shapes)
             return
         own, source = prefix + modules[stem], self._undone(stem, source)
-        own = (
-            own if len(shapes.get(own, ())) == 1 else own + kind
-        )  # Some vectors are parameters of their own.
+        if len(shapes.get(own, ())) != 1:  # Some vectors are parameters of their own.
+            own += kind
         wanted = tuple(shapes.get(own, source.shape))
         if wanted != source.shape and [each for each in wanted if each != 1] == list(source.shape):
             source = _of_values(source, lambda values: values.view(wanted), wanted)
