@@ -42,10 +42,7 @@ MappedFile::MappedFile(const std::string& path) : source_{path, {}} {
   if (memory == MAP_FAILED) refuse_with_errno(path, "cannot map");
   mapping_.reset(memory, [size](void* mapped) { munmap(mapped, size); });
   source_.bytes = {static_cast<const std::byte*>(memory), size};
-}
-
-void MappedFile::release_pages() const {
-  if (mapping_) madvise(mapping_.get(), source_.bytes.size(), MADV_DONTNEED);
+  source_.mapped = true;
 }
 
 }  // namespace qc::checkpoint

@@ -14,9 +14,7 @@ class MappedFile {
   [[nodiscard]] const Source& source() const { return source_; }
   [[nodiscard]] const std::string& path() const { return source_.name; }
   [[nodiscard]] Bytes bytes() const { return source_.bytes; }
-
-  // Stops the pages read so far from counting as this process's memory. They can still be read.
-  void release_pages() const;
+  void release_pages() const { source_.release_pages(); }
 
  private:
   Source source_;

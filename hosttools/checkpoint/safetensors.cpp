@@ -178,7 +178,14 @@ Header parse_safetensors(const Source& source, const Allowance& allowance) {
   Header header;
   header.bytes = kLengthBytes + read_header_length(source, allowance);
   HeaderBuilder builder(source, allowance, header);
-  walk_json(source, kLengthBytes, header.bytes, [&](const JsonToken& token) { builder.visit(token); });
+  uint64_t released = 0;
+  walk_json(source, kLengthBytes, header.bytes, [&](const JsonToken& token) {
+    builder.visit(token);
+    // The builder keeps a copy of what it needs, so the text need not stay in memory too.
+    if (token.offset < released + limits::kMiB) return;
+    source.release_pages();
+    released = token.offset;
+  });
   refuse_repeated_names(source, header);
   place_tensors(source, header.bytes, builder.extents(), Gaps::refused, header.tensors);
   return header;

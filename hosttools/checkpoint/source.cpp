@@ -1,5 +1,7 @@
 #include "checkpoint/source.hpp"
 
+#include <sys/mman.h>
+
 #include <bit>
 
 namespace qc::checkpoint {
@@ -38,6 +40,10 @@ Error::Error(const std::string& file, const std::string& cause)
 
 Error::Error(const std::string& file, uint64_t offset, const std::string& cause)
     : Error(file, "offset " + std::to_string(offset) + ": " + cause) {}
+
+void Source::release_pages() const {
+  if (mapped) madvise(const_cast<std::byte*>(bytes.data()), bytes.size(), MADV_DONTNEED);
+}
 
 void Source::refuse(uint64_t offset, const std::string& cause) const { throw Error(name, offset, cause); }
 

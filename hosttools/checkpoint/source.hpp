@@ -26,7 +26,10 @@ class Error : public std::runtime_error {
 struct Source {
   std::string name;
   Bytes bytes;
+  bool mapped = false;
 
+  // Stops a mapping's pages that were read from counting as this process's memory. They can still be read.
+  void release_pages() const;
   [[noreturn]] void refuse(uint64_t offset, const std::string& cause) const;
 };
 

@@ -125,11 +125,14 @@ TEST_CASE("hostile safetensors headers are refused within a second and 100 MB") 
   check_cheap_header("the key count",
                      [] { return R"({"__metadata__":{)" + repeated(R"("":"",)", kRoom / 6); });
   check_cheap_header("invalid JSON", [] {
-    return R"({"__metadata__":{)" + repeated(R"("k":")" + std::string(4 * kMiB - 64, 'v') + "\",", 3) + "\"" +
+    return R"({"__metadata__":{)" +
+           repeated(R"("k":")" + std::string(4 * kMiB - 64, 'v') + "\",", kRoom / (4 * kMiB)) + "\"" +
            std::string(4 * kMiB - 64, 'k');
   });
   check_cheap_header("the tensor count", [] {
-    return "{" + repeated(R"("":{"dtype":"U8","shape":[0],"data_offsets":[0,0]},)", limits::kTensors + 1);
+    const std::string key = R"("":")" + std::string(140, 'v') + '"';
+    return R"({"__metadata__":{)" + repeated(key + ",", limits::kMetadataKeys - 1) + key + "}," +
+           repeated(R"("":{"dtype":"U8","shape":[0],"data_offsets":[0,0]},)", limits::kTensors + 1);
   });
 }
 
