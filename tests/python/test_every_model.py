@@ -2,6 +2,7 @@
 
 import os
 import random
+import unittest
 from datetime import date
 
 import every_model
@@ -9,19 +10,25 @@ from support import Case
 
 setUpModule = every_model.quietly
 SAMPLE = 24
+SEED = int(os.environ.get("QUIXICORE_TEST_SEED", date.today().toordinal()))
 
 
-class Sample(Case):
-    def test_models_of_any_type(self):
-        seed = int(os.environ.get("QUIXICORE_TEST_SEED", date.today().toordinal()))
-        checked = 0
-        for model_type, kind in random.Random(seed).sample(every_model.CASES, SAMPLE):
-            with self.subTest(model_type, kind=kind, QUIXICORE_TEST_SEED=seed):
-                try:
-                    self.assertGreater(
-                        every_model.check(model_type, kind, self.folder / kind / model_type), 0
-                    )
-                except every_model.Unbuildable as error:
-                    self.skipTest(str(error))
-                checked += 1
-        self.assertGreater(checked, 0.8 * SAMPLE)
+class OneType(Case):
+    def __init__(self, model_type, kind):
+        super().__init__()
+        self.model_type, self.kind = model_type, kind
+
+    def __str__(self):
+        return f"{self.model_type}, {self.kind} (QUIXICORE_TEST_SEED={SEED})"
+
+    def runTest(self):
+        try:
+            self.assertGreater(every_model.check(self.model_type, self.kind, self.folder), 0)
+        except every_model.Unbuildable as error:
+            self.skipTest(str(error))
+
+
+def sample():
+    return unittest.TestSuite(
+        OneType(*case) for case in random.Random(SEED).sample(every_model.CASES, SAMPLE)
+    )

@@ -116,7 +116,7 @@ def python():
         folder = ROOT / "hosttools/python" / package.replace(".", "/")
         public = ast.literal_eval((folder / "__init__.py").read_text().split("__all__ = ")[1])
         yield from (f"python {package} has {name}" for name in public)
-        for module in folder.glob("_*.py"):
+        for module in (*folder.glob("_*.py"), *folder.glob("_*/*.py")):
             nodes = [
                 node for node in ast.parse(module.read_text()).body if getattr(node, "name", "") in public
             ]

@@ -88,9 +88,8 @@ def _linears(
 
 @torch.compiler.assume_constant_result
 def _add_inductor_pass() -> None:
-    import_module(
-        "._inductor", __package__
-    )  # Inductor takes seconds to import, so it waits for a compilation.
+    """Inductor takes seconds to import, so this waits for a compilation."""
+    import_module("._inductor", __package__)
 
 
 def _dual_product(x: Tensor, weights: Packed, bias: Tensor | None, constant: bool) -> Tensor:
