@@ -74,8 +74,8 @@ const Tensor* Checkpoint::find_tensor(std::string_view name) const { return sear
 
 std::span<const Tensor* const> Checkpoint::with_prefix(std::string_view prefix) const {
   const auto start = [&](const Tensor* tensor) { return name_of(tensor).substr(0, prefix.size()); };
-  const auto found = std::ranges::equal_range(by_name_, prefix, {}, start);
-  return {found.begin(), found.end()};
+  return {std::ranges::lower_bound(by_name_, prefix, {}, start),
+          std::ranges::upper_bound(by_name_, prefix, {}, start)};
 }
 
 void Checkpoint::open_gguf(const MappedFile& file) {
