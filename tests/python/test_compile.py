@@ -33,6 +33,13 @@ class Compiled(GradientCase):
                     x = normal(rows, 64)
                     self.assert_same(compiled(x), model(x))
 
+    def test_formats_of_one_size_do_not_share_a_graph(self):
+        compiled = torch.compile(lambda layer, x: layer(x), fullgraph=True, backend="aot_eager")
+        dense, x = torch.nn.Linear(256, 32, device=DEVICE), normal(2, 256)
+        for format in ("q4_0", "q4_K", "iq4_nl"):
+            layer = qt.QuantLinear.from_linear(dense, format)
+            self.assert_same(compiled(layer, x), layer(x))
+
     def test_layers_with_one_input_share_a_launch(self):
         def layer(rows, format, bias):
             return qt.QuantLinear.from_linear(torch.nn.Linear(256, rows, bias, device=DEVICE), format)

@@ -1,10 +1,12 @@
 """Packed weights as part of a module."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_compiling
 
 from .._cutting import expert_of
 from .._errors import Error
@@ -53,6 +55,14 @@ def _buffers_of(state: dict[str, Tensor | None]) -> dict[str, Tensor | None]:
     return {"packed" if name == "data" else name: tensor for name, tensor in state.items()}
 
 
+@dataclass
+class _OnlyBytes:
+    _header: Any
+    _bytes: Tensor
+    planes: dict[str, Tensor]
+    perm: None
+
+
 class PackedWeight(TensorLikeModule):
     """Holds prepared bytes, and gives canonical ones to state dicts and pickles. Tied modules share one.
 
@@ -89,6 +99,9 @@ class PackedWeight(TensorLikeModule):
                 self._constant = not torch.cuda.is_current_stream_capturing()
                 if self._constant:
                     torch.cuda.current_stream().synchronize()
+        # torch.compile checks again, at every step, each value that it read. One text is the cheapest.
+        has_only_bytes = self.perm is None and not self._plane_names
+        self._summary = " ".join(map(str, (self._constant, *self._header))) if has_only_bytes else ""
 
     @property
     def _bytes(self) -> Tensor:
@@ -133,9 +146,14 @@ class PackedWeight(TensorLikeModule):
         return self.weights.map(lambda tensor: tensor.to(device)), False
 
     def multiply(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        if self.runs_on is None:
+        if self.runs_on is not None:
+            return product(x, self.operand(x.device)[0], bias, False)
+        if not (is_compiling() and self._summary):
             return product(x, self, bias, self._constant)
-        return product(x, self.operand(x.device)[0], bias, False)
+        constant, format, *numbers = self._summary.split()
+        return product(
+            x, _OnlyBytes((format, *map(int, numbers)), self._bytes, {}, None), bias, constant == "True"
+        )
 
     def rows(self, ids: Tensor, dtype: torch.dtype) -> Tensor:
         if self.runs_on is None:
