@@ -106,8 +106,8 @@ def main() -> None:
         "layers": 32,
         "prompt": 16,
         "eager-steps": 24,
-        "compiled-steps": 256,
-        "rounds": 5,
+        "compiled-steps": 192,
+        "rounds": 4,
     }.items():
         parser.add_argument(f"--{option}", type=int, default=default, help=f"default: {default}")
     parser.add_argument("--format", default="q4_K")
