@@ -100,6 +100,9 @@ def narrow(weights: Weights, axis: int, start: int, stop: int) -> Weights:
 
 
 def take_rows(weights: Weights, order: Sequence[int]) -> Weights:
+    """Neighbouring rows need seams only at their ends, so their scales may span rows."""
+    if order and list(order) == list(range(order[0], order[-1] + 1)):
+        return narrow(weights, ROWS, order[0], order[-1] + 1)
     _require_seam(weights, ROWS, 1)
     weights = weights.canonical()
     planes = dict(weights.planes)

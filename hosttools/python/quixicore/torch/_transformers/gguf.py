@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ..._checkpoint import Checkpoint
-from ..._cutting import ROWS, narrow, take_rows
+from ..._cutting import take_rows
 from ..._errors import Error
 from ..._weights import Weights
 from .sources import Source, Sources, sources_of
@@ -39,8 +39,6 @@ def _rows(source: Source, rows: Tensor) -> Source:
         if not isinstance(value, Weights):
             return value[rows]
         try:
-            if (rows.diff() == 1).all():
-                return narrow(value, ROWS, int(rows[0]), int(rows[-1]) + 1)
             return take_rows(value, rows.tolist())
         except Error:  # Its scales span rows.
             return value.dequantize()[rows]

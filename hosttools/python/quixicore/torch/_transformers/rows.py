@@ -12,7 +12,7 @@ from math import prod
 import torch
 from torch import Tensor
 
-from ..._cutting import EXPERTS, ROWS, as_stack, expert_of, join, narrow, take_rows
+from ..._cutting import EXPERTS, ROWS, as_stack, expert_of, join, take_rows
 from ..._errors import Error
 from ..._weights import Weights
 from .._experts import gate_first
@@ -66,9 +66,7 @@ def _is_run(rows: Tensor) -> bool:
 def _packed_rows(matrix: Weights | Tensor, rows: Tensor) -> Weights:
     if not isinstance(matrix, Weights):
         raise Error("some of the rows are dense")
-    if not _is_run(rows):
-        return take_rows(matrix, rows.tolist())
-    return matrix if len(rows) == matrix.shape[0] else narrow(matrix, ROWS, int(rows[0]), int(rows[-1]) + 1)
+    return matrix if len(rows) == matrix.shape[0] and _is_run(rows) else take_rows(matrix, rows.tolist())
 
 
 class Rows:
