@@ -55,15 +55,12 @@ operations:
         compare: bits
 
   quantized_embedding:
-    description: >-
-      out = scale * table[ids] + add, rounded once. An id outside the table is padding and reads as zeros, unless strict
-      is set.
+    description: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros.
     dims: {T: free, N: free, K: free}
     attributes:
       format: {type: format}
       dtype: {type: dtype, values: [f16, bf16, f32]}
       scale: {type: float, default: 1, at: run}
-      strict: {type: bool, default: false, description: "An id outside the table is a fault, and its row is NaN."}
     weights:
       table: {format: format, shape: [N, K]}
     tensors:

@@ -124,17 +124,29 @@ void Model::release_pages(const Entry& entry, uint64_t bytes) const {
   if (pages_.after_reading(entry.file, bytes)) malloc_trim(0);
 }
 
-void Model::read_in_parts(const Entry& entry,
-                          const std::function<void(std::span<const uint8_t>)>& take) const {
+void Model::for_each_part(const Entry& entry, const std::function<void(uint64_t, uint64_t)>& read) const {
   const checkpoint::Tensor& tensor = *entry.stored;
   const uint64_t step = checkpoint::PageRelease::kBytes / tensor.type->block_bytes * tensor.type->block_bytes;
-  host::Bytes part;
-  for (uint64_t done = 0; done < tensor.data.size(); done += step) {
-    part.resize(std::min(step, tensor.data.size() - done));
-    copy_stored(tensor, part.data(), part.size(), done);
-    take(part);
-    pages_.after_reading(entry.file, part.size());
+  for (uint64_t first = 0; first < tensor.data.size(); first += step) {
+    const uint64_t bytes = std::min(step, tensor.data.size() - first);
+    read(first, bytes);
+    pages_.after_reading(entry.file, bytes);
   }
+}
+
+void Model::read_in_parts(const Entry& entry,
+                          const std::function<void(std::span<const uint8_t>)>& take) const {
+  host::Bytes part;
+  for_each_part(entry, [&](uint64_t first, uint64_t bytes) {
+    part.resize(bytes);
+    copy_stored(*entry.stored, part.data(), bytes, first);
+    take(part);
+  });
+}
+
+void Model::read_into(const Entry& entry, uint8_t* to) const {
+  for_each_part(
+      entry, [&](uint64_t first, uint64_t bytes) { copy_stored(*entry.stored, to + first, bytes, first); });
 }
 
 }  // namespace qc::model

@@ -47,8 +47,13 @@ class Model {
   // Gives a stored tensor in parts of whole blocks, in this machine's byte order, releasing the pages behind
   // it.
   void read_in_parts(const Entry& entry, const std::function<void(std::span<const uint8_t>)>& take) const;
+  // The same, into memory of the tensor's size.
+  void read_into(const Entry& entry, uint8_t* to) const;
 
  private:
+  // Calls read(first byte, bytes).
+  void for_each_part(const Entry& entry, const std::function<void(uint64_t, uint64_t)>& read) const;
+
   std::string path_;
   checkpoint::Checkpoint checkpoint_;
   mutable checkpoint::PageRelease pages_{checkpoint_};

@@ -67,9 +67,9 @@ QC_DEVICE void attend_to_range(const AttentionProblem& problem, const QueryRows&
   QC_ROLLED
   for (int first = range.begin - tile_keys; first < range.end; first += tile_keys) {
     CachedKeys<tile_keys> next = keys;
-    next.check(problem, rows);
-    met_bad_page |= next.place().is_bad();
     keys = CachedKeys<tile_keys>(problem, rows, first + 2 * tile_keys, range.end);
+    next.check(problem, rows);
+    met_bad_page |= next.is_own_page_bad();
     stages.fetch(first + tile_keys < range.end, next.place());
     if (first >= range.begin) {
       stages.use([&](auto tile) {

@@ -61,9 +61,7 @@ nb::tuple raw_copy(const Registry& registry, const model::Model& source, const m
     throw Error(QC_UNSUPPORTED_DTYPE, "no dtype or plugin stands for the type " + entry.origin);
   const Buffer buffer = registry.allocate(cpu, entry.stored->data.size());
   prefer_huge_pages(buffer);
-  auto* next = static_cast<uint8_t*>(buffer.data());
-  source.read_in_parts(
-      entry, [&](std::span<const uint8_t> part) { next = std::copy_n(part.data(), part.size(), next); });
+  source.read_into(entry, static_cast<uint8_t*>(buffer.data()));
   return raw_array(buffer, entry.dtype(), entry.shape);
 }
 

@@ -76,25 +76,18 @@ class LookupArguments : public Kernel {
         ids_(planning.slot("ids")),
         scale_(planning.slot("scale")),
         add_(planning.slot("add")),
-        out_(planning.slot("out")),
-        is_strict_(planning.integer("strict") != 0) {
+        out_(planning.slot("out")) {
     static_cast<void>(planning.slot("dtype"));
   }
 
   [[nodiscard]] Lookup job(const Call& call) const {
-    return {packed_weights(*call.weights(table_)),
-            call.data<const int32_t>(ids_),
-            call.tensor(ids_)->shape[0],
-            static_cast<float>(call.real(scale_)),
-            dense_weights(call.tensor(add_)),
-            dense_weights(call.tensor(out_)),
-            is_strict_,
-            call.launch().status};
+    return {packed_weights(*call.weights(table_)), call.data<const int32_t>(ids_),
+            call.tensor(ids_)->shape[0],           static_cast<float>(call.real(scale_)),
+            dense_weights(call.tensor(add_)),      dense_weights(call.tensor(out_))};
   }
 
  private:
   Slot table_, ids_, scale_, add_, out_;
-  bool is_strict_;
 };
 
 // For prepare and unprepare.

@@ -149,14 +149,8 @@ struct LookUp : LookupArguments {
         store_float(lookup.out.row(0, token), lookup.out.dtype, column, lookup.finish(token, column, weight));
       };
       if (lookup.has_row(token)) return for_each_weight(lookup.table, 0, lookup.ids[token], put);
-      for (int64_t column = 0; column < lookup.table.info.cols; ++column) put(column, lookup.outside());
+      for (int64_t column = 0; column < lookup.table.info.cols; ++column) put(column, 0);
     });
-    for (int64_t token = 0; lookup.is_strict && token < lookup.id_count; ++token) {
-      if (lookup.has_row(token)) continue;
-      fail_on_data(call, QC_FAULT_INDEX,
-                   "ids[" + std::to_string(token) + "] is " + std::to_string(lookup.ids[token]) +
-                       ", but the table has " + std::to_string(lookup.table.info.rows) + " rows");
-    }
   }
 };
 

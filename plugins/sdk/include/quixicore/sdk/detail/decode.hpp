@@ -175,12 +175,8 @@ struct Lookup {
   float scale;
   DenseWeights add;  // Its data may be null.
   DenseWeights out;
-  bool is_strict;    // An id outside the table is a fault, and not padding.
-  uint32_t* status;  // may be null
 
-  // What such an id reads.
-  [[nodiscard]] QC_HD float outside() const { return is_strict ? NAN : 0; }
-
+  // Any other id is padding.
   [[nodiscard]] QC_HD bool has_row(int64_t token) const {
     return ids[token] >= 0 && ids[token] < table.info.rows;
   }

@@ -176,16 +176,11 @@ __global__ void __launch_bounds__(decode_threads) look_up_rows(const __grid_cons
   for (int64_t run = grid_thread(); run < job.id_count * across; run += grid_threads()) {
     const int64_t token = run / across;
     const int64_t column = run % across * 8;
-    const bool has_row = job.has_row(token);
     float values[8] = {};
-    if (has_row) decode_run<F, 8>(job.table, 0, job.ids[token], column, values);
+    if (job.has_row(token)) decode_run<F, 8>(job.table, 0, job.ids[token], column, values);
     QC_UNROLL
     for (int i = 0; i < 8; ++i) values[i] = job.finish(token, column + i, values[i]);
     OctetWriter(job.out.row(0, token), job.out.dtype, column, 0).write(values);
-    if (has_row || !job.is_strict) continue;
-    QC_ROLLED
-    for (int i = 0; i < 8; ++i) store_float(job.out.row(0, token), job.out.dtype, column + i, NAN);
-    if (job.status != nullptr) atomicOr(job.status, QC_FAULT_INDEX);
   }
 }
 

@@ -116,26 +116,20 @@ class QuadWriter {
       of_up = own;
       own = row_terms(row_ + half * (problem_.panels / 2) * panel_rows);
     }
-    const TokenScale unscaled{problem_.has_bad_expert(tile_.first) ? NAN : 1, NAN};
-    const bool is_scaled = epilogue_.token_scale != nullptr && unscaled.factor == 1;
+    if (problem_.has_bad_expert(tile_.first)) own.bias = of_up.bias = {NAN, NAN, NAN, NAN};
     QC_ROLLED
     for (int turn = turns.first; turn < tile_.count; turn += turns.step) {
       const int token = tile_.first + turn;
       const float4 residual = load_quad(epilogue_.residual, token, row_);
-      const auto [scale, least_sum] = is_scaled ? epilogue_.token_scale[token] : unscaled;
-      bool is_in_doubt = false;
       float4 sums{};
       float4 up{};
       QC_ROLLED
       for (int half = halves - 1; half >= 0; --half) {
         up = sums;
         sums = load(turn, half * quads_per_panel);
-        if (least_sum >= 0) is_in_doubt |= casts_doubt(sums, least_sum);
-        sums = sums * float4{scale, scale, scale, scale};
       }
-      if (is_in_doubt) {
-        leave_for_later(token);
-        continue;
+      if (epilogue_.token_scale != nullptr) [[unlikely]] {
+        if (!undo_token_scale(token, sums, up)) continue;
       }
       sums = sums * own.scale + own.bias;
       up = up * of_up.scale + of_up.bias;
@@ -148,6 +142,19 @@ class QuadWriter {
   }
 
   QC_DEVICE static uint32_t panel_lanes() { return 0xFFU << (lane_index() & 24); }
+
+  // False if the token's sums in this panel are left for later.
+  QC_DEVICE bool undo_token_scale(int token, float4& sums, float4& up) const {
+    const auto [factor, least_sum] = epilogue_.token_scale[token];
+    bool is_in_doubt = false;
+    QC_ROLLED
+    for (int half = problem_.gated() ? 1 : 0; least_sum >= 0 && half >= 0; --half)
+      is_in_doubt |= casts_doubt(half == 1 ? up : sums, least_sum);
+    if (is_in_doubt) leave_for_later(token);
+    sums = sums * float4{factor, factor, factor, factor};
+    up = up * float4{factor, factor, factor, factor};
+    return !is_in_doubt;
+  }
 
   // By the lanes of a panel. See Doubts.
   QC_DEVICE bool casts_doubt(float4 sums, float least_sum) const {

@@ -16,7 +16,7 @@ class DenseKeys {
 
   QC_DEVICE void check(const AttentionProblem& /*problem*/, const QueryRows& /*rows*/) const {}
   [[nodiscard]] QC_DEVICE uint64_t present() const { return ~uint64_t{0}; }
-  [[nodiscard]] QC_DEVICE uint64_t in_bad_pages() const { return 0; }
+  [[nodiscard]] QC_DEVICE bool is_own_page_bad() const { return false; }
 
   // That many rows of the tile, from `first` on.
   template <class T, int Rows, bool Plain, int Width>
@@ -58,6 +58,10 @@ class CachedKeys {
 
   [[nodiscard]] QC_DEVICE uint64_t present() const {
     return keys_where([](RowPlace at) { return at.exists(); });
+  }
+
+  [[nodiscard]] QC_DEVICE bool is_own_page_bad() const {
+    return place(0).is_bad() || place(own - 1).is_bad();
   }
 
   // These are not present, but a query that would see one gets NaN.

@@ -92,13 +92,16 @@ class RunningSoftmax {
   // The outputs of all its rows become NaN. It is enough for one lane of each quad to call it.
   QC_DEVICE void spoil() { totals_[0] = totals_[1] = NAN; }
 
-  // Before weigh(), for the keys whose bits are set. Only the rows that see one become NaN.
-  template <int Count>
-  QC_DEVICE static void spoil_scores(float (&scores)[Count], uint64_t keys) {
-    keys >>= sum_column(0);
+  // Bit i of `keys` stands for key first_key + i. The rows that see one of them become NaN.
+  QC_DEVICE void spoil_rows_that_see(const Scoring& scoring, int first_key, uint64_t keys) {
+    const auto below = [](int count) {
+      return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << larger(count, 0)) - 1;
+    };
     QC_UNROLL
-    for (int e = 0; e < Count; ++e) {
-      if ((keys >> (e / 4 * 8 + e % 2) & 1) != 0) scores[e] = NAN;
+    for (int half = 0; half < 2; ++half) {
+      const int own = positions_[half] - first_key;
+      const int begin = scoring.window > 0 ? larger(own, -1) - scoring.window + 1 : 0;
+      if ((keys & ~below(begin) & below(scoring.causal ? own + 1 : 64)) != 0) totals_[half] = NAN;
     }
   }
 

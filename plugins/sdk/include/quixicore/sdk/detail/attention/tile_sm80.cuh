@@ -17,6 +17,21 @@ struct AttentionTile {
   static constexpr int shared_bytes = (rows + 2 * keys) * SharedTile<Width>::stride;
 };
 
+// The main loop takes such keys for hidden ones. Finding them again afterwards keeps this out of its way.
+template <int Tiles>
+QC_DEVICE void spoil_readers_of_bad_pages(const AttentionProblem& problem, const QueryRows& rows,
+                                          RunningSoftmax (&softmax)[Tiles]) {
+  const KeyRange range = rows.keys(problem);
+  QC_ROLLED
+  for (int first = range.begin; first < range.end; first += 32) {
+    CachedKeys<32> keys(problem, rows, first, range.end);
+    keys.check(problem, rows);
+    const uint64_t bad = keys.in_bad_pages();
+    QC_UNROLL
+    for (RunningSoftmax& each : softmax) each.spoil_rows_that_see(problem.scoring, first, bad);
+  }
+}
+
 template <class T, int Width, template <int> class KeyTile, bool Plain>
 QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows& rows) {
   using Shape = AttentionTile<Width>;
@@ -40,6 +55,7 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
   QC_UNROLL
   for (int i = 0; i < tiles; ++i) softmax[i].start(problem, rows, first_row + 16 * i, Plain);
   float sums[tiles][Width / 2] = {};
+  bool met_bad_page = false;
 
   QC_ROLLED
   for (int first = range.begin; first < range.end; first += Shape::keys) {
@@ -51,12 +67,8 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
     QC_ROLLED
     for (int offset = 0; offset <= remainders; offset += 2 * Shape::key_bytes)
       add_row_products<T, Width>(scores, q.from(first_row), {k.bytes + offset});
-    uint64_t present = keys.present();
-    if (const uint64_t bad = keys.in_bad_pages(); bad != 0) {
-      present |= bad;
-      QC_UNROLL
-      for (int i = 0; i < tiles; ++i) RunningSoftmax::spoil_scores(scores[i], bad);
-    }
+    const uint64_t present = keys.present();
+    met_bad_page |= keys.is_own_page_bad();
     QC_UNROLL
     for (int i = 0; i < tiles; ++i) {
       float rescale[2];
@@ -72,6 +84,8 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
     add_weighted_rows<T>(sums, scores, v);
   }
   wait_for_all_copies();
+  if (KeyTile<Shape::keys>::may_be_packed && __any_sync(~0U, met_bad_page))
+    spoil_readers_of_bad_pages(problem, rows, softmax);
   QC_UNROLL
   for (int i = 0; i < tiles; ++i)
     store_outputs<T, Plain>(problem, rows, first_row + 16 * i, softmax[i], sums[i]);
