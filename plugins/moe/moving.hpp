@@ -34,9 +34,9 @@ struct Gather {
     char* const to = xs.row(piece.row).data + offset;
     const int bytes = piece.length * float_bytes(dtype);
     const bool is_padding = assignment < 0 || assignment == assignments;
-    if (!is_padding && !faults.check_index(assignment, assignments, "sorted", piece.row))
-      return fill_bytes(team, to, bytes, invalid_byte);
-    team.copy(to, is_padding ? nullptr : x.row(assignment / k).data + offset, bytes);
+    const bool exists = !is_padding && faults.check_index(assignment, assignments, "sorted", piece.row);
+    team.copy(to, exists ? x.row(assignment / k).data + offset : nullptr, bytes,
+              is_padding ? 0 : invalid_byte);
   }
 };
 

@@ -66,8 +66,8 @@ struct QuantizeForExperts {
     const int expert = holder.sequence;
     // Such a row has no scales. The product finds the same fault in its own offsets.
     if (holder.run.count == 0 || !scales.holds(expert, holder.run.count, faults))
-      return fill_bytes(team, codes.row(row).data, depth / 2,
-                        holder.run.count == 0 ? checked.stray_byte() : invalid_byte);
+      return team.copy(codes.row(row).data, nullptr, depth / 2,
+                       holder.run.count == 0 ? checked.stray_byte() : invalid_byte);
     const float global = faults.scale_or_nan(global_scale.at<float>(expert), "global_scale", expert);
     team.for_each(depth / nvfp4_group, [&](int group) {
       scales.at(expert, row - holder.run.first, group) = encode(row, group, global);

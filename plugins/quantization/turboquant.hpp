@@ -155,9 +155,10 @@ struct Encode : Cache {
       QC_UNROLL
       for (const float value : values) poison = exact_multiply_add(0, value, poison);
       if (!at.place.exists()) return;
-      if (!faults.check(poison == 0, QC_FAULT_VALUE, span % 2 == 0 ? "k" : "v", at.token, poison))
-        return spoil(side, at);
+      const bool are_finite =
+          faults.check(poison == 0, QC_FAULT_VALUE, span % 2 == 0 ? "k" : "v", at.token, poison);
       write(side, at, shared, values);
+      if (!are_finite) spoil(side, at);
     });
   }
 

@@ -112,7 +112,7 @@ struct CopyPages : PagePairs {
     const Page to = page(side, destination(pair));
     if (!has_source(pair)) {
       QC_ROLLED
-      for (int i = 0; i < rows * heads; ++i) fill_bytes(team, head_of(to, i), head_bytes, invalid_byte);
+      for (int i = 0; i < rows * heads; ++i) team.copy(head_of(to, i), nullptr, head_bytes, invalid_byte);
       return;
     }
     copy_page(team, to, was_put_aside ? page_aside(side, pair) : page(side, source(pair)));

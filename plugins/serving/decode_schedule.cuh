@@ -77,7 +77,7 @@ class Segments {
 
   QC_DEVICE bool next() {
     if (left_ == 0 || batch_ >= problem_.queries.count) return false;
-    const Sequence sequence = sequence_of(batch_);
+    const Sequence sequence = sequence_of(batch_, rehearsal_ ? Faults{} : problem_.faults);
     const int tiles = tiles_of(sequence);
     const int taken = smaller(left_, tiles - tile_);
     const KeyRange all = problem_.visible_keys(sequence, 0, 0);
@@ -106,8 +106,9 @@ class Segments {
   }
 
  private:
-  [[nodiscard]] QC_DEVICE Sequence sequence_of(int batch) const {
-    return problem_.paged_sequence(batch, {0, 1}, rehearsal_ ? Faults{} : problem_.faults);
+  // Only the worker that takes a sequence reports it, so counting tiles needs no branch.
+  [[nodiscard]] QC_DEVICE Sequence sequence_of(int batch, const Faults& reported = {}) const {
+    return problem_.paged_sequence(batch, {0, 1}, reported);
   }
 
   // At least one, so that an empty sequence gets its output too.

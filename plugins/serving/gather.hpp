@@ -70,8 +70,8 @@ struct Gather : KvCaches {
     const StoredRows& cache = caches[side];
     const Vector to = dense[side].row(at.token, place.head);
     const int64_t bytes = int64_t{length} * float_bytes(dtype);
-    if (!place.exists()) return fill_bytes(team, to.data, bytes, found.filler());
-    if (format == KvFormat::plain) return team.copy(to.data, cache.row(place).data, bytes);
+    if (!place.exists() || format == KvFormat::plain)
+      return team.copy(to.data, place.exists() ? cache.row(place).data : nullptr, bytes, found.filler());
     if (cache.is_packed()) return team.for_each(length, [&](int i) { to.put(i, cache.value(place, i)); });
     const float by = scale(side, place.head);
     team.hold(length, [&](int column) { return team.load_e4m3(cache.row(place).data, column); })

@@ -97,13 +97,11 @@ struct GatherIndexerKeys {
       const PagedTokens::Stretch found = paged.stretch_from(sequences, token, end - token);
       const int64_t code_bytes = int64_t{found.count} * cache.length;
       const int64_t scale_bytes = int64_t{found.count} * 4 * cache.groups();
-      if (found.place.exists()) {
-        team.copy(codes.row(token).data, cache.codes(found.place), code_bytes);
-        team.copy(scale.row(token).data, cache.scales(found.place), scale_bytes);
-      } else {
-        fill_bytes(team, codes.row(token).data, code_bytes, found.filler());
-        fill_bytes(team, scale.row(token).data, scale_bytes, found.filler());
-      }
+      const bool exists = found.place.exists();
+      team.copy(codes.row(token).data, exists ? cache.codes(found.place) : nullptr, code_bytes,
+                found.filler());
+      team.copy(scale.row(token).data, exists ? cache.scales(found.place) : nullptr, scale_bytes,
+                found.filler());
       token += found.count;
     }
   }

@@ -71,7 +71,7 @@ __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::worker
       __syncthreads();
       CachedKeys<tile_keys> next = coming;
       coming = look_up(loaded + 1);
-      next.check(problem, segment.rows);
+      next.check(problem, segment.rows, problem.faults);
       met_bad_page |= next.place().is_bad();
       if (loaded < tiles) {
         next.loader<BF16, warp_rows, Shape::width>(warp * warp_rows)

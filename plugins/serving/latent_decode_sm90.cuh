@@ -56,7 +56,7 @@ class LatentBlock {
     }
     Keys coming(problem_, rows, range.begin, range.end);
     const auto load_tile = [&](int first, int stage) {
-      coming.check(problem_, rows);
+      coming.check(problem_, rows, {});
       const uint64_t present = coming.present();
       const uint64_t in_bad_pages = coming.in_bad_pages();
       if (rank() == 0) {
@@ -109,7 +109,8 @@ class LatentBlock {
       wgmma(BF16{}, scores, queries().columns(step), cached(stage).columns(step), step > 0);
     wgmma_commit();
     const uint64_t present = handover().present[stage];
-    if (handover().in_bad_pages[stage] != 0) softmax.spoil();
+    if (!problem_.faults.check(handover().in_bad_pages[stage] == 0, QC_FAULT_INDEX, "block_table", 0, 0))
+      softmax.spoil();
     wgmma_wait<0>();
     pin_sums(scores);
     float rescale[2];

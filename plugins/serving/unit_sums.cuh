@@ -68,7 +68,7 @@ QC_DEVICE void attend_to_range(const AttentionProblem& problem, const QueryRows&
   for (int first = range.begin - tile_keys; first < range.end; first += tile_keys) {
     CachedKeys<tile_keys> next = keys;
     keys = CachedKeys<tile_keys>(problem, rows, first + 2 * tile_keys, range.end);
-    next.check(problem, rows);
+    next.check(problem, rows, {});
     met_bad_page |= next.is_own_page_bad();
     stages.fetch(first + tile_keys < range.end, next.place());
     if (first >= range.begin) {
@@ -88,6 +88,7 @@ QC_DEVICE void attend_to_range(const AttentionProblem& problem, const QueryRows&
   const Part part = part_of();
   part.store_masses<Halves>(softmax);
   unit.store(part);
+  problem.faults.check(!met_bad_page, QC_FAULT_INDEX, "block_table", rows.sequence.batch, 0);
 }
 
 }  // namespace qc::serving

@@ -54,13 +54,13 @@ struct Scan {
 
   // Every slot that it would use is checked first.
   [[nodiscard]] QC_HD ScanSequence sequence(const CheckedBatch& checked, int index) const {
-    if (chunk == 0) return {batch.sequence(checked.run(index), index, 0, false, faults)};
     const TokenRun tokens = checked.run(index);
+    if (chunk == 0) return {batch.sequence(tokens, index, 0, false, faults)};
     if (tokens.count == 0) return {{index}};
     const ScanSequence spoilt{recurrent::Sequence{index, tokens.first, tokens.count}.spoilt()};
     const int column = init_index.at<int32_t>(index);
     if (!faults.check_index(column, slot_columns, "init_index", index)) return spoilt;
-    const ScanSequence found{batch.sequence(checked.run(index), index, column, false, faults),
+    const ScanSequence found{batch.sequence(tokens, index, column, false, faults),
                              start_pos.at<int32_t>(index)};
     if (found.length < 0) return found;
     const int64_t last = (found.start + found.length - 1) / chunk;

@@ -31,7 +31,7 @@ struct RowProducts {
     float weights[stretch];
     for (int64_t column = 0; column < w.info.cols; column += stretch) {
       const auto count = static_cast<int>(smaller<int64_t>(stretch, w.info.cols - column));
-      format_code().decode(w, tile.expert, row, column, count, weights);
+      format_code().decode(w, tile.expert(), row, column, count, weights);
       for (int i = 0; i < tile.count; ++i)
         of_token[i] += dot(weights, x + (tile.first + i) * w.info.cols + column, count);
     }
@@ -86,7 +86,7 @@ class CpuGemm : public GemmKernel {
         workspace<uint64_t>(call, keys_offset_)[token * rows + output] =
             problem.epilogue.selection.scorer(token).key(logit, static_cast<uint32_t>(output));
       } else {
-        problem.finish(matrix, tile.expert, token, output,
+        problem.finish(matrix, tile, token, output,
                        [&](int64_t row) { return (row == output ? sums : up).of_token[i]; });
       }
     }

@@ -1,3 +1,4 @@
+#include <quixicore/sdk/cuda/cache_hints.cuh>
 #include <quixicore/sdk/detail/epilogue.cuh>
 #include <quixicore/sdk/detail/format_kernels.hpp>
 
@@ -91,7 +92,7 @@ __global__ void __launch_bounds__(helper_threads)
     const auto token = static_cast<int>(index / (rows / 2));
     const TokenTile tile = problem.token_tile(1, token);
     if (tile.count == 0) continue;
-    problem.finish(matrix, tile.expert, token, index % (rows / 2),
+    problem.finish(matrix, tile, token, index % (rows / 2),
                    [&](int64_t row) { return sums[token * rows + row]; });
   }
 }
@@ -99,6 +100,7 @@ __global__ void __launch_bounds__(helper_threads)
 // Keys are distinct, apart from 0. Each thread offers its best key, and only a round's winner looks again.
 __global__ void __launch_bounds__(helper_threads) rank_keys(const Ranking job) {
   let_next_kernel_start();
+  prefetch_parameter(job);
   wait_for_previous_kernel();
   const uint64_t* keys = job.keys + int64_t{blockIdx.x} * job.candidates;
   const auto best_below = [&](uint64_t bound) {

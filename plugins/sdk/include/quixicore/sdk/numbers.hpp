@@ -72,6 +72,9 @@ QC_HD float power_of_two(int exponent) {
 }
 
 QC_HD bool is_finite(float value) { return (float_bits(value) & 0x7F800000U) != 0x7F800000U; }
+// NaN in every float type, packed caches included, and -1 as an integer.
+inline constexpr uint8_t invalid_byte = 0xFF;
+
 QC_HD bool is_nan(float value) { return (float_bits(value) & 0x7FFFFFFFU) > 0x7F800000U; }
 
 // Ties go to even. Needs |value| < 2^22; unlike nearbyint, it vectorises on every CPU.

@@ -84,15 +84,19 @@ struct QuantRule {
 
   // A range too narrow for an f32 scale or an i32 zero counts as constant, and takes the symmetric rule.
   [[nodiscard]] QC_HD Scaling scaling(ValueRange range) const {
-    if (range.is_spoilt()) return {NAN, 0};
     if (asymmetric && range.low < range.high) {
       const float width = range.high - range.low;
       const float scale = is_finite(width) ? width / 255 : (range.high / 2 - range.low / 2) / 127.5F;
       const float zero = rintf(-128 - range.low / scale);
       if (fabsf(zero) < 0x1p31F) return {scale, static_cast<int32_t>(zero)};
     }
-    const float scale = larger(amax_floor, larger(range.high, -range.low)) / largest_code_value(codes);
-    return {pow2_scale ? raised_to_power_of_two(scale) : scale, 0};
+    const float scale = symmetric_scale(larger(range.high, -range.low));
+    return {range.is_spoilt() ? NAN : scale, 0};
+  }
+
+  [[nodiscard]] QC_HD float symmetric_scale(float magnitude) const {
+    const float scale = larger(amax_floor, magnitude) / largest_code_value(codes);
+    return pow2_scale ? raised_to_power_of_two(scale) : scale;
   }
 
   // NaN stays NaN under any scale, and a scale of NaN spoils every value.

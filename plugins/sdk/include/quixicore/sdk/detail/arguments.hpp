@@ -56,9 +56,6 @@ class FaultLog {
   ~FaultLog() = default;
 };
 
-// NaN in every float type, packed caches included, and -1 as an integer.
-inline constexpr uint8_t invalid_byte = 0xFF;
-
 // Marks an integer output in which -1 is padding. Whatever takes it as an index finds a fault too.
 template <class T>
 inline constexpr T invalid_index = std::numeric_limits<T>::max();

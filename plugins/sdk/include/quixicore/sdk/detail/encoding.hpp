@@ -43,9 +43,6 @@ QC_HD void remove_outer_scales(const Place& place, float* values) {
 
 enum class Encoded { whole, invalid_input, overrun };
 
-// What a block that cannot be encoded is filled with. It is NaN as an f16, an f32 or an 8-bit float.
-inline constexpr uint8_t invalid_block_byte = 0xFF;
-
 // Writes nothing if the encoder overruns the block.
 template <class F>
 QC_HD Encoded encode_block(const Encoding& job, int64_t expert, int64_t row, int64_t column) {
@@ -76,7 +73,7 @@ QC_HD Encoded encode_block(const Encoding& job, int64_t expert, int64_t row, int
   const Place place{&w.info, expert, row, column};
   if constexpr (HasPlanes<F>) remove_outer_scales<F>(place, values);
   if (faults != 0) {
-    memset(block(), invalid_block_byte, F::block_bytes);
+    memset(block(), invalid_byte, F::block_bytes);
     return Encoded::invalid_input;
   }
 

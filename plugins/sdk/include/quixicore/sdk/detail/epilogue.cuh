@@ -40,7 +40,7 @@ class QuadWriter {
     const bool plain = epilogue_.mode != Epilogue::Mode::select && epilogue_.glu.activation.kind == usual &&
                        epilogue_.y_dtype != QC_F32 && epilogue_.residual.data == nullptr &&
                        matrix_->bias.data == nullptr && !matrix_->w.info.has_outer_scale() &&
-                       is_vector(matrix_->y, epilogue_.y_dtype) && !problem.has_bad_expert(tile.first);
+                       is_vector(matrix_->y, epilogue_.y_dtype) && !tile.is_spoilt();
     plain_stride_ = matrix_->y.stride;
     if (plain) plain_y_ = static_cast<uint16_t*>(matrix_->y.data) + tile.first * plain_stride_ + row_;
     asm volatile("" : "+l"(plain_y_), "+l"(plain_stride_));
@@ -97,10 +97,10 @@ class QuadWriter {
   };
 
   QC_DEVICE RowTerms row_terms(int row) const {
-    RowTerms terms{{1, 1, 1, 1}, load_quad(matrix_->bias, tile_.expert, row)};
+    RowTerms terms{{1, 1, 1, 1}, load_quad(matrix_->bias, tile_.expert(), row)};
     QC_ROLLED
     for (int i = 0; i < 4 && matrix_->w.info.has_outer_scale() && rows_ > 0; ++i) {
-      terms.scale.x = Place{&matrix_->w.info, tile_.expert, row + smaller(i, rows_ - 1), 0}.outer_scale();
+      terms.scale.x = Place{&matrix_->w.info, tile_.expert(), row + smaller(i, rows_ - 1), 0}.outer_scale();
       terms.scale = rotate(terms.scale);
     }
     return terms;
@@ -116,7 +116,7 @@ class QuadWriter {
       of_up = own;
       own = row_terms(row_ + half * (problem_.panels / 2) * panel_rows);
     }
-    if (problem_.has_bad_expert(tile_.first)) own.bias = of_up.bias = {NAN, NAN, NAN, NAN};
+    if (tile_.is_spoilt()) own.bias = of_up.bias = {NAN, NAN, NAN, NAN};
     QC_ROLLED
     for (int turn = turns.first; turn < tile_.count; turn += turns.step) {
       const int token = tile_.first + turn;
@@ -128,8 +128,12 @@ class QuadWriter {
         up = sums;
         sums = load(turn, half * quads_per_panel);
       }
-      if (epilogue_.token_scale != nullptr) [[unlikely]] {
-        if (!undo_token_scale(token, sums, up)) continue;
+      if (epilogue_.token_scale != nullptr) {
+        const auto [factor, least_sum] = epilogue_.token_scale[token];
+        if (leave_if_in_doubt(problem_, token, panel_, rows_, least_sum, sums, problem_.gated() ? up : sums))
+          continue;
+        sums = sums * float4{factor, factor, factor, factor};
+        up = up * float4{factor, factor, factor, factor};
       }
       sums = sums * own.scale + own.bias;
       up = up * of_up.scale + of_up.bias;
@@ -143,40 +147,29 @@ class QuadWriter {
 
   QC_DEVICE static uint32_t panel_lanes() { return 0xFFU << (lane_index() & 24); }
 
-  // False if the token's sums in this panel are left for later.
-  QC_DEVICE bool undo_token_scale(int token, float4& sums, float4& up) const {
-    const auto [factor, least_sum] = epilogue_.token_scale[token];
+  // By the lanes of a panel. See Doubts. It is called, so that other products need not jump over its code.
+  __device__ __noinline__ static bool leave_if_in_doubt(const Problem& problem, int token, int panel,
+                                                        int rows, float least_sum, float4 sums, float4 up) {
+    if (!(least_sum >= 0)) return false;
     bool is_in_doubt = false;
     QC_ROLLED
-    for (int half = problem_.gated() ? 1 : 0; least_sum >= 0 && half >= 0; --half)
-      is_in_doubt |= casts_doubt(half == 1 ? up : sums, least_sum);
-    if (is_in_doubt) leave_for_later(token);
-    sums = sums * float4{factor, factor, factor, factor};
-    up = up * float4{factor, factor, factor, factor};
-    return !is_in_doubt;
-  }
-
-  // By the lanes of a panel. See Doubts.
-  QC_DEVICE bool casts_doubt(float4 sums, float least_sum) const {
-    bool reaches = false;
-    bool overflows = false;
-    QC_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      reaches |= i < rows_ && fabsf(sums.x) >= least_sum;
-      overflows |= i < rows_ && !is_finite(sums.x);
-      sums = rotate(sums);
+    for (int half = 0; half < 2; ++half, sums = up) {
+      bool reaches = false;
+      bool overflows = false;
+      QC_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        reaches |= i < rows && fabsf(sums.x) >= least_sum;
+        overflows |= i < rows && !is_finite(sums.x);
+        sums = rotate(sums);
+      }
+      is_in_doubt |= __any_sync(panel_lanes(), overflows) || !__any_sync(panel_lanes(), reaches);
     }
-    return __any_sync(panel_lanes(), overflows) || !__any_sync(panel_lanes(), reaches);
-  }
-
-  QC_DEVICE void leave_for_later(int token) const {
-    if (row_ % panel_rows != 0) return;
-    problem_.doubts().any() = problem_.doubts().about(token, panel_) = 1;
-    if (epilogue_.mode == Epilogue::Mode::select) best_key(token) = 0;
-  }
-
-  QC_DEVICE uint64_t& best_key(int token) const {
-    return epilogue_.selection.keys[int64_t{token} * problem_.panels + panel_];
+    if (is_in_doubt && lane_index() % quads_per_panel == 0) {
+      problem.doubts().any() = problem.doubts().about(token, panel) = 1;
+      if (problem.epilogue.mode == Epilogue::Mode::select)
+        problem.epilogue.selection.keys[int64_t{token} * problem.panels + panel] = 0;
+    }
+    return is_in_doubt;
   }
 
   QC_DEVICE float4 activate(float4 sums, float4 up) const {
@@ -198,7 +191,7 @@ class QuadWriter {
     QC_ROLLED
     for (int distance = 1; distance < quads_per_panel; distance *= 2)
       best = larger(best, __shfl_xor_sync(panel_lanes(), best, distance));
-    if (row_ % panel_rows == 0) best_key(token) = best;
+    if (row_ % panel_rows == 0) epilogue_.selection.keys[int64_t{token} * problem_.panels + panel_] = best;
   }
 
   // Lets a rolled loop walk through a quad without indexing registers.

@@ -15,7 +15,7 @@ QC_DEVICE float row_products(const Problem& problem, const PackedWeights& w, Tok
   QC_ROLLED
   for (int column = lane_index() * 4; column < problem.cols; column += 128) {
     float weights[4];
-    decode_run<F, 4>(w, tile.expert, row, column, weights);
+    decode_run<F, 4>(w, tile.expert(), row, column, weights);
     QC_UNROLL
     for (int token = 0; token < Tokens; ++token) {
       if (token >= tile.count) break;
@@ -66,8 +66,7 @@ __global__ void __launch_bounds__(codec_threads) plain_gemm(const __grid_constan
     const TokenTile tile = problem.token_tile(plain_gemm_tokens, static_cast<int>(task / outputs));
     if (tile.count == 0) continue;
     const OutputSums sums = output_sums<F>(problem, matrix.w, tile, task % outputs);
-    if (lane_index() < tile.count)
-      problem.finish(matrix, tile.expert, tile.first + lane_index(), sums.output, sums);
+    if (lane_index() < tile.count) problem.finish(matrix, tile, tile.first + lane_index(), sums.output, sums);
   }
 }
 
@@ -98,7 +97,7 @@ __global__ void __launch_bounds__(codec_threads) redo_panels(const __grid_consta
             reinterpret_cast<unsigned long long*>(selection.keys) + int64_t{token} * problem.panels + panel,
             selection.scorer(token).key(problem.biased(matrix, 0, row, sums.own), row));
       } else {
-        problem.finish(matrix, tile.expert, token, row, sums);
+        problem.finish(matrix, tile, token, row, sums);
       }
     }
   }

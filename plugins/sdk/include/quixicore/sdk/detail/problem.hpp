@@ -133,7 +133,11 @@ struct Matrix {
 struct TokenTile {
   int32_t first;
   int32_t count;  // 0 when there is nothing to do
-  int32_t expert;
+  int32_t id;     // of the expert, or -1 if there is no such expert
+
+  // Such a tile goes through the main loop with the first expert, and the epilogue makes its outputs NaN.
+  [[nodiscard]] QC_HD bool is_spoilt() const { return id < 0; }
+  [[nodiscard]] QC_HD int32_t expert() const { return larger(id, 0); }
 };
 
 struct PanelPlace {
@@ -198,14 +202,7 @@ struct Problem {
     if (!exists && status != nullptr) atomicOr(status, QC_FAULT_INDEX);
 #endif
     return {first, clamped(smaller((block + 1) * block_tokens, tokens) - first, 0, length),
-            exists ? expert : 0};
-  }
-
-  // Such a token goes through the main loop with the first expert, and the epilogue makes its outputs NaN.
-  [[nodiscard]] QC_HD bool has_bad_expert(int32_t token) const {
-    return block_expert != nullptr &&
-           block_expert[static_cast<uint32_t>(token) / static_cast<uint32_t>(block_tokens)] >=
-               matrices[0].w.experts;
+            exists ? expert : -1};
   }
 
   [[nodiscard]] QC_HD Doubts doubts() const { return {epilogue.token_scale, tokens, panels}; }
@@ -218,9 +215,10 @@ struct Problem {
 
   // For kernels that finish one output at a time. `sum(row)` is the product with that row of the matrix.
   template <class Sum>
-  QC_HD void finish(const Matrix& matrix, int32_t expert, int64_t token, int64_t output, Sum sum) const {
-    const bool is_bad = has_bad_expert(static_cast<int32_t>(token));
-    const auto total = [&](int64_t row) { return is_bad ? NAN : biased(matrix, expert, row, sum(row)); };
+  QC_HD void finish(const Matrix& matrix, TokenTile tile, int64_t token, int64_t output, Sum sum) const {
+    const auto total = [&](int64_t row) {
+      return tile.is_spoilt() ? NAN : biased(matrix, tile.expert(), row, sum(row));
+    };
     float value = gated() ? epilogue.glu(total(output), total(output + matrix.w.info.rows / 2))
                           : epilogue.glu.activation(total(output));
     const Rows& residual = epilogue.residual;

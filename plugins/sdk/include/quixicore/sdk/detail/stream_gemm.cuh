@@ -67,7 +67,7 @@ struct StreamWorker : StreamBlock {
   QC_DEVICE void multiply(int panel, int slab, Product& product) {
     const int stage_units = config.slab_warps / L::slabs_per_unit;
     const int weights_offset = panel * config.panel_bytes + slab / L::slabs_per_unit * L::unit_bytes;
-    const Place corner = problem.corner(tile.expert, first_panel + panel);
+    const Place corner = problem.corner(tile.expert(), first_panel + panel);
     start_decoding<F>(problem, product.tiles, corner, units);
     wait_for_previous_kernel();
     with_constant_slab<F>(slab, [&](int in_unit) {

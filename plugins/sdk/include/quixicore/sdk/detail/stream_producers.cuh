@@ -69,7 +69,7 @@ struct StreamBlock {
     while (next_pass()) {
       // Lane i follows panel i.
       const uint8_t* from =
-          problem.panel_data(tile.expert, first_panel + smaller(lane_index(), panels - 1), L::unit_bytes) +
+          problem.panel_data(tile.expert(), first_panel + smaller(lane_index(), panels - 1), L::unit_bytes) +
           int64_t{units.begin} * L::unit_bytes;
       QC_ROLLED
       for (int unit = units.begin;; unit += stage_units, from += config.panel_bytes) {

@@ -68,8 +68,8 @@ struct AmpereBlock {
   QC_DEVICE void multiply(Product& product) const {
     // A warp with no panel repeats the last one.
     const int panel = smaller(panels.begin + warp, panels.end - 1);
-    const uint8_t* weights = problem.panel_data(tile.expert, panel, L::unit_bytes);
-    const Place corner = problem.corner(tile.expert, panel);
+    const uint8_t* weights = problem.panel_data(tile.expert(), panel, L::unit_bytes);
+    const Place corner = problem.corner(tile.expert(), panel);
     int filling = 0;
     const auto fill = [&](int slab) {
       if (slab < slabs.end) {

@@ -84,7 +84,7 @@ struct HopperWorker : HopperSums<Layout<F>, Tokens, WarpTiles> {
         (first_tile / 2 * config.unit_groups + unit_group) * L::unit_bytes + first_tile % 2 * L::tile_bytes;
     const int tokens_offset = unit_group * stage_boxes * box_bytes;
     const Place corner =
-        problem.corner(tile.expert, first_panel + first_tile / 2).moved(first_tile % 2 * tile_rows, 0);
+        problem.corner(tile.expert(), first_panel + first_tile / 2).moved(first_tile % 2 * tile_rows, 0);
     const auto decoder = [&](int i) {
       return SlabDecoder<F, T>(
           decoder_memory<F>(shared + config.decoders_offset, threadIdx.x / 32 * WarpTiles + i));

@@ -100,7 +100,7 @@ struct HopperBlock {
     const uint64_t policy = cache_policy(problem.block_tokens <= Tokens ? Reuse::none : Reuse::likely);
     do {
       const uint8_t* from =
-          problem.panel_data(tile.expert, first_panel + smaller(lane, panels - 1), L::unit_bytes) +
+          problem.panel_data(tile.expert(), first_panel + smaller(lane, panels - 1), L::unit_bytes) +
           int64_t{first_unit} * L::unit_bytes;
       if (!problem.constant_weights) wait_for_previous_kernel();
       QC_ROLLED

@@ -41,7 +41,7 @@ class DecodedHead {
         rows_(range_.end - range_.begin) {
     parallel_for(std::ssize(rows_), [&](int64_t i) {
       const PageEntry entry = problem.look_up(sequence, range_.begin + static_cast<int>(i), range_.end);
-      const RowPlace place = problem.key_place(entry, sequence.batch, kv_head);
+      const RowPlace place = problem.table.place(entry, sequence.batch, kv_head, problem.faults);
       if (place.exists() || place.is_bad())
         rows_[i] = {decoded_row(problem.k, place), decoded_row(problem.v, place)};
     });

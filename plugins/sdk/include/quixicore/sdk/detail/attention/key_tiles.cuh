@@ -14,7 +14,8 @@ class DenseKeys {
   QC_DEVICE DenseKeys(const AttentionProblem& /*problem*/, const QueryRows& rows, int first, int end)
       : first_{rows.sequence.batch, rows.sequence.keys.first + first, rows.kv_head}, count_(end - first) {}
 
-  QC_DEVICE void check(const AttentionProblem& /*problem*/, const QueryRows& /*rows*/) const {}
+  QC_DEVICE void check(const AttentionProblem& /*problem*/, const QueryRows& /*rows*/,
+                       const Faults& /*reported*/) const {}
   [[nodiscard]] QC_DEVICE uint64_t present() const { return ~uint64_t{0}; }
   [[nodiscard]] QC_DEVICE bool is_own_page_bad() const { return false; }
 
@@ -46,10 +47,11 @@ class CachedKeys {
       entries_[i] = problem.look_up(rows.sequence, first + 32 * i + lane_index() % Keys, end);
   }
 
-  QC_DEVICE void check(const AttentionProblem& problem, const QueryRows& rows) {
+  QC_DEVICE void check(const AttentionProblem& problem, const QueryRows& rows, const Faults& reported) {
     head_ = rows.kv_head;
     QC_UNROLL
-    for (PageEntry& entry : entries_) entry.page = problem.key_place(entry, rows.sequence.batch, head_).outer;
+    for (PageEntry& entry : entries_)
+      entry.page = problem.table.place(entry, rows.sequence.batch, head_, reported).outer;
   }
 
   [[nodiscard]] QC_DEVICE RowPlace place(int i = 0) const {

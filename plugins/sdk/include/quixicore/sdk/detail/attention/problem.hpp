@@ -76,9 +76,10 @@ struct AttentionProblem {
 
   [[nodiscard]] QC_HD Sequence paged_sequence(int batch, TokenRun asking, const Faults& reported) const {
     const int32_t length = fresh_element<int32_t>(seq_lens, batch, 0);
-    if (!reported.check_index(length, table.most_tokens + 1, "seq_lens", batch))
-      return {batch, asking, TokenRun::spoilt(), 0};
-    return {batch, asking, {0, listed_keys.present() ? keys.tokens : length}, length};
+    const bool is_valid = reported.check_index(length, table.most_tokens + 1, "seq_lens", batch);
+    const int32_t cached = is_valid ? length : 0;
+    const TokenRun attended{0, listed_keys.present() ? keys.tokens : cached};
+    return {batch, asking, {is_valid ? 0 : TokenRun::spoilt().first, attended.count}, cached};
   }
 
   // Queries align with the last keys.
@@ -103,10 +104,6 @@ struct AttentionProblem {
     int token = key < end ? key : -1;
     if (listed_keys.present() && key < end) token = fresh_element<int32_t>(listed_keys, sequence.batch, key);
     return table.look_up(sequence.batch, token, token >= 0 && token < sequence.cached);
-  }
-
-  [[nodiscard]] QC_HD RowPlace key_place(PageEntry entry, int batch, int kv_head) const {
-    return table.place(entry, batch, kv_head, faults);
   }
 
   // Kernels have a short form for this case, in which every row is whole chunks of the dtype.

@@ -25,7 +25,7 @@ QC_DEVICE void spoil_readers_of_bad_pages(const AttentionProblem& problem, const
   QC_ROLLED
   for (int first = range.begin; first < range.end; first += 32) {
     CachedKeys<32> keys(problem, rows, first, range.end);
-    keys.check(problem, rows);
+    keys.check(problem, rows, problem.faults);
     const uint64_t bad = keys.in_bad_pages();
     QC_UNROLL
     for (RunningSoftmax& each : softmax) each.spoil_rows_that_see(problem.scoring, first, bad);
@@ -49,7 +49,7 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
 
   load_queries<T, 16 * tiles, Width, Plain>(q, problem, rows, first_row);
   KeyTile<Shape::keys> keys(problem, rows, range.begin, range.end);
-  keys.check(problem, rows);
+  keys.check(problem, rows, {});
   keys.template load<T, warp_keys, Plain>(k, problem.k, warp * warp_keys, remainders);
   RunningSoftmax softmax[tiles];
   QC_UNROLL
@@ -78,7 +78,7 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
     wait_for_all_copies();
     __syncthreads();
     keys = next;
-    keys.check(problem, rows);
+    keys.check(problem, rows, {});
     if (first + Shape::keys < range.end)
       keys.template load<T, warp_keys, Plain>(k, problem.k, warp * warp_keys, remainders);
     add_weighted_rows<T>(sums, scores, v);

@@ -53,6 +53,14 @@ struct PlainMemory {
   }
 };
 
+// By a warp, for its 16 rows. It is called, so that it holds no register during the main loop.
+__device__ __noinline__ inline void spoil_outputs(const Recurrence& problem, Sequence sequence, int head,
+                                                  int first_row) {
+  __syncwarp();  // Other lanes have written these outputs.
+  if (lane_index() < smaller(problem.value_length - first_row, 16))
+    problem.spoil_outputs(sequence, head, first_row + lane_index());
+}
+
 template <class Memory, bool IsDelta>
 struct ChunkConsumer : ChunkedBlock {
   using T = typename Memory::T;
@@ -73,12 +81,7 @@ struct ChunkConsumer : ChunkedBlock {
       ring.release();
       ring.advance();
     }
-    if (!is_valid) {
-      __syncwarp();  // Other lanes have written these outputs.
-      if (lane_index() < smaller(rows_left(), 16))
-        problem.spoil_outputs(sequence, head, first_row + 16 * warp + lane_index());
-      return;
-    }
+    if (!is_valid) return spoil_outputs(problem, sequence, head, first_row + 16 * warp);
     if (!problem.state_out.present()) return;
     for_each_state(problem.state_out,
                    [&](float own, float& kept, float factor) { kept = own * factor * problem.state_scale; });
@@ -175,7 +178,9 @@ __global__ void __launch_bounds__(2 * chunk_threads)
   __syncthreads();
   wait_for_previous_kernel();
   const uint32_t parts = ceil_div(problem.value_length, chunk_values);
-  const Sequence sequence = problem.sequence(problem.checked_batch(), blockIdx.x / parts / problem.heads);
+  Sequence sequence = problem.sequence(problem.checked_batch(), blockIdx.x / parts / problem.heads);
+  sequence.first = uniform(sequence.first);
+  sequence.length = uniform(sequence.length);
   if (sequence.length < run.shortest) return;
   const ChunkedBlock block{problem, sequence, static_cast<int>(blockIdx.x / parts % problem.heads),
                            static_cast<int>(blockIdx.x % parts) * chunk_values};

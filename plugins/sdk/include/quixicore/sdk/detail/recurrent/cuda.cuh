@@ -107,7 +107,8 @@ class CudaRunner {
         Arguments::checked_extent("the count of warps", int64_t{problem.sequences} * problem.heads * parts);
     if (warps == 0) return;
     serial_.launch(call, {dim3(ceil_div(warps, serial_threads / 32)), serial_threads, 0, 1, true}, problem,
-                   SerialRun{shortest - 1, detail::Divisor(parts), detail::Divisor(problem.heads)});
+                   SerialRun{shortest - 1, detail::Divisor(parts), detail::Divisor(problem.heads),
+                             detail::Divisor(problem.heads / problem.key_heads)});
   }
 
  private:

@@ -19,6 +19,7 @@ struct SerialRows {
   const Recurrence& problem;
   Sequence sequence;
   int head;
+  int key_head;
   int first_row;
   bool is_valid = true;
   float state[rows][PerLane] = {};
@@ -61,7 +62,7 @@ struct SerialRows {
   }
 
   QC_DEVICE void load_key(const View& tensor, int token, float (&key)[PerLane]) const {
-    const Vector row = problem.keys(tensor, sequence, token, head);
+    const Vector row = problem.values(tensor, sequence, token, key_head);
     const auto load_as = [&](qc_dtype dtype) {
       QC_UNROLL
       for (int i = 0; i < PerLane; ++i) {
@@ -137,7 +138,7 @@ struct SerialRows {
 // Which sequences a launch takes, and how it finds a warp's rows.
 struct SerialRun {
   int longest;
-  detail::Divisor by_parts, by_heads;
+  detail::Divisor by_parts, by_heads, by_heads_per_key;
 };
 
 // Takes the sequences of at most `longest` tokens, and marks the outputs that no sequence writes.
@@ -152,6 +153,7 @@ __global__ void __launch_bounds__(serial_threads, PerLane == 4 ? 9 : 7)
   const int index = run.by_heads.quotient(head);
   if (index >= problem.sequences) return;
   SerialRows<PerLane> rows{problem, problem.presumed_sequence(index), head - index * problem.heads,
+                           run.by_heads_per_key.quotient(head - index * problem.heads),
                            (warp - head * parts) * serial_rows(PerLane)};
   // The batch is checked while the state is on its way.
   if (rows.sequence.has_state && rows.sequence.length <= run.longest)

@@ -136,9 +136,9 @@ struct OneThread : SingleValues {
     for (int i = 0; i < count; ++i) body(OneThread{}, i);
   }
 
-  static void copy(char* to, const char* from, int64_t bytes) {
+  static void copy(char* to, const char* from, int64_t bytes, uint8_t filler = 0) {
     if (bytes == 0) return;
-    from != nullptr ? memmove(to, from, bytes) : memset(to, 0, bytes);
+    from != nullptr ? memmove(to, from, bytes) : memset(to, filler, bytes);
   }
 
   static int32_t add_to(int32_t& word, int32_t value) { return std::atomic_ref(word).fetch_add(value); }

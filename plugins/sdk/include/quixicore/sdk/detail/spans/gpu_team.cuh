@@ -245,11 +245,12 @@ struct GpuTeam : Access, Teammates {
     for (int i = rank / threads; i < count; i += size / threads) body(part, i);
   }
 
-  QC_DEVICE void copy(char* to, const char* from, int64_t bytes) const {
+  QC_DEVICE void copy(char* to, const char* from, int64_t bytes, uint8_t filler = 0) const {
     const auto offsets = reinterpret_cast<int64_t>(to) | reinterpret_cast<int64_t>(from) | bytes;
-    if (offsets % 16 == 0) return copy_as<uint4>(to, from, bytes);
-    if (offsets % 4 == 0) return copy_as<uint32_t>(to, from, bytes);
-    copy_as<char>(to, from, bytes);
+    const uint32_t word = filler * 0x01010101U;
+    if (offsets % 16 == 0) return copy_as(to, from, bytes, uint4{word, word, word, word});
+    if (offsets % 4 == 0) return copy_as(to, from, bytes, word);
+    copy_as(to, from, bytes, filler);
   }
 
   QC_DEVICE static int32_t add_to(int32_t& word, int32_t value) { return atomicAdd(&word, value); }
@@ -257,15 +258,19 @@ struct GpuTeam : Access, Teammates {
 
  private:
   template <class Word>
-  QC_DEVICE void copy_as(char* to, const char* from, int64_t bytes) const {
+  QC_DEVICE void copy_as(char* to, const char* from, int64_t bytes, Word filler) const {
     const int64_t count = bytes / sizeof(Word);
+    if (from == nullptr) {
+      QC_ROLLED
+      for (int64_t i = rank; i < count; i += size) reinterpret_cast<Word*>(to)[i] = filler;
+      return;
+    }
     QC_ROLLED
     for (int64_t first = rank; first < count; first += held_chunks * size) {
       Word words[held_chunks] = {};
       QC_UNROLL
       for (int i = 0; i < held_chunks; ++i) {
-        if (from != nullptr && first + i * size < count)
-          words[i] = reinterpret_cast<const Word*>(from)[first + i * size];
+        if (first + i * size < count) words[i] = reinterpret_cast<const Word*>(from)[first + i * size];
       }
       QC_UNROLL
       for (int i = 0; i < held_chunks; ++i) {

@@ -24,7 +24,7 @@ class GroupEncoders {
     QC_UNROLL
     for (int distance = 4; distance < 32; distance *= 2)
       size_ = larger_or_nan(size_, __shfl_xor_sync(~0U, size_, distance & (lanes - 1)));
-    scale_ = QuantRule{rule.codes, false, rule.pow2_scale, rule.amax_floor}.scaling({0, size_}).scale;
+    scale_ = rule.symmetric_scale(size_);
     inverse_ = 1 / scale_;
   }
 

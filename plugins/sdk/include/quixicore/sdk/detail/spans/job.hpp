@@ -32,7 +32,7 @@
 //   for_each(count, body)  Shares out body(i). sum_of and any_of reduce over it.
 //   reduce(value, identity, combine)  Over one value from each thread.
 //   split(count, length, body)  Shares out body(smaller team, i), for parts of that length.
-//   copy(to, from, bytes)  Or clears, when `from` is null.
+//   copy(to, from, bytes, filler = 0)  Or fills with that byte, when `from` is null.
 //   add_to, raise_to       Atomics on a word in memory.
 //
 // A job may have `bool is_common() const`. When it holds, the dtype has 16 bits and a span fits in registers,
@@ -149,18 +149,6 @@ QC_HD auto hold_short(const Team& team, int length, Load load) {
 template <class Team>
 QC_HD typename Team::Chunk load_optional(const Team& team, Vector row, int column) {
   return row.present() ? team.load(row, column) : typename Team::Chunk{};
-}
-
-// With zeros for padding, or with invalid_byte.
-template <class Team>
-QC_HD void fill_bytes(const Team& team, char* to, int64_t bytes, uint8_t byte) {
-  if (byte == 0) return team.copy(to, nullptr, bytes);
-  constexpr int piece = 4;
-  team.for_each(static_cast<int>(ceil_div<int64_t>(bytes, piece)), [&](int i) {
-    QC_ROLLED
-    for (int64_t at = int64_t{i} * piece; at < smaller((i + int64_t{1}) * piece, bytes); ++at)
-      to[at] = static_cast<char>(byte);
-  });
 }
 
 template <class Team>

@@ -11,18 +11,16 @@ QC_HD float symmetric_scale(const QuantRule& rule, float magnitude) {
   return QuantRule{rule.codes, false, rule.pow2_scale, rule.amax_floor}.scaling({0, magnitude}).scale;
 }
 
-// A value that the rule does not accept counts as infinite, and so makes the scale NaN.
-QC_HD float counted_magnitude(const QuantRule& rule, float value) {
-  return larger(rule.range_of(fabsf(value)).high, 0.0F);
-}
-
 // Of a held row of values.
 template <class Row>
 QC_HD float dynamic_scale(const Row& row, const QuantRule& rule) {
   float magnitude = row.largest_or_nan([](const auto& values, int i) { return fabsf(values[i]); });
-  if (!is_finite(magnitude))
-    magnitude = row.largest([&](const auto& values, int i) { return counted_magnitude(rule, values[i]); });
-  return symmetric_scale(rule, magnitude);
+  if (!(magnitude < INFINITY)) {
+    if (!rule.accepts(magnitude)) return NAN;
+    magnitude =
+        row.largest([](const auto& values, int i) { return is_finite(values[i]) ? fabsf(values[i]) : 0; });
+  }
+  return rule.symmetric_scale(magnitude);
 }
 
 struct QuantizedOutput {
@@ -70,17 +68,12 @@ struct QuantizedOutput {
     float* const scales = &scale.at<float>(token);
     if (team.encode_groups(row, rule, group_shift, codes.row(token).data, scales)) return;
     const auto measured = row.map([&](int /*column*/, const auto& values) {
-      const auto largest = [&](auto size_of) {
-        float magnitude = 0;
-        QC_UNROLL
-        for (int i = 0; i < Team::width; ++i) magnitude = larger_or_nan(magnitude, size_of(values[i]));
-        return magnitude;
-      };
-      float magnitude = largest([](float value) { return fabsf(value); });
-      // A loop, so that the rare case stays a branch.
-      QC_ROLLED
-      for (bool is_extreme = !is_finite(magnitude); is_extreme; is_extreme = is_nan(magnitude))
-        magnitude = largest([&](float value) { return counted_magnitude(rule, value); });
+      // A value that has no code counts as infinite, which makes its group's scale NaN.
+      const float extreme = rule.accepts(NAN) ? 0 : INFINITY;
+      float magnitude = 0;
+      QC_UNROLL
+      for (int i = 0; i < Team::width; ++i)
+        magnitude = fmaxf(magnitude, fabsf(values[i]) < INFINITY ? fabsf(values[i]) : extreme);
       return both(values, team.largest_in_group(magnitude, group_size));
     });
     measured.each([&](int column, const auto& held) {
