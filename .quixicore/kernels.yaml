@@ -1012,7 +1012,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding and reads as zeros, unless strict is set. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   quantized_lm_head_sample:
     family: quantization
     status: implemented

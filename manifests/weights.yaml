@@ -112,6 +112,7 @@ operations:
         description: Makes a row's bits independent of M and of the other rows, at some cost in speed.
         type: bool
         default: false
+      launch_shape: {type: int, default: -1, min: -1, max: 1000000, description: "For tuning on a GPU: takes that one of the variant's launch shapes, and not the one that seems fastest."}
     weights:
       w: {format: format, shape: [N, K]}
     tensors:

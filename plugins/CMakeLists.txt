@@ -9,13 +9,13 @@ function(add_bundled_plugin name)
   add_dependencies(quixicore_plugins qc_${name})
 endfunction()
 
-_quixicore_add_manifest(${manifests}/weights.yaml weights)
+_quixicore_add_manifest(${manifests}/weights.yaml weights ON)
 
 # A format is a manifest and a folder of the same name; nothing else lists it.
 file(GLOB format_manifests CONFIGURE_DEPENDS ${manifests}/formats/*.yaml)
-foreach(name IN LISTS QUIXICORE_FORMATS)
+foreach(name IN LISTS QUIXICORE_FORMATS QUIXICORE_CUDA_FORMATS)
   if(NOT EXISTS ${manifests}/formats/${name}.yaml)
-    message(FATAL_ERROR "QUIXICORE_FORMATS names ${name}, which is not in ${manifests}/formats")
+    message(FATAL_ERROR "The format ${name} was asked for, but is not in ${manifests}/formats")
   endif()
 endforeach()
 foreach(manifest IN LISTS format_manifests)
@@ -25,12 +25,16 @@ foreach(manifest IN LISTS format_manifests)
   endif()
   file(GLOB sources CONFIGURE_DEPENDS formats/${name}/*.cpp)
   file(GLOB cuda_sources CONFIGURE_DEPENDS formats/${name}/*.cu)
-  add_bundled_plugin(${name} MANIFEST ${manifest} FORMAT formats/${name}/${name}.hpp
+  set(devices "")
+  if(QUIXICORE_CUDA_FORMATS AND NOT name IN_LIST QUIXICORE_CUDA_FORMATS AND NOT sources)
+    set(devices CPU_ONLY)
+  endif()
+  add_bundled_plugin(${name} MANIFEST ${manifest} FORMAT formats/${name}/${name}.hpp ${devices}
     SOURCES ${sources} CUDA_SOURCES ${cuda_sources})
 endforeach()
 
-foreach(family activations attention linear_attention matmul moe norms optimizers quantization sampling serving ssm
-        utils)
+set(families activations attention linear_attention matmul moe norms optimizers quantization sampling serving ssm utils)
+foreach(family IN LISTS families)
   add_subdirectory(${family})
 endforeach()
 

@@ -12,9 +12,7 @@ add_library(quixicore_registry STATIC
   manifest.cpp
   operation.cpp
   selection.cpp
-  text.cpp
   yaml.cpp
   yaml_parser.cpp)
-target_include_directories(quixicore_registry PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(quixicore_registry PUBLIC quixicore_headers PRIVATE yaml-cpp::yaml-cpp)
+target_link_libraries(quixicore_registry PUBLIC quixicore_headers quixicore_support PRIVATE yaml-cpp::yaml-cpp)
 target_compile_options(quixicore_registry PRIVATE $<$<CONFIG:Release>:-O2>)

@@ -50,6 +50,9 @@ struct Symbol {
 };
 using Scope = std::vector<Symbol>;
 
+// What an expression may ask of a format, as in format.block_length.
+inline constexpr std::array kBlockFields{".block_length", ".block_bytes", ".block_rows"};
+
 struct Outcome {
   enum class State { known, unknown, undefined };  // undefined: overflow or division by zero
 

@@ -7,7 +7,7 @@
 namespace qc::registry {
 namespace {
 
-constexpr int64_t kSchemaVersion = 1;
+constexpr int64_t kSchemaVersion = 2;
 constexpr int64_t kLargestBlock = 1 << 20;
 constexpr int64_t kPreparedRowGroup = 64;
 constexpr int64_t kNewestArch = 9999;
@@ -114,6 +114,39 @@ void parse_kernel(const Node& node, const std::set<int32_t>& built_without,
   }
 }
 
+// The build has written the SDK's table beside the author's choice from it.
+void parse_sdk_kernels(const Node& root, const std::set<int32_t>& built_without, Manifest& manifest) {
+  const Node* taken = root.find("sdk_kernels");
+  if (taken == nullptr) return;
+  if (root.at("schema_version").integer() < 2) taken->reject("sdk_kernels needs schema_version: 2");
+  if (manifest.formats.size() != 1) taken->reject("sdk_kernels is for a plugin of one format");
+  if (root.find("sdk_table") == nullptr)
+    taken->reject(
+        "this is a format's source manifest; use the copy that the build leaves beside the library");
+  Names offered;
+  for (const Node& row : root.entries_at("sdk_table")) offered.push_back(row.key);
+  if (taken->scalar != "all") {
+    if (!taken->scalar.empty()) taken->reject("sdk_kernels must be all, or {without: [OPERATION, ...]}");
+    taken->allow_keys({"without"});
+    for (const Node& name : taken->items_at("without")) {
+      if (std::ranges::count(offered, name.name()) == 0)
+        name.reject("the SDK has no kernel for ", quote(name.name()), suggest_or_list(name.name(), offered));
+      manifest.left_out.push_back(name.name());
+    }
+  }
+  for (const Node& row : root.entries_at("sdk_table")) {
+    if (std::ranges::count(manifest.left_out, row.key) != 0) continue;
+    for (const int32_t type : parse_devices(row.items())) {
+      manifest.kernels.push_back({.operation = row.key,
+                                  .name = "default",
+                                  .status = kStatuses[0],
+                                  .place = taken->place,
+                                  .device_type = type,
+                                  .built = !built_without.contains(type)});
+    }
+  }
+}
+
 void parse_library(const Node& root, Manifest& manifest) {
   const Node* library = root.find("library");
   if (library == nullptr) {
@@ -143,11 +176,13 @@ void parse_manifest(std::string_view source, Manifest& manifest) {
   if (const Node* name = root.find("name")) manifest.name = name->name();
   // Before the keys, which a later schema may have changed.
   if (const Node* version = root.find("schema_version");
-      version != nullptr && version->integer() != kSchemaVersion) {
-    version->reject("schema_version is ", version->scalar, ", but this QuixiCore reads ", kSchemaVersion);
+      version != nullptr && (version->integer() < 1 || version->integer() > kSchemaVersion)) {
+    version->reject("schema_version is ", version->scalar, ", but this QuixiCore reads 1 to ",
+                    kSchemaVersion);
   }
   root.allow_keys({"schema_version", "name", "version", "description", "family", "library", "abi",
-                   "built_without", "formats", "kernels", "operations", "interfaces"});
+                   "built_without", "formats", "sdk_kernels", "sdk_table", "kernels", "operations",
+                   "interfaces"});
   for (const char* key : {"schema_version", "name"}) static_cast<void>(root.at(key));
   manifest.version = root.text_at("version");
   manifest.description = root.text_at("description");
@@ -164,6 +199,7 @@ void parse_manifest(std::string_view source, Manifest& manifest) {
     manifest.formats.push_back(parse_format(node));
   }
   const std::set<int32_t> built_without = parse_devices(root.items_at("built_without"));
+  parse_sdk_kernels(root, built_without, manifest);
   for (const Node& node : root.items_at("kernels")) parse_kernel(node, built_without, manifest.kernels);
   for (const Node& node : root.entries_at("operations")) {
     manifest.operations.push_back(parse_operation(node, manifest.family));

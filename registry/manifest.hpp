@@ -41,16 +41,16 @@ struct Format {
 struct KernelEntry {
   std::string operation;
   std::string name;
-  std::string format;
-  std::string when;
-  std::string description;
+  std::string format{};
+  std::string when{};
+  std::string description{};
   const char* status = nullptr;
   Place place;
-  Place when_place;
+  Place when_place{};
   int32_t device_type = QC_CPU;
   bool built = true;  // false under built_without
   int64_t min_arch = 80;
-  std::optional<int64_t> max_arch;
+  std::optional<int64_t> max_arch{};
   int64_t priority = 0;
 };
 
@@ -65,6 +65,7 @@ struct Manifest {
   int64_t abi = 0;
   std::vector<Format> formats;
   std::vector<KernelEntry> kernels;
+  Names left_out;  // of the SDK's kernels, which the library may register all the same
   std::vector<Operation> operations;
   Names interfaces;
 

@@ -5,7 +5,6 @@
 namespace qc::registry {
 namespace {
 
-constexpr std::array kBlockFields{".block_length", ".block_bytes", ".block_rows"};
 constexpr std::array kTimes{"plan", "run"};
 constexpr std::array kFills{"normal",  "positive", "bytes",     "permutation", "index",
                             "offsets", "distinct", "ascending", "descending",  "finite",

@@ -1,7 +1,7 @@
 // A YAML tree that is safe to build from anyone's file, and whose errors give file, line and column.
 #pragma once
 
-#include "registry/text.hpp"
+#include "registry/fail.hpp"
 
 #include <limits>
 

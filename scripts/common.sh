@@ -7,7 +7,7 @@ build_dir=${QUIXICORE_BUILD_DIR:-$root/build}
 
 # A package, or PROGRAM:PACKAGE where the program will do however it was installed.
 build_needs=(cc:gcc c++:g++ cmake:cmake ninja:ninja-build libboost-dev libboost-program-options-dev
-  libtbb-dev libyaml-cpp-dev nlohmann-json3-dev rapidjson-dev)
+  libfmt-dev libtbb-dev libyaml-cpp-dev nlohmann-json3-dev rapidjson-dev)
 test_needs=(doctest-dev libboost-context-dev pkg-config:pkg-config python3:python3)
 
 say() { echo "${0##*/}: $*" >&2; }
@@ -78,7 +78,7 @@ job_count() {
 configure() {
   local name options=(-S "$root" -B "$build_dir" --log-level=WARNING)
   [[ -e $build_dir/CMakeCache.txt ]] || options+=(-G Ninja)
-  for name in QUIXICORE_CUDA QUIXICORE_CUDA_ARCHITECTURES QUIXICORE_WERROR QUIXICORE_TORCH_PYTHON; do
+  for name in QUIXICORE_CUDA QUIXICORE_CUDA_ARCHITECTURES QUIXICORE_CUDA_FORMATS QUIXICORE_WERROR QUIXICORE_TORCH_PYTHON; do
     [[ -z ${!name:-} ]] || options+=("-D$name=${!name}")
   done
   cmake "${options[@]}" "$@" >&2

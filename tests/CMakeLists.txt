@@ -23,7 +23,5 @@ function(quixicore_add_test name)
 endfunction()
 
 foreach(part registry core checkpoint sdk operations quantization oracle simulator cli python gpu bench package version1 fuzz)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
 endforeach()

@@ -31,7 +31,7 @@ std::vector<Folder> folders_to_search(const qc_open_options* options) {
   return folders;
 }
 
-std::vector<const char*> pointers_to(const Names& names) {
+std::vector<const char*> pointers_to(const qc::Names& names) {
   std::vector<const char*> pointers;
   for (const std::string& name : names) pointers.push_back(name.c_str());
   return pointers;

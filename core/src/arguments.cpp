@@ -44,8 +44,7 @@ Arguments::Arguments(const Operation& operation, const qc_arg* args, uint64_t co
     const auto slot = operation.find(arg.name);
     if (!slot) {
       const Names names = operation.names_of(bit(operation.parameters.size()) - 1);
-      fail(QC_INVALID_ARGUMENT, "unknown argument ", quote(arg.name),
-           registry::suggest_or_list(arg.name, names));
+      fail(QC_INVALID_ARGUMENT, "unknown argument ", quote(arg.name), suggest_or_list(arg.name, names));
     }
     if (holds(given_, *slot)) fail(QC_INVALID_ARGUMENT, arg.name, " is given twice");
     check_kind(operation, *slot, arg);
@@ -81,7 +80,7 @@ const qc_tensor& checked_tensor(const qc_tensor* tensor, const char* name) {
   }
   const std::span shape(view.shape, static_cast<size_t>(view.rank));
   if (!extents_fit(shape, kMostElements)) {
-    fail(QC_INVALID_SHAPE, name, " has the shape ", registry::bracket(shape),
+    fail(QC_INVALID_SHAPE, name, " has the shape ", shape_text(shape),
          ", which is negative or has more than 2^56 elements");
   }
   return view;

@@ -1,15 +1,11 @@
 // The C boundary: exceptions inside, a status and a thread's last message outside.
 #pragma once
 
-#include "registry/text.hpp"
+#include "registry/fail.hpp"
 
 namespace qc::core {
 
-using registry::cat;
 using registry::fail;
-using registry::join;
-using registry::Names;
-using registry::quote;
 
 void set_error(const char* message) noexcept;
 const char* last_error() noexcept;

@@ -39,17 +39,19 @@ template <class Entry>
 class Registered {
  public:
   void add(const std::string& identity, const Entry* entry) {
-    if (!entries_.try_emplace(registry::lowercase(identity), Item{identity, entry}).second) {
+    if (!entries_.try_emplace(lowercase(identity), Item{identity, entry}).second) {
       refuse("the library registers ", identity, " twice");
     }
   }
 
   const Entry* claim(const std::string& identity) {
-    const auto found = entries_.find(registry::lowercase(identity));
+    const auto found = entries_.find(lowercase(identity));
     if (found == entries_.end()) refuse("the manifest lists ", identity, ", which the library lacks");
     found->second.claimed = true;
     return found->second.entry;
   }
+
+  void ignore(const std::string& identity) { entries_.erase(lowercase(identity)); }
 
   void check_all_claimed() const {
     for (const auto& [key, item] : entries_) {
@@ -90,6 +92,10 @@ void match_kernels(const Index& index, const Manifest& manifest, LoadedPlugin& p
     if (!entry.built) continue;
     plugin.kernels[kernel] =
         registered.claim(identity(entry.operation, kernel->format, entry.name, entry.device_type));
+  }
+  for (const std::string& operation : manifest.left_out) {
+    for (const int32_t type : {QC_CPU, QC_CUDA})
+      registered.ignore(identity(operation, manifest.formats[0].name, "default", type));
   }
   registered.check_all_claimed();
 }

@@ -11,8 +11,8 @@ size_t rank_of(const qc_tensor& tensor) { return static_cast<size_t>(tensor.rank
 uint64_t element_bytes(const qc_tensor& tensor) { return registry::dtype_info(tensor.dtype).bytes; }
 
 [[noreturn, gnu::cold]] void refuse_strides(const char* name, const qc_tensor& tensor, const char* cause) {
-  fail(QC_UNSUPPORTED_LAYOUT, name, " has the shape ", registry::bracket({tensor.shape, rank_of(tensor)}),
-       " and the strides ", registry::bracket({tensor.strides, rank_of(tensor)}), ", but ", cause);
+  fail(QC_UNSUPPORTED_LAYOUT, name, " has the shape ", shape_text({tensor.shape, rank_of(tensor)}),
+       " and the strides ", shape_text({tensor.strides, rank_of(tensor)}), ", but ", cause);
 }
 
 // Each axis must step over everything that the axes with smaller strides span.

@@ -50,7 +50,7 @@ class Nesting {
 };
 
 // What qc_planning.core points to.
-struct Interview {
+struct PlanningState {
   const Settings& settings;
   Mask asked = 0;
 };
@@ -124,7 +124,7 @@ class Chooser {
   ReadyKernel plan_kernel(const Kernel& kernel, const qc_kernel& code) {
     const Operation& operation = *settings_.operation;
     const bool tied = !kernel.format.empty();
-    Interview interview{settings_, tied ? bit(operation.format_slot.value()) : 0};
+    PlanningState state{settings_, tied ? bit(operation.format_slot.value()) : 0};
     const qc_planning planning{QC_SIZE_THROUGH(qc_planning, core),
                                plan_.dry ? 1 : 0,
                                settings_.device,
@@ -132,7 +132,7 @@ class Chooser {
                                plan_.registry.get(),
                                operation.name.c_str(),
                                tied ? kernel.format.c_str() : nullptr,
-                               &interview};
+                               &state};
     qc_planned planned{};
     planned.struct_size = QC_SIZE_THROUGH(qc_planned, reason);
     const PluginCall call;
@@ -146,7 +146,7 @@ class Chooser {
             planned.workspace_bytes,
             planned.variant != nullptr ? planned.variant : "",
             planned.reason != nullptr ? planned.reason : "",
-            interview.asked};
+            state.asked};
   }
 
   qc_plan& plan_;
@@ -175,7 +175,7 @@ size_t slot_named(const Operation& operation, const char* name, Mask among, cons
   const auto slot = operation.find(name);
   if (!slot || !holds(among, *slot)) {
     fail(QC_INVALID_ARGUMENT, operation.name, " has no ", what, " ", quote(name),
-         registry::suggest_or_list(name, operation.names_of(among)));
+         suggest_or_list(name, operation.names_of(among)));
   }
   return *slot;
 }
@@ -200,14 +200,14 @@ std::unique_ptr<qc_plan> create_plan(const qc_registry& registry, const qc_plan_
 }
 
 void ask_about(const qc_planning& planning, const char* name, uint32_t* slot, qc_arg* planned) {
-  auto& interview = *static_cast<Interview*>(planning.core);
-  const Operation& operation = *interview.settings.operation;
+  auto& state = *static_cast<PlanningState*>(planning.core);
+  const Operation& operation = *state.settings.operation;
   const size_t found =
       slot_named(operation, &not_null(name, "name"), bit(operation.parameters.size()) - 1, "argument");
-  interview.asked |= bit(found);
+  state.asked |= bit(found);
   if (slot != nullptr) *slot = static_cast<uint32_t>(found);
   if (planned == nullptr) return;
-  *planned = interview.settings.values[found];
+  *planned = state.settings.values[found];
   if (!holds(operation.planned, found)) *planned = {planned->name, QC_ARG_NONE, {}};
 }
 

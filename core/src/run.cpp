@@ -66,7 +66,7 @@ class Run {
     const qc_arg& planned = settings_.values[slot];
     if (!parameter.attribute.at_run) {
       const bool same = parameter.attribute.type == registry::Type::format && planned.kind == QC_ARG_STRING
-                            ? registry::equal_ignoring_case(value.value.string, planned.value.string)
+                            ? equal_ignoring_case(value.value.string, planned.value.string)
                             : same_value(value, planned);
       if (same) return;
       fail(QC_INVALID_ARGUMENT, name(slot), " is ", show_value(value), ", but the plan has ",

@@ -54,7 +54,7 @@ class Settler {
     const registry::Symbol& symbol = op_.scope[slot];
     const Type type = attribute(slot).type;
     const auto found = std::ranges::find_if(symbol.words, [&](const std::string& own) {
-      return type == Type::format ? registry::equal_ignoring_case(own, word) : own == word;
+      return type == Type::format ? equal_ignoring_case(own, word) : own == word;
     });
     sizes_.present |= bit(slot);
     if (found == symbol.words.end()) {
@@ -87,7 +87,7 @@ class Settler {
       const char* name = arguments_[slot].value.weights->format;
       if (!has_value(format_slot)) set_word(format_slot, name);
       const qc_arg& format = out_.values[format_slot];
-      if (!registry::equal_ignoring_case(name, format.value.string)) {
+      if (!equal_ignoring_case(name, format.value.string)) {
         fail(QC_UNSUPPORTED_FORMAT, op_.parameters[slot].name, " is in the format ", quote(name), ", but ",
              format.name, " is ", format.value.string);
       }
@@ -257,8 +257,7 @@ bool is_unusual(const Settings& settings, size_t slot, const qc_arg& value) {
   if (value.kind == QC_ARG_TENSOR || parameter.optional) return true;
   if (!has_default(attribute)) return false;  // It has been there since the operation was declared.
   if (attribute.default_slot) return !same_value(value, settings.values[*attribute.default_slot]);
-  if (value.kind == QC_ARG_STRING)
-    return !registry::equal_ignoring_case(value.value.string, attribute.default_word);
+  if (value.kind == QC_ARG_STRING) return !equal_ignoring_case(value.value.string, attribute.default_word);
   return !same_value(value, attribute.default_number);
 }
 

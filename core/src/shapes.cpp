@@ -80,7 +80,7 @@ std::string show_form(const Operation& operation, const Form& form, const Bindin
   const std::string from_plan = registry::show_values(operation.scope, used & planned, bindings);
   const std::string from_others = registry::show_values(operation.scope, used & ~planned, bindings);
   fail(status, parameter.name, " is ", look.dtype == 0 ? "" : cat(dtype_info(look.dtype).name, " "),
-       registry::bracket(look.shape), ", but must be ", join(forms, " or "),
+       shape_text(look.shape), ", but must be ", join(forms, " or "),
        from_plan.empty() ? "" : "; the plan has ", from_plan,
        from_others.empty() ? "" : "; the other arguments give ", from_others);
 }

@@ -20,8 +20,7 @@ size_t find_plane(const Format& format, std::string_view name) {
   if (found != format.planes.end()) return static_cast<size_t>(found - format.planes.begin());
   Names names;
   for (const Plane& plane : format.planes) names.push_back(plane.name);
-  fail(QC_INVALID_ARGUMENT, format.name, " has no plane ", quote(name),
-       registry::suggest_or_list(name, names));
+  fail(QC_INVALID_ARGUMENT, format.name, " has no plane ", quote(name), suggest_or_list(name, names));
 }
 
 // Returns the rank.
@@ -54,8 +53,7 @@ void check_plane(const Plane& plane, const qc_weights& weights, const qc_tensor&
   std::array<int64_t, QC_MAX_RANK> shape{};
   const std::span wanted(shape.data(), plane_shape(plane, weights, expert_axis, shape.data()));
   if (!std::ranges::equal(actual, wanted)) {
-    fail(QC_INVALID_SHAPE, plane.name, " is ", registry::bracket(actual), ", but must be ",
-         registry::bracket(wanted));
+    fail(QC_INVALID_SHAPE, plane.name, " is ", shape_text(actual), ", but must be ", shape_text(wanted));
   }
 }
 
@@ -104,7 +102,7 @@ const qc_weights& checked_weights(const qc_weights* weights, const char* name) {
   if (view.format == nullptr) fail(QC_INVALID_ARGUMENT, "the format of ", name, " is null");
   const std::array shape{view.experts, view.rows, view.cols};
   if (!extents_fit(shape, kMostWeights)) {
-    fail(QC_INVALID_SHAPE, name, " has the experts, rows and columns ", registry::bracket(shape),
+    fail(QC_INVALID_SHAPE, name, " has the experts, rows and columns ", shape_text(shape),
          ", which is negative or more than 2^48 weights");
   }
   return view;
@@ -153,7 +151,7 @@ void add_weights(const Parameter& parameter, const FormatUse& use, const qc_weig
   const char* name = parameter.name.c_str();
   const Format* format = use.declared.thing;
   if (format == nullptr || (std::strcmp(weights.format, format->name.c_str()) != 0 &&
-                            !registry::equal_ignoring_case(weights.format, format->name))) {
+                            !equal_ignoring_case(weights.format, format->name))) {
     fail(QC_UNSUPPORTED_FORMAT, name, " is in the format ", quote(weights.format), ", but the plan ",
          format == nullptr ? "has no weight format for it" : "is for " + format->name);
   }

@@ -5,6 +5,7 @@ add_library(quixicore_checkpoint STATIC
   safetensors.cpp shard_index.cpp source.cpp tensor.cpp)
 target_include_directories(quixicore_checkpoint PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_include_directories(quixicore_checkpoint SYSTEM PRIVATE ${RAPIDJSON_HEADERS})
+target_link_libraries(quixicore_checkpoint PUBLIC quixicore_support)
 target_compile_options(quixicore_checkpoint PRIVATE -O2)
 
 # As one translation unit this compiles in half the time. -DCMAKE_UNITY_BUILD=OFF gives a command per file.

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "support/names.hpp"
+
 namespace qc::checkpoint {
 
 using Bytes = std::span<const std::byte>;
@@ -32,13 +34,6 @@ struct Source {
   void release_pages() const;
   [[noreturn]] void refuse(uint64_t offset, const std::string& cause) const;
 };
-
-// Text from a file, made safe for a terminal: control characters and invalid UTF-8 are escaped, and
-// what follows the first `longest` bytes becomes "...".
-std::string printable(std::string_view text, size_t longest = 200);
-
-// The same, in double quotes.
-std::string quote(std::string_view text);
 
 // "WHAT is VALUE, over the limit of LIMIT"
 std::string over_limit(const std::string& what, uint64_t value, uint64_t limit);

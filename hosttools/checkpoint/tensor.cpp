@@ -65,12 +65,6 @@ std::optional<uint64_t> stored_bytes(const TensorType& type, std::span<const int
   return bytes;
 }
 
-std::string shape_text(std::span<const int64_t> shape) {
-  std::string text = "[";
-  for (const int64_t extent : shape) text += (text.size() > 1 ? ", " : "") + std::to_string(extent);
-  return text + "]";
-}
-
 bool swap_byte_order(const TensorType& type, std::span<std::byte> blocks) {
   const auto* scales = std::ranges::find(kScaleFields, type.name, &ScaleFields::type);
   const bool plain = type.block_length == 1;

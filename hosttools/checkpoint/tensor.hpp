@@ -35,7 +35,6 @@ struct Tensor {
 std::optional<uint64_t> stored_bytes(const TensorType& type, std::span<const int64_t> shape);
 
 // "[576, 1536]"
-std::string shape_text(std::span<const int64_t> shape);
 
 // Turns whole blocks from a big-endian GGUF file into little-endian ones. False for a type that has no
 // agreed big-endian form.

@@ -6,7 +6,7 @@
 
 #include "cli/backend.hpp"
 #include "cli/catalog.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {

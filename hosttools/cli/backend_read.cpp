@@ -8,7 +8,7 @@
 #include "checkpoint/mapped_file.hpp"
 #include "cli/backend.hpp"
 #include "cli/command.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <boost/program_options/value_semantic.hpp>
 #include <charconv>
 
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {

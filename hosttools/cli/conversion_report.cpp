@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {
@@ -64,9 +64,8 @@ Table conversion_table(const ConversionReport& report) {
   std::map<std::string, size_t> places;
   for (size_t i = 0; i < report.errors.size(); ++i) {
     const model::Step& step = report.conversion.steps()[i];
-    const std::string kind =
-        join({without_numbers(step.source->name), checkpoint::shape_text(step.source->shape),
-              step.source->origin, step.type, step.choice.wanted});
+    const std::string kind = join({without_numbers(step.source->name), shape_text(step.source->shape),
+                                   step.source->origin, step.type, step.choice.wanted});
     const auto [place, added] = places.emplace(kind, rows.size());
     if (added) rows.push_back({&step, {}});
     rows[place->second].sum.add(step, report.errors[i]);
@@ -76,8 +75,8 @@ Table conversion_table(const ConversionReport& report) {
     const model::Entry& source = *step->source;
     table.add(
         {sum.tensors > 1 ? without_numbers(source.name) : source.name, std::to_string(sum.tensors),
-         checkpoint::shape_text(source.shape), source.origin, step->type, size_text(sum.bytes),
-         fixed(sum.bits(), 2), step->copied() ? "-" : percent(sum.error.relative_rms()),
+         shape_text(source.shape), source.origin, step->type, size_text(sum.bytes), fixed(sum.bits(), 2),
+         step->copied() ? "-" : percent(sum.error.relative_rms()),
          step->choice.wanted.empty()
              ? ""
              : step->choice.wanted + (step->choice.out_of_range ? " is out of range" : " does not fit")});

@@ -6,7 +6,7 @@
 #include "cli/catalog.hpp"
 #include "cli/command.hpp"
 #include "cli/output_files.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {

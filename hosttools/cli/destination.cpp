@@ -4,7 +4,7 @@
 
 #include "checkpoint/locate.hpp"
 #include "cli/command.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {
@@ -16,7 +16,7 @@ constexpr const char* kConfigName = "config.json";
 constexpr const char* kGenerationName = "generation_config.json";
 
 bool ends_in_any(const std::string& name, std::initializer_list<const char*> endings) {
-  return std::ranges::any_of(endings, [&](const char* ending) { return lower(name).ends_with(ending); });
+  return std::ranges::any_of(endings, [&](const char* ending) { return lowercase(name).ends_with(ending); });
 }
 
 bool holds_weights(const std::string& name) {
@@ -79,7 +79,7 @@ void refuse_spoiling(const model::Model& source, const std::string& output) {
   const bool gguf_file = !named && source.checkpoint().container() == checkpoint::Container::gguf;
   const bool is_checkpoint = ends_in_any(name, {".safetensors", ".gguf"});
   // GGUF files stand alone, and people keep several side by side.
-  const bool harmless = gguf_file && lower(name).ends_with(".gguf");
+  const bool harmless = gguf_file && lowercase(name).ends_with(".gguf");
   const bool replaces =
       is_there(output) && (!is_checkpoint || std::ranges::count(before, (folder / name).string()) > 0 ||
                            checkpoint::is_one_of_several_shards(output));

@@ -1,6 +1,6 @@
 #include "cli/device.hpp"
 
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {
@@ -55,7 +55,7 @@ void Placement::describe(Json& result) const {
 }
 
 Placement choose_device(const Catalog& catalog, const Arguments& arguments) {
-  const std::string wanted = lower(arguments.text("device").value_or("cuda"));
+  const std::string wanted = lowercase(arguments.text("device").value_or("cuda"));
   if (wanted == "cpu") return {};
   const auto ordinal = static_cast<size_t>(gpu_ordinal(wanted));
   const Gpus gpus = find_gpus(catalog);

@@ -2,7 +2,7 @@
 
 #include "cli/child.hpp"
 #include "cli/device.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {

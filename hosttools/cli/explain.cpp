@@ -2,7 +2,7 @@
 #include <iostream>
 
 #include "cli/device.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {
@@ -18,7 +18,7 @@ const Json* find_named(const Json& items, const std::string& name) {
 
 // Takes sm90, sm_90a or 90.
 int32_t parse_arch(const std::string& text) {
-  std::string digits = lower(text);
+  std::string digits = lowercase(text);
   for (const std::string_view prefix : {"sm", "_"}) {
     if (digits.starts_with(prefix)) digits.erase(0, prefix.size());
   }
@@ -55,7 +55,7 @@ void complete_settings(const Json& operation, Settings& settings) {
     if (name == "M") {
       settings[name] = "1";
     } else {
-      missing.push_back(name == "N" || name == "K" ? "-" + lower(name) + " " + name
+      missing.push_back(name == "N" || name == "K" ? "-" + lowercase(name) + " " + name
                                                    : "--set " + name + "=SIZE");
     }
   }
@@ -133,7 +133,7 @@ void print_plan(const Json& plan, const std::string& device) {
 
 int explain_plan(const Arguments& arguments) {
   const auto arch = arguments.text("arch");
-  if (arch && lower(arguments.text("device").value_or("cuda")) != "cuda") {
+  if (arch && lowercase(arguments.text("device").value_or("cuda")) != "cuda") {
     throw UsageError("--arch plans for a GPU that need not be here; leave out --device");
   }
   const auto kernel = arguments.text("kernel");

@@ -6,7 +6,7 @@
 #include "cli/device.hpp"
 #include "cli/output_files.hpp"
 #include "cli/progress.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 #include "generate/generator.hpp"
 
 namespace qc::cli {
@@ -45,7 +45,7 @@ generate::Request read_request(const Arguments& arguments) {
                      arguments.count("top-k", 0, 0), real_option(arguments, "top-p", 1, 1),
                      real_option(arguments, "min-p", 0, 1), arguments.count("seed", 0, 0)};
   request.ignore_end = arguments.has("ignore-eos");
-  const std::string dtype = lower(arguments.text("dtype").value_or("f16"));
+  const std::string dtype = lowercase(arguments.text("dtype").value_or("f16"));
   if (dtype != "f16" && dtype != "bf16") throw UsageError(unknown_name("dtype", dtype, {"f16", "bf16"}));
   request.dtype = qc_dtype_from_name(dtype.c_str());
   return request;

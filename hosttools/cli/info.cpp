@@ -2,7 +2,7 @@
 
 #include "cli/catalog.hpp"
 #include "cli/command.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {

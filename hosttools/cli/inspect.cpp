@@ -5,7 +5,7 @@
 #include "checkpoint/checkpoint.hpp"
 #include "cli/command.hpp"
 #include "cli/json.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {
@@ -93,7 +93,7 @@ void print_tensors(const Checkpoint& model) {
   std::map<std::string_view, Total> totals;
   Table tensors({"NAME", "TYPE", "SHAPE", ">SIZE"});
   for (const auto& tensor : model.tensors()) {
-    tensors.add({tensor.name, std::string(tensor.type->name), checkpoint::shape_text(tensor.shape),
+    tensors.add({tensor.name, std::string(tensor.type->name), shape_text(tensor.shape),
                  size_text(tensor.data.size())});
     ++totals[tensor.type->name].tensors;
     totals[tensor.type->name].bytes += tensor.data.size();

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <set>
 
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "cli/matrix.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 #include "common/reference.hpp"
 #include "common/timing.hpp"
 #include "model/matrices.hpp"

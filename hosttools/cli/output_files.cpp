@@ -14,7 +14,7 @@
 #include <utility>
 
 #include "cli/command.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include "checkpoint/mapped_file.hpp"
 #include "checkpoint/tensor.hpp"
 #include "cli/matrix.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {
@@ -54,8 +54,7 @@ host::Plane read_plane(const Registry& registry, const Weights& weights, const P
   }
   throw Failure(file.path + " has " + counted(mapped.bytes().size(), "byte") + ", but for " +
                 std::to_string(weights.rows) + " x " + std::to_string(weights.cols) + " weights the plane " +
-                file.plane + " is " +
-                checkpoint::shape_text({stored.shape, static_cast<size_t>(stored.rank)}) + ": " +
+                file.plane + " is " + shape_text({stored.shape, static_cast<size_t>(stored.rank)}) + ": " +
                 join(sizes, " or "));
 }
 

@@ -2,7 +2,7 @@
 #include "cli/conversion_report.hpp"
 #include "cli/destination.hpp"
 #include "cli/progress.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {
@@ -11,7 +11,7 @@ using checkpoint::Container;
 
 // Gives an unknown format the catalog's suggestions.
 std::string known_target(const Catalog& catalog, const std::string& word) {
-  if (lower(word) == model::kKeep || model::dense_target(lower(word)) != 0) return lower(word);
+  if (lowercase(word) == model::kKeep || model::dense_target(lowercase(word)) != 0) return lowercase(word);
   return field(catalog.get(QC_FORMAT, word), "name");
 }
 
@@ -43,8 +43,8 @@ void require_matches(const model::Recipe& recipe, const model::Model& source, co
 
 Container output_container(const model::Model& source, const std::string& output) {
   const Container input = source.checkpoint().container();
-  if (lower(output).ends_with(".safetensors")) return Container::safetensors;
-  if (lower(output).ends_with(".gguf") && input != Container::gguf) {
+  if (lowercase(output).ends_with(".safetensors")) return Container::safetensors;
+  if (lowercase(output).ends_with(".gguf") && input != Container::gguf) {
     throw Failure(output +
                   ": only a GGUF input gives a GGUF output, which needs its tokenizer and tensor names; "
                   "name the output *.safetensors, or convert the model with llama.cpp first");

@@ -8,7 +8,7 @@
 #include "cli/output_files.hpp"
 #include "cli/plane_files.hpp"
 #include "cli/progress.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include <iostream>
 
 #include "cli/run_report.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 #include "model/model.hpp"
 
 namespace qc::cli {
@@ -22,7 +22,7 @@ std::vector<RunItem> one_of_each_kind(const model::Model& model, const std::stri
   for (const model::Entry& tensor : model.entries()) {
     if (!has_matrix_shape(tensor)) continue;
     const auto [place, added] =
-        places.emplace(tensor.origin + tensor.format + checkpoint::shape_text(tensor.shape), items.size());
+        places.emplace(tensor.origin + tensor.format + shape_text(tensor.shape), items.size());
     if (added) items.push_back({&tensor, 0, {}, {}});
     items[place->second].count += tensor.shape.size() == 3 ? tensor.shape[0] : 1;
   }
@@ -41,7 +41,7 @@ RunItem named_item(const model::Model& model, const std::string& path, const std
                   "\nnote: `quixi inspect` lists the tensors");
   }
   if (!has_matrix_shape(*tensor)) {
-    throw Failure(path + ": tensor " + quote(name) + " has shape " + checkpoint::shape_text(tensor->shape) +
+    throw Failure(path + ": tensor " + quote(name) + " has shape " + shape_text(tensor->shape) +
                   "; only a matrix [N, K] or stacked experts [E, N, K], not empty, can be multiplied by");
   }
   return {tensor, 1, {}, {}};
@@ -110,7 +110,7 @@ int run_and_report(const Catalog& catalog, const Arguments& arguments, RunReport
 int run_matrices(const Arguments& arguments) {
   const auto name = arguments.text("tensor");
   if (name && arguments.operands().empty()) throw UsageError("--tensor needs a FILE to take it from");
-  const std::string dtype = lower(arguments.text("dtype").value_or("f16"));
+  const std::string dtype = lowercase(arguments.text("dtype").value_or("f16"));
   const std::vector<std::string> dtypes{"f16", "bf16", "f32"};
   if (!contains(dtypes, dtype)) throw UsageError(unknown_name("dtype", dtype, dtypes));
   const int64_t tokens = arguments.count("tokens", 1, 1);

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 
 namespace qc::cli {
 namespace {

@@ -1,11 +1,12 @@
 // Runs the conformance suite on plugins. Their code only ever runs in child processes.
 #include <filesystem>
+#include <iomanip>
 #include <iostream>
 #include <sstream>
 
 #include "cli/child.hpp"
 #include "cli/device.hpp"
-#include "cli/text.hpp"
+#include "cli/table.hpp"
 #include "harness/format_checks.hpp"
 #include "harness/suite.hpp"
 
@@ -19,7 +20,7 @@ constexpr size_t kMostFindings = 3;
 constexpr size_t kLongestLine = 2000;
 
 struct Finding {
-  std::string outcome;  // passed, failed or skipped; empty for a check that does not apply
+  std::string outcome;  // passed, failed, skipped or unchecked; empty for a check that does not apply
   std::string detail;
 };
 
@@ -39,6 +40,9 @@ Finding verify_kernels(const Catalog& catalog, const harness::Scope& scope, cons
   if (!report.unreached.empty())
     return {"failed", "the manifest claims " + join(report.unreached) + ", which refuses every case"};
   if (report.passed == 0) return {"skipped", "no kernel of it runs on this device"};
+  if (report.compared == 0 && !scope.has_bad_data)
+    return {"unchecked",
+            counted(report.passed, "case") + " ran cleanly, but no other kernel confirms the values"};
   return {"passed", counted(report.passed, "case")};
 }
 
@@ -57,7 +61,7 @@ std::vector<Check> checks_for(const Catalog& catalog, const Arguments& arguments
            }});
     }
   }
-  const std::string wanted = lower(arguments.text("device").value_or(""));
+  const std::string wanted = lowercase(arguments.text("device").value_or(""));
   std::vector<std::string> seen;
   for (const std::string device : {"cpu", "cuda"}) {
     for (const Json& kernel : member(plugin, "kernels")) {
@@ -146,11 +150,8 @@ void print_results(const Json& results) {
   for (const Json& result : results) {
     if (field(result, "plugin") != plugin) std::cout << printable(plugin = field(result, "plugin")) << '\n';
     const std::string outcome = field(result, "outcome");
-    std::cout << "  "
-              << (outcome == "failed"   ? "FAILED "
-                  : outcome == "passed" ? "passed "
-                                        : outcome)
-              << "  " << field(result, "check");
+    std::cout << "  " << std::left << std::setw(11) << (outcome == "failed" ? "FAILED" : outcome)
+              << field(result, "check");
     std::istringstream detail(field(result, "detail"));
     const char* before = ": ";
     for (std::string line; std::getline(detail, line); before = "\n             ")
@@ -168,14 +169,14 @@ int verify_plugins(const Arguments& arguments) {
   const bool is_folder = !is_name && (subject.find('/') != std::string::npos || fs::is_directory(subject));
   if (is_folder && !fs::is_directory(subject)) throw Failure(subject + " is not a folder");
   const Catalog catalog = is_folder ? Catalog(subject) : installed;
-  const std::string device = lower(arguments.text("device").value_or("cpu"));
+  const std::string device = lowercase(arguments.text("device").value_or("cpu"));
   if (device != "cpu" && !device.starts_with("cuda"))
     throw UsageError(unknown_name("device", device, {"cpu", "cuda"}));
 
   const auto format = catalog.find(QC_FORMAT, subject);
   const std::string name = format && !catalog.find(QC_PLUGIN, subject) ? field(*format, "plugin") : subject;
   const auto is_wanted = [&](const std::string& plugin, const std::string& file) {
-    return is_folder ? is_in_folder(file, subject) : name.empty() || lower(plugin) == lower(name);
+    return is_folder ? is_in_folder(file, subject) : name.empty() || lowercase(plugin) == lowercase(name);
   };
   Json results = rejections(catalog, [&](const Json& problem) {
     return is_wanted(field(problem, "plugin"), field(problem, "file"));
@@ -200,7 +201,7 @@ int verify_plugins(const Arguments& arguments) {
   } else {
     std::cout << '\n'
               << count("passed") << " passed, " << count("failed") << " failed, " << count("skipped")
-              << " skipped.\n";
+              << " skipped, " << count("unchecked") << " unchecked.\n";
   }
   return count("failed") == 0 ? kSuccess : kFailure;
 }

@@ -6,7 +6,6 @@
 namespace qc::host {
 namespace {
 
-constexpr uint64_t cold_bytes = uint64_t{400} << 20U;
 constexpr uint64_t most_copies = 16384;
 constexpr uint64_t copy_alignment = 4096;
 constexpr uint64_t plane_alignment = 256;
@@ -39,18 +38,21 @@ double quantile(const std::vector<double>& sorted, double fraction) {
                    position - static_cast<double>(below));
 }
 
-// The least of a few tries, since a delay on the host must not make a launch seem long.
-double rough_milliseconds(const Stream& stream, const std::function<void(int64_t)>& enqueue) {
+std::vector<double> sample_replays(const Stream& stream, const Capture& capture, int64_t launches,
+                                   Sampling sampling) {
+  const std::function<void()> replay = capture(launches);
   Event start(stream);
   Event end(stream);
-  double least = INFINITY;
-  for (int attempt = 0; attempt < 3 && least > long_launch_ms; ++attempt) {
+  std::vector<double> samples;
+  for (int sample = -sampling.warmup; sample < sampling.iters; ++sample) {
+    if (stream.device().type != QC_CPU) replay();  // Keeps the GPU busy while the timed replay is submitted.
     start.record();
-    enqueue(0);
+    replay();
     end.record();
-    least = std::min(least, end.milliseconds_since(start));
+    const double elapsed = end.milliseconds_since(start);
+    if (sample >= 0) samples.push_back(elapsed / static_cast<double>(launches));
   }
-  return least;
+  return samples;
 }
 
 }  // namespace
@@ -101,33 +103,29 @@ ColdWeights::ColdWeights(const Registry& registry, const OwnedWeights& weights)
   memory_.replicate(stream);
 }
 
-Timing time_launches(const Stream& stream, int64_t copies, const std::function<void(int64_t)>& enqueue,
-                     Sampling sampling) {
-  Event start(stream);
-  Event end(stream);
-  enqueue(0);  // A library may set itself up in its first call, which cannot be captured.
+Timing time_replays(const Stream& stream, int64_t copies, const Capture& capture, Sampling sampling) {
   int64_t launches = copies;
   if (stream.device().type != QC_CPU) {
     launches = std::max(copies, least_brief_launches);
-    if (const double rough_ms = rough_milliseconds(stream, enqueue); rough_ms > long_launch_ms) {
+    const double rough_ms = sample_replays(stream, capture, 2, {.warmup = 0, .iters = 1})[0];
+    if (rough_ms > long_launch_ms) {
       launches = std::clamp<int64_t>(std::lround(long_graph_ms / rough_ms), 2, launches);
       sampling.iters = std::min(sampling.iters, std::max(least_long_samples, (sampling.iters + 1) / 2));
     }
   }
-  const Graph graph(stream, [&] {
-    for (int64_t launch = 0; launch < launches; ++launch) enqueue(launch % copies);
-  });
-  std::vector<double> samples;
-  for (int sample = -sampling.warmup; sample < sampling.iters; ++sample) {
-    if (stream.device().type != QC_CPU)
-      graph.launch();  // Keeps the GPU busy while the timed launch is submitted.
-    start.record();
-    graph.launch();
-    end.record();
-    const double elapsed = end.milliseconds_since(start);
-    if (sample >= 0) samples.push_back(elapsed / static_cast<double>(launches));
-  }
-  return summarize(std::move(samples), launches);
+  return summarize(sample_replays(stream, capture, launches, sampling), launches);
+}
+
+Timing time_launches(const Stream& stream, int64_t copies, const std::function<void(int64_t)>& enqueue,
+                     Sampling sampling) {
+  enqueue(0);  // A library may set itself up in its first call, which cannot be captured.
+  const auto capture = [&](int64_t launches) -> std::function<void()> {
+    const Graph graph(stream, [&enqueue, launches, copies] {
+      for (int64_t launch = 0; launch < launches; ++launch) enqueue(launch % copies);
+    });
+    return [graph] { graph.launch(); };
+  };
+  return time_replays(stream, copies, capture, sampling);
 }
 
 Timing time_plan(const Registry& registry, const Plan& plan, const char* name, const ColdWeights& weights,

@@ -23,6 +23,8 @@ struct Sampling {
 
 Timing summarize(std::vector<double> milliseconds, int64_t batch);
 
+inline constexpr uint64_t cold_bytes = uint64_t{400} << 20U;
+
 // Room for enough copies of some data that none is still in the cache when its turn comes again: at least
 // 400 MiB and two copies on a GPU (but at most 16384 copies), and one copy on the CPU.
 class ColdMemory {
@@ -59,6 +61,11 @@ class ColdWeights {
   std::vector<qc_arg> plane_args_;
   std::vector<Weights> views_;
 };
+
+// `capture(launches)` records that many launches, which take turns with the copies, and gives what replays
+// them on the stream. PyTorch must do its own capturing.
+using Capture = std::function<std::function<void()>(int64_t launches)>;
+Timing time_replays(const Stream& stream, int64_t copies, const Capture& capture, Sampling sampling = {});
 
 // `enqueue(copy)` puts one launch on the stream, using that one of the `copies`.
 Timing time_launches(const Stream& stream, int64_t copies, const std::function<void(int64_t)>& enqueue,

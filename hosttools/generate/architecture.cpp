@@ -18,7 +18,7 @@ Architecture::Architecture(const model::Model& model)
       active_experts(described.count("expert_used_count")),
       eps(described.number("attention.layer_norm_rms_epsilon")) {
   if (!described.has("generate")) {
-    described.refuse("the architecture " + checkpoint::quote(described.name()) + " is not supported; only " +
+    described.refuse("the architecture " + quote(described.name()) + " is not supported; only " +
                      model::architecture_names("generate") +
                      " are. The Python package's load_model opens it");
   }

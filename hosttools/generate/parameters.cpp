@@ -31,8 +31,7 @@ const model::Entry& Parameters::checked(const std::string& name, host::WeightSha
       found.elements() == 0) {
     model::Shape wanted{shape.experts, shape.rows, shape.cols};
     while (wanted.size() > 1 && wanted[0] == 1) wanted.erase(wanted.begin());
-    refuse(name + " is " + checkpoint::shape_text(found.shape) + ", but the metadata calls for " +
-           checkpoint::shape_text(wanted));
+    refuse(name + " is " + shape_text(found.shape) + ", but the metadata calls for " + shape_text(wanted));
   }
   if (!found.packed() && !found.is_float())
     refuse(name + " is of the type " + found.origin + ", which no plugin provides");
@@ -129,8 +128,7 @@ void Parameters::load(const Entries& parts, const Weights& weights) const {
 void Parameters::require_all_used(const model::Architecture& architecture) const {
   for (const model::Entry& entry : model_.entries()) {
     if (!used_.contains(entry.name) && !architecture.is_spare(entry.name))
-      refuse("this host has no use for the tensor " + checkpoint::quote(entry.name) +
-             ", so it cannot run the model");
+      refuse("this host has no use for the tensor " + quote(entry.name) + ", so it cannot run the model");
   }
 }
 

@@ -32,7 +32,11 @@ enum class Verdict { passed, unsupported, failed };
 struct Outcome {
   Verdict verdict = Verdict::passed;
   std::vector<std::string> findings;  // what went wrong, or why the target refused the case
+  bool is_own_reference = false;      // so its values were only compared with themselves
 };
+
+// A rule that needs a name with no value is not tested.
+bool breaks_a_rule(const Declaration& declaration, const Case& call);
 
 // One line that identifies the case in a report.
 std::string describe(const Case& call, const Target& target);

@@ -4,7 +4,6 @@
 #include "harness/guarded.hpp"
 
 #include <cmath>
-#include <sstream>
 
 namespace qc::harness {
 namespace {
@@ -24,12 +23,9 @@ std::string element_text(const host::Bytes& bytes, qc_dtype dtype, size_t index)
   const size_t width = qc_dtype_bytes(dtype);
   uint64_t bits = 0;
   std::memcpy(&bits, &bytes[index * width], width);
-  std::ostringstream text;
-  if (is_float(dtype)) {
-    text << host::decode(std::span(bytes).subspan(index * width, width), dtype)[0] << ' ';
-  }
-  text << "(0x" << std::hex << bits << ')';
-  return text.str();
+  const std::string shown = "(" + hexadecimal(bits) + ")";
+  if (!is_float(dtype)) return shown;
+  return cat(host::decode(std::span(bytes).subspan(index * width, width), dtype)[0], " ", shown);
 }
 
 std::optional<std::string> compare_elements(const Operand& operand, const host::Bytes& actual,
@@ -80,10 +76,8 @@ std::optional<std::string> compare_rows(const Operand& operand, const host::Byte
   for (size_t i = first; i < end; ++i) {
     if (distance(i) > distance(worst)) worst = i;
   }
-  std::ostringstream text;
-  text << "row " << error.row << " has a relative error of " << error.relative << ", over "
-       << limits.tolerance << ": " << difference(operand, actual, expected, worst);
-  return text.str();
+  return cat("row ", error.row, " has a relative error of ", scientific(error.relative), ", over ",
+             limits.tolerance, ": ", difference(operand, actual, expected, worst));
 }
 
 // A sum in another order moves a few values across the edge between two codes.

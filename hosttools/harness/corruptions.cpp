@@ -4,7 +4,6 @@
 #include "harness/contents.hpp"
 
 #include <cmath>
-#include <sstream>
 
 namespace qc::harness {
 namespace {
@@ -98,10 +97,7 @@ Operands Corruption::applied_to(Operands operands) const {
 }
 
 std::string Corruption::describe(const Operands& operands) const {
-  std::ostringstream text;
-  text.precision(12);
-  text << operands[operand].name << '[' << element << "] = " << value;
-  return text.str();
+  return cat(operands[operand].name, "[", element, "] = ", value);
 }
 
 std::vector<Corruption> corruptions(const Declaration& declaration, const Case& call,

@@ -80,6 +80,28 @@ Kernel read_kernel(const Json& json) {
   return kernel;
 }
 
+registry::Scope read_scope(const Json& json) {
+  using Kind = registry::Symbol::Kind;
+  registry::Scope scope;
+  for (const Json& dim : json.at("dims")) scope.push_back({text(dim, "name"), Kind::dimension, {}});
+  for (const Json& attribute : json.at("attributes")) {
+    const std::string name = text(attribute, "name");
+    const std::string type = text(attribute, "type");
+    const bool is_word = type == "choice" || type == "dtype" || type == "format";
+    scope.push_back({name,
+                     type == "dtype" ? Kind::dtype
+                     : is_word       ? Kind::word
+                                     : Kind::number,
+                     is_word ? attribute.at("values").get<Names>() : Names{}});
+    if (type != "format") continue;
+    for (const char* field : registry::kBlockFields) scope.push_back({name + field, Kind::number, {}});
+  }
+  for (const char* operands : {"weights", "tensors"}) {
+    for (const Json& operand : json.at(operands)) scope.push_back({text(operand, "name"), Kind::opaque, {}});
+  }
+  return scope;
+}
+
 }  // namespace
 
 Declaration read_declaration(const Registry& registry, const std::string& operation) {
@@ -106,9 +128,16 @@ Declaration read_declaration(const Registry& registry, const std::string& operat
   }
   for (const Json& weights : json.at("weights")) declaration.parameters.push_back(read_weights(weights));
   for (const Json& tensor : json.at("tensors")) declaration.parameters.push_back(read_tensor(tensor));
-  for (const Json& rule : json.at("rules")) declaration.rules.push_back(text(rule, "check"));
+  declaration.scope = read_scope(json);
+  for (const Json& rule : json.at("rules"))
+    declaration.rules.emplace_back(text(rule, "check"), registry::Place{}, declaration.scope);
   for (const Json& kernel : json.at("kernels")) declaration.kernels.push_back(read_kernel(kernel));
   return declaration;
+}
+
+std::string kernel_of(const Plan& plan) {
+  const Json json = Json::parse(plan.describe());
+  return text(json, "plugin") + '/' + text(json, "kernel");
 }
 
 std::vector<Kernel> kernels_for(const Registry& registry, const Declaration& declaration,

@@ -3,6 +3,8 @@
 
 #include <quixicore/quixicore.hpp>
 
+#include "registry/expression.hpp"
+
 #include <map>
 #include <optional>
 #include <string>
@@ -88,12 +90,16 @@ struct Declaration {
   std::vector<TensorAttribute> tensor_attributes;
   std::vector<std::string> format_attributes;
   std::vector<std::string> own_formats;  // words that `format` takes beside the registered formats
-  std::vector<std::string> rules;
+  registry::Scope scope;                 // the names that the rules may use
+  std::vector<registry::Expression> rules;
   std::vector<Parameter> parameters;
   std::vector<Kernel> kernels;
 };
 
 Declaration read_declaration(const Registry& registry, const std::string& operation);
+
+// The one that the plan chose, as "plugin/name".
+std::string kernel_of(const Plan& plan);
 
 // Those that serve the format and can run on the device.
 std::vector<Kernel> kernels_for(const Registry& registry, const Declaration& declaration,
@@ -101,11 +107,7 @@ std::vector<Kernel> kernels_for(const Registry& registry, const Declaration& dec
 
 using Numbers = std::map<std::string, int64_t>;
 
-// A manifest's expression. has(name) asks whether it is among the names, and a quoted word is its word_value.
+// A manifest's arithmetic.
 int64_t evaluate(const std::string& expression, const Numbers& names);
-int64_t word_value(const std::string& word);
-
-// A rule that needs a name with no value is not tested.
-bool is_broken(const std::string& rule, const Numbers& names);
 
 }  // namespace qc::harness

@@ -4,7 +4,7 @@
 
 #include <cmath>
 #include <numeric>
-#include <sstream>
+#include "support/text.hpp"
 
 namespace qc::harness {
 namespace {
@@ -13,11 +13,7 @@ using host::FormatInfo;
 
 constexpr float sigma = 0.02F;
 
-[[noreturn]] void fail(const auto&... pieces) {
-  std::ostringstream message;
-  (message << ... << pieces);
-  throw std::runtime_error(message.str());
-}
+[[noreturn]] void fail(const auto&... pieces) { throw std::runtime_error(cat(pieces...)); }
 
 std::vector<float> decoded(const Registry& registry, const host::OwnedWeights& weights) {
   return host::dequantize(registry, weights.view()).read();

@@ -251,6 +251,9 @@ std::vector<Outcome> Harness::verify(const Case& call, std::span<const Target> t
   for (const Target& target : targets) {
     if (begin_target) begin_target(target);
     outcomes.push_back(Trials(setup, oracle, target).run());
+    outcomes.back().is_own_reference =
+        target.device.type == QC_CPU &&
+        target.kernel == kernel_of(plan_reference(registry_, setup.declaration, call));
   }
   return outcomes;
 }

@@ -14,11 +14,13 @@ bool is_own_format(const Declaration& declaration, const std::string& format) {
 
 class CaseMaker {
  public:
-  CaseMaker(const Registry& registry, const Declaration& declaration, const std::string& format)
+  CaseMaker(const Registry& registry, const Declaration& declaration, const std::string& format,
+            Names partners)
       : declaration_(declaration), format_(format), other_format_(format) {
     if (declaration.format_attributes.size() > 1) {
-      const std::vector<std::string> all = registry.list(QC_FORMAT);
-      other_format_ = all[(std::find(all.begin(), all.end(), format) - all.begin() + 1) % all.size()];
+      if (partners.empty()) partners = registry.list(QC_FORMAT);
+      other_format_ =
+          partners[(std::ranges::find(partners, format) - partners.begin() + 1) % partners.size()];
     }
     if (format.empty() || is_own_format(declaration, format)) return;
     for (const std::string& name : {format_, other_format_}) {
@@ -47,7 +49,7 @@ class CaseMaker {
     for (const std::string& name : declaration_.required_reals) call.reals[name] = any_real;
     choose_words(dtype, call);
     choose_parameters(call);
-    for (int draw = 0; draw < most_draws && breaks_a_rule(call); ++draw) {
+    for (int draw = 0; draw < most_draws && breaks_a_rule(declaration_, call); ++draw) {
       draw_extras(call);
       if (draw >= most_draws / 2) draw_choices(call);
     }
@@ -58,16 +60,6 @@ class CaseMaker {
   // After this many the case stays as it is, and the core names the rule that it breaks.
   static constexpr int most_draws = 4096;
   static constexpr double any_real = 0.0625;
-
-  [[nodiscard]] bool breaks_a_rule(const Case& call) const {
-    Numbers names = call.numbers;
-    names.insert(call.dims.begin(), call.dims.end());
-    for (const std::string& flag : declaration_.flags) names.emplace(flag, 0);
-    for (const std::string& name : call.optionals) names.emplace(name, 1);
-    for (const auto& [name, word] : call.words) names.emplace(name, word_value(word));
-    return std::any_of(declaration_.rules.begin(), declaration_.rules.end(),
-                       [&](const std::string& rule) { return is_broken(rule, names); });
-  }
 
   void draw_extras(Case& call) {
     for (const std::string& flag : declaration_.flags) call.numbers[flag] = random_.below(2);
@@ -171,7 +163,8 @@ class Suite {
     reached_.clear();
     // The registered formats are many, and share the code that meets bad data.
     const bool is_brief = scope_.has_bad_data && !format.empty() && !is_own_format(declaration_, format);
-    for (Case call : standard_cases(registry_, declaration_, format, is_brief ? Effort::smoke : effort_)) {
+    for (Case call : standard_cases(registry_, declaration_, format, is_brief ? Effort::smoke : effort_,
+                                    {scope_.formats.begin(), scope_.formats.end()})) {
       call.has_bad_data = scope_.has_bad_data;
       verify_case(call, targets(kernels, call, turn));
       if (call.layout == Layout::prepared) ++turn;
@@ -197,6 +190,7 @@ class Suite {
         report_.failures.push_back(describe(call, targets[i]) + ": " + outcomes[i].findings.front());
       } else {
         ++report_.passed;
+        if (!outcomes[i].is_own_reference) ++report_.compared;
         reached_.insert(targets[i].kernel);
         for (const auto& [name, value] : targets[i].tuning) ++report_.passed_by_variant[value];
       }
@@ -231,7 +225,7 @@ std::vector<Words> tunings(const Declaration& declaration) {
 }
 
 std::vector<Case> standard_cases(const Registry& registry, const Declaration& declaration,
-                                 const std::string& format, Effort effort) {
+                                 const std::string& format, Effort effort, const Names& partners) {
   const bool either_layout =
       !is_own_format(declaration, format) &&
       std::any_of(declaration.parameters.begin(), declaration.parameters.end(),
@@ -241,7 +235,7 @@ std::vector<Case> standard_cases(const Registry& registry, const Declaration& de
     if (choice.is_dtype) dtypes = std::max(dtypes, choice.values.size());
   }
 
-  CaseMaker maker(registry, declaration, format);
+  CaseMaker maker(registry, declaration, format, partners);
   const std::vector<Numbers> sizes = maker.sizes(effort);
   std::vector<Case> cases;
   for (size_t row = 0; row < sizes.size(); ++row) {

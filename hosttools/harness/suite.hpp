@@ -12,12 +12,14 @@ namespace qc::harness {
 // One for each value of the attribute `variant`, or a single empty one when there is no such attribute.
 std::vector<Words> tunings(const Declaration& declaration);
 
-// `format` is empty for an operation that takes none.
+// `format` is empty for an operation that takes none. One that mixes formats takes the other from `partners`,
+// or from all.
 std::vector<Case> standard_cases(const Registry& registry, const Declaration& declaration,
-                                 const std::string& format, Effort effort);
+                                 const std::string& format, Effort effort, const Names& partners = {});
 
 struct Report {
   int passed = 0;
+  int compared = 0;  // of those, the cases whose values another kernel vouched for
   int unsupported = 0;
   std::vector<std::string> failures;   // each names its case
   std::vector<std::string> unreached;  // kernels that passed no case

@@ -67,8 +67,7 @@ Architecture::Architecture(const Model& model) : model_(model) {
   if (name == nullptr) refuse("it has no general.architecture; convert the model to GGUF with llama.cpp");
   name_ = *name;
   if (!model_data("architectures").at("architectures").contains(name_)) {
-    refuse("the architecture " + checkpoint::quote(name_) + " is not supported; only " +
-           architecture_names() + " are");
+    refuse("the architecture " + quote(name_) + " is not supported; only " + architecture_names() + " are");
   }
   description_ = described(name_);
   read_settings();
@@ -86,8 +85,7 @@ void Architecture::read_settings() {
     if (key.starts_with(name_ + ".")) {
       read_setting(key.substr(name_.size() + 1), setting_of(entry.value));
     } else if (!matches_any(model_data("architectures").at("harmless_keys"), key)) {
-      refuse("the key " + checkpoint::quote(key) +
-             " is not supported, and may change what the model computes");
+      refuse("the key " + quote(key) + " is not supported, and may change what the model computes");
     }
   }
   for (const auto& required : description_.at("required").items()) {
@@ -100,14 +98,14 @@ void Architecture::read_settings() {
 
 // The type of a key's default is the type that it must have.
 void Architecture::read_setting(const std::string& key, const Json& value) {
-  const std::string full = checkpoint::printable(name_ + "." + key);
+  const std::string full = printable(name_ + "." + key);
   const Json& like = description_.at("required").contains(key)
                          ? description_.at("required").at(key)
                          : member_of(description_.at("optional"), key.c_str());
   if (like.is_null()) {
     const Json& neutral = member_of(description_.at("neutral"), key.c_str());
     if (std::find(neutral.begin(), neutral.end(), value) != neutral.end()) return;
-    refuse("the key " + full + " (" + checkpoint::printable(printed(value)) +
+    refuse("the key " + full + " (" + printable(printed(value)) +
            ") is not supported, and may change what the model computes");
   }
   const bool is_list = value.is_array() && std::all_of(value.begin(), value.end(), [](const Json& item) {
@@ -169,8 +167,7 @@ void Architecture::derive_settings() {
 void Architecture::read_rope() {
   rope_.scaling = settings_.at("rope.scaling.type");
   if (rope_.scaling != "none" && rope_.scaling != "linear" && rope_.scaling != "yarn")
-    refuse("the RoPE scaling " + checkpoint::quote(rope_.scaling) +
-           " is not supported; only linear and yarn are");
+    refuse("the RoPE scaling " + quote(rope_.scaling) + " is not supported; only linear and yarn are");
   for (const char* key : {"rope.scale_linear", "rope.scaling.factor"}) {
     if (rope_.scaling != "none" && number(key) > 0) rope_.factor = number(key);
   }
@@ -206,10 +203,9 @@ void Architecture::check_tensors() const {
     const bool known = name.block < count("block_count") &&
                        description_.at(name.block >= 0 ? "layer" : "tensors").contains(name.stem);
     if (is_spare(entry.name)) continue;
-    if (!known)
-      refuse("the architecture " + name_ + " has no use for the tensor " + checkpoint::quote(entry.name));
+    if (!known) refuse("the architecture " + name_ + " has no use for the tensor " + quote(entry.name));
     if (entry.name.ends_with(".scale"))
-      refuse("the tensor " + checkpoint::quote(entry.name) +
+      refuse("the tensor " + quote(entry.name) +
              " scales weights that are not NVFP4, which is not supported");
   }
 }

@@ -50,9 +50,9 @@ void add_settings(const Json& settings, Config& config) {
   for (const char* key : kDecisiveKeys) {
     const std::string here = text_of(settings, key);
     const std::string earlier = text_of(config.quantization, key);
-    if (here.empty() || earlier.empty() || in_lower_case(here) == in_lower_case(earlier)) continue;
-    throw checkpoint::Error(file, std::string(key) + " is " + checkpoint::quote(here) + ", but " +
-                                      config.quantization_file + " also gives " + checkpoint::quote(earlier));
+    if (here.empty() || earlier.empty() || lowercase(here) == lowercase(earlier)) continue;
+    throw checkpoint::Error(file, std::string(key) + " is " + quote(here) + ", but " +
+                                      config.quantization_file + " also gives " + quote(earlier));
   }
   for (const auto& [key, value] : settings.items()) {
     if (member_of(config.quantization, key.c_str()).is_null()) config.quantization[key] = value;
@@ -92,8 +92,7 @@ Json parse_object(std::string_view text, const std::string& what) {
     return parsed;
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
-    throw checkpoint::Error(what,
-                            "invalid JSON: " + checkpoint::printable(message.substr(message.find(' ') + 1)));
+    throw checkpoint::Error(what, "invalid JSON: " + printable(message.substr(message.find(' ') + 1)));
   }
 }
 
@@ -113,7 +112,7 @@ Config read_config(const std::string& checkpoint_file) {
     const Json file = read(side.name);
     Json settings = side.section != nullptr ? member_of(file, side.section) : file;
     // Some producers write another scheme's file too, for the programs that look for it.
-    const std::string stated = in_lower_case(text_of(config.quantization, "quant_method"));
+    const std::string stated = lowercase(text_of(config.quantization, "quant_method"));
     if (side.method != nullptr && !stated.empty() && stated != side.method) continue;
     if (settings.is_object() && side.method != nullptr) settings.emplace("quant_method", side.method);
     add_settings(settings, config);

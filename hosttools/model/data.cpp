@@ -42,9 +42,4 @@ std::string text_of(const Json& object, const char* key) {
   return value.is_string() ? value.get<std::string>() : value.dump();
 }
 
-std::string in_lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
-}
-
 }  // namespace qc::model

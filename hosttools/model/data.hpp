@@ -3,6 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "support/names.hpp"
+
 namespace qc::model {
 
 using Json = nlohmann::json;
@@ -21,7 +23,5 @@ bool is_named_as(const char* kind, const std::string& name);
 const Json& member_of(const Json& object, const char* key);
 // A string as it is, and another value as JSON. Empty for null.
 std::string text_of(const Json& object, const char* key);
-
-std::string in_lower_case(std::string text);
 
 }  // namespace qc::model

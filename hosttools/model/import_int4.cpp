@@ -108,8 +108,7 @@ Entry import_pack_quantized(const Registry& registry, const Layer& layer, const 
   const int64_t rows = codes.shape[0];
   const int64_t cols = integer_element(shape, 1);
   if (integer_element(shape, 0) != rows || cols <= 0)
-    layer.refuse("\"weight_shape\" does not fit \"weight_packed\", which is " +
-                 checkpoint::shape_text(codes.shape));
+    layer.refuse("\"weight_shape\" does not fit \"weight_packed\", which is " + shape_text(codes.shape));
   require_whole_blocks(layer, cols, 32);
   if (codes.shape[1] != cols / kCodesPerWord) {
     require_four_bits(layer, "compressed-tensors", codes.shape[1] * 32 / cols);

@@ -41,7 +41,7 @@ std::vector<float> Importance::stored_values(const std::string& name) const {
     const checkpoint::Tensor* found = tensors_->find_tensor(gguf ? name + ".in_sum2" : name);
     if (found == nullptr) return {};
     if (!plain_entry(*found).is_float())
-      throw checkpoint::Error(file_.path(), checkpoint::quote(found->name) + " must be F32, F16 or BF16");
+      throw checkpoint::Error(file_.path(), quote(found->name) + " must be F32, F16 or BF16");
     tensor = *found;
   } else if (const auto found = old_kind_.find(name); found != old_kind_.end()) {
     tensor.data = found->second;
@@ -55,7 +55,7 @@ std::vector<float> Importance::of(const Entry& entry) const {
   std::vector<float> values = stored_values(entry.name);
   if (values.empty()) return values;
   const auto refuse = [&](const std::string& cause) {
-    throw checkpoint::Error(file_.path(), "the importance of " + checkpoint::quote(entry.name) + " " + cause);
+    throw checkpoint::Error(file_.path(), "the importance of " + quote(entry.name) + " " + cause);
   };
   const host::WeightShape shape = entry.weight_shape();
   const auto count = std::ssize(values);

@@ -17,13 +17,13 @@ const checkpoint::Tensor* Layer::find(std::string_view suffix) const {
 
 const checkpoint::Tensor& Layer::take(std::string_view suffix, TypeNames types) const {
   const checkpoint::Tensor* tensor = find(suffix);
-  if (tensor == nullptr) refuse(checkpoint::quote(suffix) + " is missing");
+  if (tensor == nullptr) refuse(quote(suffix) + " is missing");
   if (types.size() != 0 && std::ranges::find(types, tensor->type->name) == types.end()) {
     std::string wanted;
     for (const std::string_view type : types) wanted += (wanted.empty() ? "" : " or ") + std::string(type);
-    refuse(checkpoint::quote(suffix) + " is " + std::string(tensor->type->name) + ", but must be " + wanted);
+    refuse(quote(suffix) + " is " + std::string(tensor->type->name) + ", but must be " + wanted);
   }
-  if (tensor->data.empty()) refuse(checkpoint::quote(suffix) + " is empty");
+  if (tensor->data.empty()) refuse(quote(suffix) + " is empty");
   used_.insert(tensor);
   return *tensor;
 }
@@ -37,8 +37,7 @@ const checkpoint::Tensor& Layer::take(std::string_view suffix, TypeNames types, 
   std::string wanted;
   for (const int64_t extent : shape)
     wanted += (wanted.empty() ? "" : ", ") + (extent == kAnyExtent ? "any" : std::to_string(extent));
-  refuse(checkpoint::quote(suffix) + " is " + checkpoint::shape_text(tensor.shape) + ", but must be [" +
-         wanted + "]");
+  refuse(quote(suffix) + " is " + shape_text(tensor.shape) + ", but must be [" + wanted + "]");
 }
 
 void Layer::drop(TypeNames suffixes) const {
@@ -47,7 +46,7 @@ void Layer::drop(TypeNames suffixes) const {
 
 void Layer::refuse(const std::string& cause) const {
   const size_t length = prefix_.size() - (prefix_.ends_with('.') || prefix_.ends_with('_') ? 1 : 0);
-  throw checkpoint::Error(path_, "layer " + checkpoint::quote(prefix_.substr(0, length)) + ": " + cause);
+  throw checkpoint::Error(path_, "layer " + quote(prefix_.substr(0, length)) + ": " + cause);
 }
 
 int64_t element_count(const checkpoint::Tensor& tensor) {

@@ -20,9 +20,8 @@ const checkpoint::Tensor* second_scale(const checkpoint::Checkpoint& file, const
   const checkpoint::Tensor* scale = file.find_tensor(gguf_scale_name(entry.name));
   const int64_t experts = entry.weight_shape().experts;
   if (scale == nullptr || (scale->type->name == "F32" && element_count(*scale) == experts)) return scale;
-  throw checkpoint::Error(
-      file.files()[scale->file].path(),
-      "tensor " + checkpoint::quote(scale->name) + " must be " + std::to_string(experts) + " values in F32");
+  throw checkpoint::Error(file.files()[scale->file].path(), "tensor " + quote(scale->name) + " must be " +
+                                                                std::to_string(experts) + " values in F32");
 }
 
 void attach_scale(const Registry& registry, const checkpoint::Tensor& scale, Entry& entry) {
@@ -96,8 +95,7 @@ Model::Model(const Registry& registry, const std::vector<std::string>& paths)
   }
   for (const Entry& entry : entries_) {
     if (!by_name_.emplace(entry.name, &entry).second)
-      throw checkpoint::Error(
-          path_, "tensor " + checkpoint::quote(entry.name) + " is there both dense and quantized");
+      throw checkpoint::Error(path_, "tensor " + quote(entry.name) + " is there both dense and quantized");
   }
   for (const checkpoint::MappedFile& file : checkpoint_.files()) file.release_pages();
 }

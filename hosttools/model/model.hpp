@@ -38,7 +38,7 @@ class Model {
     try {
       return work();
     } catch (const Error& error) {
-      throw checkpoint::Error(path_, "tensor " + checkpoint::quote(entry.name) + ": " + error.what());
+      throw checkpoint::Error(path_, "tensor " + quote(entry.name) + ": " + error.what());
     }
   }
 

@@ -18,7 +18,7 @@ constexpr const char* kPermSuffix = ".perm";
 constexpr const char* kPlaneInfix = ".plane.";
 
 std::string place_of_key(const checkpoint::Checkpoint& file, std::string_view key) {
-  return file.files()[0].path() + ": key " + checkpoint::quote(key);
+  return file.files()[0].path() + ": key " + quote(key);
 }
 
 class Description {
@@ -29,8 +29,7 @@ class Description {
     const TypeNames known{"format", "shape", "planes", "perm", "transposed"};
     for (const auto& field : fields_.items()) {
       if (std::ranges::find(known, field.key()) == known.end())
-        refuse("the field " + checkpoint::quote(field.key()) +
-               " is unknown; a later release may have written it");
+        refuse("the field " + quote(field.key()) + " is unknown; a later release may have written it");
     }
   }
 
@@ -64,7 +63,7 @@ class Description {
 
   [[nodiscard]] bool flag(const char* name) const {
     const Json& value = member_of(fields_, name);
-    if (!value.is_null() && !value.is_boolean()) refuse(checkpoint::quote(name) + " must be true or false");
+    if (!value.is_null() && !value.is_boolean()) refuse(quote(name) + " must be true or false");
     return value == true;
   }
 
@@ -81,8 +80,7 @@ std::vector<int32_t> read_permutation(const checkpoint::Tensor& tensor) {
   std::vector<bool> seen(perm.size());
   for (const int32_t column : perm) {
     if (column < 0 || column >= std::ssize(seen) || seen[column])
-      throw Error(QC_INVALID_ARGUMENT,
-                  checkpoint::quote(tensor.name) + " is not a permutation of the columns");
+      throw Error(QC_INVALID_ARGUMENT, quote(tensor.name) + " is not a permutation of the columns");
     seen[column] = true;
   }
   return perm;
@@ -96,8 +94,8 @@ void check_planes(const Registry& registry, const Weights& weights, const std::v
     Shape stack_of_one = wanted;
     stack_of_one.insert(stack_of_one.begin(), 1);
     if (plane.shape == wanted || (weights.experts == 1 && plane.shape == stack_of_one)) continue;
-    throw Error(QC_INVALID_SHAPE, "its plane " + plane.name + " is " + checkpoint::shape_text(plane.shape) +
-                                      ", but must be " + checkpoint::shape_text(wanted));
+    throw Error(QC_INVALID_SHAPE, "its plane " + plane.name + " is " + shape_text(plane.shape) +
+                                      ", but must be " + shape_text(wanted));
   }
   for (const host::PlaneInfo& plane : host::format_info(registry, weights.format).planes) {
     if (!plane.optional && std::ranges::find(planes, plane.name, &PlaneShape::name) == planes.end())
@@ -118,7 +116,7 @@ void attach_tensors(const Registry& registry, const Layer& layer, const checkpoi
     planes.push_back(&layer.take(plane_infix + name, {}));
     entry.planes.push_back({name, dtype_of(*planes.back()->type), planes.back()->shape});
     if (entry.planes.back().dtype == 0)
-      layer.refuse("the plane " + checkpoint::quote(name) + " has a dtype that none may have");
+      layer.refuse("the plane " + quote(name) + " has a dtype that none may have");
   }
   entry.read = [=, &bytes, format = entry.format, shapes = entry.planes] {
     const uint64_t needed =
@@ -163,7 +161,7 @@ bool is_packed_file(const checkpoint::Checkpoint& file) {
   if (version == nullptr) return false;
   if (const auto text = std::get<std::string_view>(*version); text != kVersion) {
     throw checkpoint::Error(file.files()[0].path(),
-                            std::string(kVersionKey) + " is " + checkpoint::quote(text) +
+                            std::string(kVersionKey) + " is " + quote(text) +
                                 ", and this release reads only version 1; a later one wrote it");
   }
   return true;
@@ -190,8 +188,7 @@ Entry import_state(const Registry& registry, const checkpoint::Checkpoint& file,
   }();
   const size_t rank = bytes.shape.size();
   if (rank < 2 || rank > 3 || bytes.shape.back() % format.block_bytes != 0)
-    layer.refuse("\"data\" is " + checkpoint::shape_text(bytes.shape) + ", not rows of " + format.name +
-                 " blocks");
+    layer.refuse("\"data\" is " + shape_text(bytes.shape) + ", not rows of " + format.name + " blocks");
   Entry entry{.name = layer.prefix().substr(0, layer.prefix().size() - 1),
               .shape = bytes.shape,
               .origin = "state dict",

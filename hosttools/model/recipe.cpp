@@ -38,7 +38,7 @@ Recipe::Recipe(const Registry& registry, const std::string& target, std::vector<
 }
 
 std::string Recipe::checked(const Registry& registry, const std::string& target) {
-  std::string word = in_lower_case(target);
+  std::string word = lowercase(target);
   if (word == kKeep || dense_target(word) != 0) return word;
   const host::FormatInfo format = host::format_info(registry, target);
   if (!format.has("quantize"))

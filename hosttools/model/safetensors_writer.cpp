@@ -10,14 +10,13 @@ namespace {
 
 std::string json_string(const std::string& text) {
   if (text.size() > checkpoint::limits::kJsonStringBytes) {
-    throw Error(QC_INVALID_ARGUMENT,
-                checkpoint::over_limit("the length of " + checkpoint::quote(text), text.size(),
-                                       checkpoint::limits::kJsonStringBytes));
+    throw Error(QC_INVALID_ARGUMENT, checkpoint::over_limit("the length of " + quote(text), text.size(),
+                                                            checkpoint::limits::kJsonStringBytes));
   }
   try {
     return Json(text).dump();
   } catch (const Json::type_error&) {
-    throw Error(QC_INVALID_ARGUMENT, checkpoint::quote(text) + " is not UTF-8, which safetensors needs");
+    throw Error(QC_INVALID_ARGUMENT, quote(text) + " is not UTF-8, which safetensors needs");
   }
 }
 
@@ -48,8 +47,7 @@ FileLayout lay_out_safetensors(const std::map<std::string, std::string>& metadat
   for (const size_t index : order) {
     const checkpoint::Tensor& tensor = tensors[index];
     if (!names.insert(tensor.name).second)
-      throw Error(QC_INVALID_ARGUMENT,
-                  "the output would use the name " + checkpoint::quote(tensor.name) + " twice");
+      throw Error(QC_INVALID_ARGUMENT, "the output would use the name " + quote(tensor.name) + " twice");
     layout.offsets[index] = layout.bytes;
     layout.bytes += stored_bytes(*tensor.type, tensor.shape).value();
     const Json record{{"dtype", tensor.type->name},

@@ -12,9 +12,9 @@ class SettingsCheck {
   // Returns the method.
   [[nodiscard]] std::string run() const {
     if (settings_.is_null()) return "";
-    std::string method = in_lower_case(text_of(settings_, "quant_method"));
+    std::string method = lowercase(text_of(settings_, "quant_method"));
     if (method.empty()) {
-      throw checkpoint::Error(file_, "the quantization settings " + checkpoint::printable(settings_.dump()) +
+      throw checkpoint::Error(file_, "the quantization settings " + printable(settings_.dump()) +
                                          " name no quant_method, so their scheme is unknown");
     }
     if (method != "quixi")
@@ -40,11 +40,11 @@ class SettingsCheck {
 
  private:
   void allow(const std::string& what, const std::string& value, TypeNames known) const {
-    if (std::ranges::find(known, in_lower_case(value)) != known.end()) return;
+    if (std::ranges::find(known, lowercase(value)) != known.end()) return;
     std::string choices;
     for (const std::string_view word : known) choices += (choices.empty() ? "" : ", ") + std::string(word);
-    throw checkpoint::Error(file_, what + " " + checkpoint::quote(value) + " is not supported; only " +
-                                       choices + (known.size() == 1 ? " is" : " are"));
+    throw checkpoint::Error(file_, what + " " + quote(value) + " is not supported; only " + choices +
+                                       (known.size() == 1 ? " is" : " are"));
   }
 
   void allow_if_given(const std::string& what, const Json& object, const char* key, TypeNames known) const {
@@ -62,8 +62,8 @@ class SettingsCheck {
     for (const auto& [key, value] : settings_.items()) {
       const bool unset = value.empty() || value == false;
       if (unset || is_known(schemes.at("any"), key) || is_known(schemes.at(method), key)) continue;
-      throw checkpoint::Error(file_, method + " with the setting " + checkpoint::quote(key) + " (" +
-                                         checkpoint::printable(value.dump()) + ") is not supported");
+      throw checkpoint::Error(file_, method + " with the setting " + quote(key) + " (" +
+                                         printable(value.dump()) + ") is not supported");
     }
   }
 
@@ -98,7 +98,7 @@ std::string checked_method(const Config& config) { return SettingsCheck(config).
 std::string gptq_packing(const Json& settings) {
   if (member_of(settings, "is_marlin_format") == true) return "marlin";
   for (const char* key : {"checkpoint_format", "format"}) {
-    if (!member_of(settings, key).is_null()) return in_lower_case(text_of(settings, key));
+    if (!member_of(settings, key).is_null()) return lowercase(text_of(settings, key));
   }
   return "gptq";
 }

@@ -66,9 +66,8 @@ void refuse_leftovers(const checkpoint::Checkpoint& file, const Entry& entry, co
         rest != "_scale_inv")
       continue;
     throw checkpoint::Error(file.files()[other->file].path(),
-                            "tensor " + checkpoint::quote(other->name) + " goes with the " + entry.origin +
-                                " weights " + checkpoint::quote(entry.name) +
-                                ", in a way that is not supported");
+                            "tensor " + quote(other->name) + " goes with the " + entry.origin + " weights " +
+                                quote(entry.name) + ", in a way that is not supported");
   }
 }
 
@@ -78,7 +77,7 @@ void refuse_codes(const checkpoint::Checkpoint& file, const Entry& entry, const 
   if (is_narrow_float(entry) ? entry.is_fp8() && method.empty() : !is_named_as("codes", entry.name)) return;
   throw checkpoint::Error(
       file.files()[entry.file].path(),
-      "tensor " + checkpoint::quote(entry.name) + " holds " + entry.origin +
+      "tensor " + quote(entry.name) + " holds " + entry.origin +
           " codes, but no supported scheme has its scales; `quixi import --help` lists those");
 }
 

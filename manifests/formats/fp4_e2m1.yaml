@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: fp4_e2m1
 version: 0.1.0
 description: 4-bit floats with a scale for every 32.
@@ -11,16 +11,4 @@ formats:
     block_bytes: 18
     group: fp4
     layout: f16 d, then 32 E2M1 codes q. w = d * q
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: put_codes, devices: [cpu]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: all

@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: fp8_f32
 version: 0.1.0
 description: 8-bit floats with an f32 scale for every 32.
@@ -14,16 +14,4 @@ formats:
     example:
       block: 00000040 0038b8407e300000 0000000000000000 0000000000000000 0000000000000000
       weights: [0, 2, -2, 4, 896, 1]
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: put_codes, devices: [cpu]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: all

@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: fp8_raw
 version: 0.1.0
 description: 8-bit floats with one scale for each tile of 128 x 128.
@@ -15,16 +15,4 @@ formats:
       tile_scale: {dtype: [f16, f32], shape: ["ceil_div(N, 128)", K / 128], row_axis: 0, col_axis: 1}
       row_scale: {dtype: [f32, f16, bf16], shape: [N], row_axis: 0, optional: true}
       tensor_scale: {dtype: f32, shape: [1], optional: true}
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: put_codes, devices: [cpu]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: all

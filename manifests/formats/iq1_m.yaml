@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: iq1_m
 version: 0.1.0
 description: A lattice of 2048 rows of 8 ternary weights, with a shift for every 8 and a 3-bit scale for every 16.
@@ -12,15 +12,4 @@ formats:
     gguf_type: 29
     group: gguf
     layout: The low bytes of 32 rows i, their high bits and shifts of 1/8 up or down, then 16 scales sc among the bits of f16 d. w = d * (2 * sc + 1) * (lattice[i] + shift)
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: {without: [put_codes]}

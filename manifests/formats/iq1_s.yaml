@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: iq1_s
 version: 0.1.0
 description: A lattice of 2048 rows of 8 ternary weights, with a 3-bit scale and a shift for every 32.
@@ -12,15 +12,4 @@ formats:
     gguf_type: 19
     group: gguf
     layout: f16 d, the low bytes of 32 rows i, then 8 words of their high bits, a scale sc and a shift of 1/8 up or down. w = d * (2 * sc + 1) * (lattice[i] + shift)
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: {without: [put_codes]}

@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: iq2_s
 version: 0.1.0
 description: A lattice of 1024 rows of 8 weights, with signs and a 4-bit scale for every 16.
@@ -12,15 +12,4 @@ formats:
     gguf_type: 22
     group: gguf
     layout: f16 d, the low bytes of 32 rows i, 256 signs s, the rows' high bits, then 16 scales sc. w = d * (2 * sc + 1) / 8 * lattice[i] * s
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: {without: [put_codes]}

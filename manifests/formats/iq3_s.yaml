@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: iq3_s
 version: 0.1.0
 description: A lattice of 512 rows of 4 weights, with signs and a 4-bit scale for every 32.
@@ -12,15 +12,4 @@ formats:
     gguf_type: 21
     group: gguf
     layout: f16 d, 64 rows i of 9 bits, 256 signs s, then 8 scales sc. w = d * (2 * sc + 1) * lattice[i] * s
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: {without: [put_codes]}

@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: iq4_nl
 version: 0.1.0
 description: 4-bit codes of a non-linear table, with a scale for every 32.
@@ -12,16 +12,4 @@ formats:
     gguf_type: 20
     group: gguf
     layout: f16 d, then 32 codes q of 4 bits. w = d * table[q]
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: put_codes, devices: [cpu]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: all

@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: q2_K
 version: 0.1.0
 description: 2-bit integers with a 4-bit scale and minimum for every 16.
@@ -12,16 +12,4 @@ formats:
     gguf_type: 10
     group: gguf
     layout: 16 scales sc and minimums mn of 4 bits, 256 codes q of 2 bits, then f16 d and dmin. w = d * sc * q - dmin * mn
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: put_codes, devices: [cpu]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: all

@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: q3_K
 version: 0.1.0
 description: 3-bit integers with a 6-bit scale for every 16.
@@ -12,16 +12,4 @@ formats:
     gguf_type: 11
     group: gguf
     layout: 256 codes q of 3 bits, 16 scales sc of 6 bits, then f16 d. w = d * (sc - 32) * (q - 4)
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: put_codes, devices: [cpu]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: all

@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: q5_K
 version: 0.1.0
 description: 5-bit integers with a 6-bit scale and minimum for every 32.
@@ -12,16 +12,4 @@ formats:
     gguf_type: 13
     group: gguf
     layout: f16 d and dmin, 8 scales sc and minimums mn of 6 bits, then 256 codes q of 5 bits. w = d * sc * q - dmin * mn
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: put_codes, devices: [cpu]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: all

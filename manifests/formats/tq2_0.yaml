@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: tq2_0
 version: 0.1.0
 description: Ternary weights in 2 bits, with a scale for every 256.
@@ -12,16 +12,4 @@ formats:
     gguf_type: 35
     group: gguf
     layout: 256 codes q of 2 bits, then f16 d. w = d * (q - 1)
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: put_codes, devices: [cpu]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: all

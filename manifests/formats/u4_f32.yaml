@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: u4_f32
 version: 0.1.0
 description: 4-bit integers with an f32 scale and zero point for every 32.
@@ -14,16 +14,4 @@ formats:
     example:
       block: 00000040 00004040 f0e1d2c3b4a59687 78695a4b3c2d1e0f
       weights: [-6, -4, -2, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 24, 22]
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: put_codes, devices: [cpu]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: all

@@ -1,1 +1,1 @@
-add_bundled_plugin(activations MANIFEST ${manifests}/activations.yaml SOURCES plugin.cpp CUDA_SOURCES spans.cu)
+add_bundled_plugin(activations MANIFEST ${manifests}/activations.yaml SOURCES plugin.cpp CUDA_SOURCES rowwise.cu)

@@ -1,28 +1,28 @@
 // GELU, the gated units and their gradients.
 #pragma once
 
-#include <quixicore/sdk/detail/activation_names.hpp>
-#include <quixicore/sdk/detail/spans/quantized_output.hpp>
+#include <kernels/common/activation_names.hpp>
+#include <kernels/rowwise/quantized_output.hpp>
 
 #include "slopes.hpp"
 #include "softmax.hpp"
 
 namespace qc::activations {
 
-// Calls the job's finish(team, token, column, what its load(team, token, column) gave) for every chunk.
+// Calls the job's finish(cg, token, column, what its load(cg, token, column) gave) for every chunk.
 template <class Job>
 struct Elementwise : Matrix {
   using Matrix::Matrix;
 
-  [[nodiscard]] Spans spans() const { return Pieces{tokens, length}.spans(); }
+  [[nodiscard]] Tasks tasks() const { return Pieces{tokens, length}.tasks(); }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
     const Job& job = static_cast<const Job&>(*this);
-    const Pieces::Piece piece = Pieces{tokens, length}[span];
-    hold_short(team, piece.length, [&](int column) {
-      return job.load(team, piece.row, piece.first + column);
-    }).each([&](int column, const auto& held) { job.finish(team, piece.row, piece.first + column, held); });
+    const Pieces::Piece piece = Pieces{tokens, length}[task];
+    hold_short(cg, piece.length, [&](int column) {
+      return job.load(cg, piece.row, piece.first + column);
+    }).each([&](int column, const auto& held) { job.finish(cg, piece.row, piece.first + column, held); });
   }
 };
 
@@ -30,16 +30,16 @@ inline bool is_usual(const Activation& activation) {
   return activation.kind == Activation::Kind::sigmoid_weighted;
 }
 
-// With its kind as a constant, where the team knows it.
-template <class Team>
+// With its kind as a constant, where the thread group knows it.
+template <class ThreadGroup>
 QC_HD Activation known(Activation activation) {
-  if (Team::is_common) activation.kind = Activation::Kind::sigmoid_weighted;
+  if (ThreadGroup::is_common) activation.kind = Activation::Kind::sigmoid_weighted;
   return activation;
 }
 
-template <class Team>
+template <class ThreadGroup>
 QC_HD Glu known(const Glu& glu) {
-  return {known<Team>(glu.activation), glu.limit, glu.shift};
+  return {known<ThreadGroup>(glu.activation), glu.limit, glu.shift};
 }
 
 inline Activation read_gelu(Arguments& in) {
@@ -55,15 +55,15 @@ struct Gelu : Elementwise<Gelu> {
 
   [[nodiscard]] bool has_usual_activation() const { return is_usual(activation); }
 
-  template <class Team>
-  QC_HD auto load(const Team& team, int64_t token, int column) const {
-    return team.load(x.row(token), column);
+  template <class ThreadGroup>
+  QC_HD auto load(const ThreadGroup& cg, int64_t token, int column) const {
+    return cg.load(x.row(token), column);
   }
 
-  template <class Team, class Held>
-  QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
-    team.store(y.row(token), column,
-               team.values([&](int i) { return value_at(known<Team>(activation), held[i]); }));
+  template <class ThreadGroup, class Held>
+  QC_HD void finish(const ThreadGroup& cg, int64_t token, int column, const Held& held) const {
+    cg.store(y.row(token), column,
+             cg.values([&](int i) { return value_at(known<ThreadGroup>(activation), held[i]); }));
   }
 };
 
@@ -76,15 +76,15 @@ struct GeluGradient : Elementwise<GeluGradient> {
 
   [[nodiscard]] bool has_usual_activation() const { return is_usual(activation); }
 
-  template <class Team>
-  QC_HD auto load(const Team& team, int64_t token, int column) const {
-    return both(team.load(x.row(token), column), team.load(dy.row(token), column));
+  template <class ThreadGroup>
+  QC_HD auto load(const ThreadGroup& cg, int64_t token, int column) const {
+    return both(cg.load(x.row(token), column), cg.load(dy.row(token), column));
   }
 
-  template <class Team, class Held>
-  QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
-    team.store(dx.row(token), column, team.values([&](int i) {
-      return held.second[i] * tangent_at(known<Team>(activation), held.first[i]).slope;
+  template <class ThreadGroup, class Held>
+  QC_HD void finish(const ThreadGroup& cg, int64_t token, int column, const Held& held) const {
+    cg.store(dx.row(token), column, cg.values([&](int i) {
+      return held.second[i] * tangent_at(known<ThreadGroup>(activation), held.first[i]).slope;
     }));
   }
 };
@@ -100,14 +100,14 @@ struct GatedInput {
     b = in.rows("b");
   }
 
-  template <class Team>
-  QC_HD auto load(const Team& team, int64_t token, int column) const {
-    return both(team.load(a.row(token), column), team.load(b.row(token), column));
+  template <class ThreadGroup>
+  QC_HD auto load(const ThreadGroup& cg, int64_t token, int column) const {
+    return both(cg.load(a.row(token), column), cg.load(b.row(token), column));
   }
 
-  template <class Team, class Held>
-  QC_HD auto result(const Team& team, const Held& held) const {
-    return team.values([&](int i) { return known<Team>(glu)(held.first[i], held.second[i]); });
+  template <class ThreadGroup, class Held>
+  QC_HD auto result(const ThreadGroup& cg, const Held& held) const {
+    return cg.values([&](int i) { return known<ThreadGroup>(glu)(held.first[i], held.second[i]); });
   }
 };
 
@@ -119,9 +119,9 @@ struct Gated : Elementwise<Gated>, GatedInput {
 
   [[nodiscard]] bool has_usual_activation() const { return is_usual(glu.activation); }
 
-  template <class Team, class Held>
-  QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
-    team.store(y.row(token), column, result(team, held));
+  template <class ThreadGroup, class Held>
+  QC_HD void finish(const ThreadGroup& cg, int64_t token, int column, const Held& held) const {
+    cg.store(y.row(token), column, result(cg, held));
   }
 };
 
@@ -142,29 +142,29 @@ struct GatedGradient : Elementwise<GatedGradient> {
 
   [[nodiscard]] bool has_usual_activation() const { return is_usual(input.glu.activation); }
 
-  template <class Team>
-  QC_HD auto load(const Team& team, int64_t token, int column) const {
-    return both(input.load(team, token, column), team.load(dy.row(token), column));
+  template <class ThreadGroup>
+  QC_HD auto load(const ThreadGroup& cg, int64_t token, int column) const {
+    return both(input.load(cg, token, column), cg.load(dy.row(token), column));
   }
 
-  template <class Team, class Held>
-  QC_HD void finish(const Team& team, int64_t token, int column, const Held& held) const {
-    const Glu glu = known<Team>(input.glu);
+  template <class ThreadGroup, class Held>
+  QC_HD void finish(const ThreadGroup& cg, int64_t token, int column, const Held& held) const {
+    const Glu glu = known<ThreadGroup>(input.glu);
     const auto& gate = held.first.first;
     const auto& up = held.first.second;
-    Floats<Team::width> of_gate, of_up;
+    Floats<ThreadGroup::width> of_gate, of_up;
     QC_UNROLL
-    for (int i = 0; i < Team::width; ++i) {
+    for (int i = 0; i < ThreadGroup::width; ++i) {
       const GluSlopes slopes = slopes_at(glu, gate[i], up[i]);
       of_gate.of[i] = held.second[i] * slopes.of_gate;
       of_up.of[i] = held.second[i] * slopes.of_up;
     }
-    team.store(da.row(token), column, of_gate);
-    team.store(db.row(token), column, of_up);
+    cg.store(da.row(token), column, of_gate);
+    cg.store(db.row(token), column, of_up);
   }
 };
 
-// A span is the values that share a scale.
+// A task is the values that share a scale.
 struct GatedAndQuantized : Matrix {
   GatedInput input;
   QuantizedOutput output;
@@ -173,23 +173,23 @@ struct GatedAndQuantized : Matrix {
   explicit GatedAndQuantized(Arguments& in) : Matrix(in), input(in, in.word("mode")), output(in) {}
 
   [[nodiscard]] bool is_common() const { return is_usual(input.glu.activation); }
-  [[nodiscard]] QC_HD int span_length() const { return output.by_groups ? output.group_size : length; }
-  [[nodiscard]] Spans spans() const {
-    return {length > 0 ? tokens * (length / span_length()) : 0, span_length()};
+  [[nodiscard]] QC_HD int task_length() const { return output.by_groups ? output.group_size : length; }
+  [[nodiscard]] Tasks tasks() const {
+    return {length > 0 ? tokens * (length / task_length()) : 0, task_length()};
   }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const TokenPart at(span, length / span_length());
-    const int first = at.part * span_length();
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const TokenPart at(task, length / task_length());
+    const int first = at.part * task_length();
     if (!output.by_groups) {
-      team.prefetch(input.a, at.token + ahead, tokens, length);
-      team.prefetch(input.b, at.token + ahead, tokens, length);
+      cg.prefetch(input.a, at.token + ahead, tokens, length);
+      cg.prefetch(input.b, at.token + ahead, tokens, length);
     }
-    const auto values =
-        team.hold(span_length(), [&](int column) { return input.load(team, at.token, first + column); })
-            .map([&](int /*column*/, const auto& held) { return input.result(team, held); });
-    output.store(team, values, at.token, at.part, "the gated a");
+    const auto values = cg.hold(task_length(), [&](int column) {
+                            return input.load(cg, at.token, first + column);
+                          }).map([&](int /*column*/, const auto& held) { return input.result(cg, held); });
+    output.store(cg, values, at.token, at.part, "the gated a");
   }
 };
 

@@ -5,7 +5,7 @@
 namespace qc::activations {
 
 template <class Device, class Streams = Device>
-void add_span_operations(Plugin& plugin) {
+void add_rowwise_operations(Plugin& plugin) {
   add_jobs<Device, Softmax>(plugin, "softmax");
   add_jobs<Device, SoftmaxGradient>(plugin, "softmax_backward");
   add_jobs<Streams, Gelu>(plugin, "gelu");
@@ -16,6 +16,6 @@ void add_span_operations(Plugin& plugin) {
   add_jobs<Device, GatedAndQuantized>(plugin, "glu_quant");
 }
 
-void add_cuda_spans(Plugin& plugin);
+void add_cuda_rowwise(Plugin& plugin);
 
 }  // namespace qc::activations

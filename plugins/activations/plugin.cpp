@@ -1,10 +1,10 @@
-#include <quixicore/sdk/detail/spans/cpu.hpp>
+#include <kernels/rowwise/cpu.hpp>
 
 #include "operations.hpp"
 
 QC_PLUGIN(plugin) {
-  qc::activations::add_span_operations<qc::sdk::detail::CpuSpans>(plugin);
+  qc::activations::add_rowwise_operations<qc::kernels::CpuRowwise>(plugin);
 #ifdef QC_WITH_CUDA
-  qc::activations::add_cuda_spans(plugin);
+  qc::activations::add_cuda_rowwise(plugin);
 #endif
 }

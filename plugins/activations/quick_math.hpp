@@ -1,15 +1,14 @@
 // Functions that take one instruction on the GPU.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/rowwise/job.hpp>
 
 #ifdef __CUDACC__
 #include <quixicore/sdk/cuda/floats.cuh>
 #endif
 
 namespace qc::activations {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 inline constexpr float log2_e = 1.44269504F;
 

@@ -1,4 +1,4 @@
-// Softmax and its gradient. A span is a row.
+// Softmax and its gradient. A task is a row.
 #pragma once
 
 #include <cfloat>
@@ -15,7 +15,7 @@ struct Matrix {
   explicit Matrix(Arguments& in)
       : dtype(in.dtype("dtype")), tokens(in.integer("T")), length(in.extent("D")) {}
 
-  [[nodiscard]] Spans spans() const { return {length > 0 ? tokens : 0, length}; }
+  [[nodiscard]] Tasks tasks() const { return {length > 0 ? tokens : 0, length}; }
 };
 
 struct Softmax : Matrix {
@@ -27,33 +27,33 @@ struct Softmax : Matrix {
 
   [[nodiscard]] static bool is_common() { return true; }
 
-  template <class Team>
-  QC_HD void prefetch(const Team& team, int64_t token) const {
-    team.prefetch(x, token, tokens, length);
+  template <class ThreadGroup>
+  QC_HD void prefetch(const ThreadGroup& cg, int64_t token) const {
+    cg.prefetch(x, token, tokens, length);
   }
 
-  // Each chunk is weighed against its own largest logit, so that the team confers only once.
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t token) const {
-    const auto logits = team.hold(length, [&](int column) { return team.load(x.row(token), column); });
-    prefetch(team, token + ahead);
+  // Each chunk is weighed against its own largest logit, so that the thread group confers only once.
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t token) const {
+    const auto logits = cg.hold(length, [&](int column) { return cg.load(x.row(token), column); });
+    prefetch(cg, token + ahead);
     const auto weights = logits.map([&](int /*column*/, const auto& chunk) {
       float base = -FLT_MAX;
       QC_UNROLL
-      for (int i = 0; i < Team::width; ++i) base = fmaxf(base, chunk[i]);
-      return both(base, team.values([&](int i) { return weight(chunk[i] - base); }));
+      for (int i = 0; i < ThreadGroup::width; ++i) base = fmaxf(base, chunk[i]);
+      return both(base, cg.values([&](int i) { return weight(chunk[i] - base); }));
     });
     const auto mass_of = [](const auto& held) -> Mass {
       float total = held.second[0];
       QC_UNROLL
-      for (int i = 1; i < Team::width; ++i) total += held.second[i];
+      for (int i = 1; i < ThreadGroup::width; ++i) total += held.second[i];
       return {{held.first, total}};
     };
     const Mass all = weights.fold(Mass{{-FLT_MAX, 0}}, mass_of, [](Mass a, Mass b) { return joined(a, b); });
     const float inverse = all[1] == 0 ? 0 : 1 / all[1];
     weights.each([&](int column, const auto& held) {
       const float factor = weight(held.first - all[0]) * inverse;
-      team.store(y.row(token), column, team.values([&](int i) { return held.second[i] * factor; }));
+      cg.store(y.row(token), column, cg.values([&](int i) { return held.second[i] * factor; }));
     });
   }
 
@@ -76,15 +76,15 @@ struct SoftmaxGradient : Matrix {
 
   [[nodiscard]] static bool is_common() { return true; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t token) const {
-    const auto row = team.hold(length, [&](int column) {
-      return both(team.load(y.row(token), column), team.load(dy.row(token), column));
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t token) const {
+    const auto row = cg.hold(length, [&](int column) {
+      return both(cg.load(y.row(token), column), cg.load(dy.row(token), column));
     });
     const float expected = row.sum([](const auto& held, int i) { return held.first[i] * held.second[i]; });
     row.each([&](int column, const auto& held) {
-      team.store(dx.row(token), column,
-                 team.values([&](int i) { return held.first[i] * (held.second[i] - expected); }));
+      cg.store(dx.row(token), column,
+               cg.values([&](int i) { return held.first[i] * (held.second[i] - expected); }));
     });
   }
 };

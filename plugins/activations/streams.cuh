@@ -2,12 +2,11 @@
 // then cover one stretch of memory, which is how it reads and writes fastest.
 #pragma once
 
-#include <quixicore/sdk/detail/divisor.hpp>
-#include <quixicore/sdk/detail/spans/cuda.cuh>
+#include <kernels/common/divisor.hpp>
+#include <kernels/rowwise/cuda.cuh>
 
 namespace qc::activations {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct Stream {
   static constexpr int most_threads = 512;
@@ -19,11 +18,11 @@ struct Stream {
 };
 
 template <qc_dtype Dtype>
-struct StreamTeam : WholeChunks<Dtype> {
+struct StreamThreadGroup : WholeChunks<Dtype> {
   static constexpr bool is_common = true;
 };
 
-// Stands in for a team, to ask for the 16-bit values that a job will load.
+// Stands in for a thread group, to ask for the 16-bit values that a job will load.
 struct Prefetcher {
   QC_DEVICE static bool load(Vector row, int column) {
     prefetch_line(row.data + 2 * int64_t{column});
@@ -40,8 +39,8 @@ __global__ void __launch_bounds__(Stream::most_threads)
   const int column = (chunk - token * stream.row_chunks) * chunk_length;
   if (chunk < stream.first_wave && chunk % 8 == 0) job.load(Prefetcher{}, token, column);
   wait_for_previous_kernel();
-  const StreamTeam<Dtype> team;
-  if (chunk < stream.chunks) job.finish(team, token, column, job.load(team, token, column));
+  const StreamThreadGroup<Dtype> cg;
+  if (chunk < stream.chunks) job.finish(cg, token, column, job.load(cg, token, column));
 }
 
 struct CudaStreams {
@@ -53,7 +52,7 @@ struct CudaStreams {
     Runner(const Planning& planning, const Job& planned)
         : general_(planning, planned), resident_threads_(planning.raw().gpu->multiprocessors * 2048) {
       const auto kernel = planned.dtype == QC_F16 ? stream_chunks<Job, QC_F16> : stream_chunks<Job, QC_BF16>;
-      function_ = GpuFunction(planning, reinterpret_cast<const void*>(kernel));
+      function_ = {planning, kernel};
     }
 
     void run(const Call& call, const std::vector<Slot>& slots) const {
@@ -73,8 +72,8 @@ struct CudaStreams {
     }
 
    private:
-    CudaSpans::Runner<Job> general_;
-    GpuFunction function_;
+    CudaRowwise::Runner<Job> general_;
+    GpuKernel<Job, Stream> function_;
     int resident_threads_;
   };
 };

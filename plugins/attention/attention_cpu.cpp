@@ -1,4 +1,4 @@
-#include <quixicore/sdk/detail/attention/cpu.hpp>
+#include <kernels/attention/cpu.hpp>
 
 #include "problems.hpp"
 

@@ -1,6 +1,6 @@
 // The host side of attention_backward.
-#include <quixicore/sdk/detail/attention/launch.hpp>
-#include <quixicore/sdk/detail/spans/cuda.cuh>
+#include <kernels/attention/launch.hpp>
+#include <kernels/rowwise/cuda.cuh>
 
 #include "backward_sm80.cuh"
 #include "backward_sm90.cuh"
@@ -9,22 +9,21 @@ namespace qc::attention {
 namespace {
 
 // One kind of kernel, by queries and by keys.
+template <class... Extra>
 struct Passes {
-  GpuFunction functions[2];
+  GpuKernel<GradientProblem, Extra...> functions[2];
   int rows = 0, columns = 0, threads = 0, shared_bytes = 0;
 
   Passes() = default;
 
   template <class Shape, class Function>
   Passes(const Planning& planning, Shape /*shape*/, Function by_queries, Function by_keys)
-      : functions{{planning, reinterpret_cast<const void*>(by_queries), true},
-                  {planning, reinterpret_cast<const void*>(by_keys), true}},
+      : functions{{planning, by_queries, true}, {planning, by_keys, true}},
         rows(Shape::rows),
         columns(Shape::columns),
         threads(Shape::threads),
         shared_bytes(Shape::shared_bytes) {}
 
-  template <class... Extra>
   void launch(const Call& call, const GradientProblem& problem, bool by_keys, const Extra&... extra) const {
     const int64_t of_kv_heads = count_parts(problem, by_keys ? problem.keys : problem.queries, 1, rows);
     const int blocks =
@@ -35,15 +34,18 @@ struct Passes {
 };
 
 template <class T>
-Passes plan_passes(const Planning& planning, int head_length, bool hopper) {
-  return with_width<64, 128>(head_length, [&](auto width) {
-    constexpr int Width = decltype(width)::value;
-    if (hopper) {
-      return Passes(planning, HopperBackward<Width>{}, attention_backward_sm90<T, Width, false>,
-                    attention_backward_sm90<T, Width, true>);
-    }
-    return Passes(planning, AmpereBackward<Width>{}, attention_backward_sm80<T, Width, false>,
-                  attention_backward_sm80<T, Width, true>);
+Passes<> ampere_passes(const Planning& planning, int head_length) {
+  return with_width<64, 128>(head_length, [&]<int Width>(std::integral_constant<int, Width>) {
+    return Passes<>(planning, AmpereBackward<Width>{}, attention_backward_sm80<T, Width, false>,
+                    attention_backward_sm80<T, Width, true>);
+  });
+}
+
+template <class T>
+Passes<GradientMaps> hopper_passes(const Planning& planning, int head_length) {
+  return with_width<64, 128>(head_length, [&]<int Width>(std::integral_constant<int, Width>) {
+    return Passes<GradientMaps>(planning, HopperBackward<Width>{}, attention_backward_sm90<T, Width, false>,
+                                attention_backward_sm90<T, Width, true>);
   });
 }
 
@@ -57,11 +59,12 @@ class CudaBackward : public Kernel {
     const int64_t most_queries =
         larger(int64_t{planned.queries.count} * planned.queries.tokens, bound(planning, "Tq"));
     workspace_bytes = most_queries * planned.kv_heads * planned.group * sizeof(RowTerms);
-    const auto plan = planned.dtype == QC_F16 ? plan_passes<F16> : plan_passes<BF16>;
-    ampere_ = plan(planning, planned.q.length, false);
+    const bool is_f16 = planned.dtype == QC_F16;
+    ampere_ = (is_f16 ? ampere_passes<F16> : ampere_passes<BF16>)(planning, planned.q.length);
     has_hopper_ = chooses_hopper(planning, *this, ampere_.functions[0].compiled_arch(),
                                  hopper_obstacle(planned.q.length));
-    if (has_hopper_) hopper_ = plan(planning, planned.q.length, true);
+    if (has_hopper_)
+      hopper_ = (is_f16 ? hopper_passes<F16> : hopper_passes<BF16>)(planning, planned.q.length);
   }
 
   void run(const Call& call) const override {
@@ -98,9 +101,10 @@ class CudaBackward : public Kernel {
   }
 
   std::vector<Slot> slots_;
-  SpanKernel<CudaSpans, FindRowTerms> find_terms_;
+  JobKernel<CudaRowwise, FindRowTerms> find_terms_;
   int32_t gpu_;
-  Passes ampere_, hopper_;
+  Passes<> ampere_;
+  Passes<GradientMaps> hopper_;
   bool has_hopper_ = false;
 };
 

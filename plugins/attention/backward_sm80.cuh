@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(AmpereBackward<Width>::threads)
   RowTerms row_terms[2] = {};
   QC_UNROLL
   for (int half = 0; half < (ByKeys ? 0 : 2); ++half)
-    row_terms[half] = tile.terms_at(tile.place(16 * warp + sum_row(half)));
+    row_terms[half] = tile.terms_at(tile.place(16 * warp + acc_row(half)));
   float scaled[1][Width / 2] = {};
   float dv[1][Width / 2] = {};
 

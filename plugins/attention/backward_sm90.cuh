@@ -2,7 +2,7 @@
 // others through a ring. See gradient_tile.cuh.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/boxed_tile.cuh>
+#include <kernels/attention/boxed_tile.cuh>
 
 #include "gradient_tile.cuh"
 #include "head_maps.hpp"
@@ -84,7 +84,7 @@ struct BackwardBlock {
     RowTerms row_terms[2] = {};
     QC_UNROLL
     for (int half = 0; half < (ByKeys ? 0 : 2); ++half)
-      row_terms[half] = tile.terms_at(tile.place(16 * warp + sum_row(half)));
+      row_terms[half] = tile.terms_at(tile.place(16 * warp + acc_row(half)));
     float scaled[Width / 2];
     float dv[Width / 2];
     kept_ring.wait_full();
@@ -131,8 +131,8 @@ struct BackwardBlock {
       wgmma(T{}, gradients, kept(1).columns(i, first_row), streamed(1).columns(i), i > 0);
     wgmma_commit();
     wgmma_wait<0>();
-    pin_sums(scores);
-    pin_sums(gradients);
+    pin_acc(scores);
+    pin_acc(gradients);
   }
 
   QC_DEVICE void accumulate(const float (&probabilities)[count], const float (&gradients)[count], bool keep,
@@ -141,8 +141,8 @@ struct BackwardBlock {
     uint32_t operands[2][steps][4];
     QC_UNROLL
     for (int i = 0; i < steps; ++i) {
-      sums_as_operand<T>(gradients, i, operands[0][i]);
-      if (ByKeys) sums_as_operand<T>(probabilities, i, operands[1][i]);
+      acc_as_operand<T>(gradients, i, operands[0][i]);
+      if (ByKeys) acc_as_operand<T>(probabilities, i, operands[1][i]);
     }
     wgmma_fence();
     QC_UNROLL
@@ -152,8 +152,8 @@ struct BackwardBlock {
     }
     wgmma_commit();
     wgmma_wait<0>();
-    pin_sums(scaled);
-    if (ByKeys) pin_sums(dv);
+    pin_acc(scaled);
+    if (ByKeys) pin_acc(dv);
   }
 };
 #endif

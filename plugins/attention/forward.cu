@@ -1,5 +1,5 @@
 // The host side of attention.
-#include <quixicore/sdk/detail/attention/tile_sm80.cuh>
+#include <kernels/attention/tile_sm80.cuh>
 
 #include <optional>
 
@@ -14,12 +14,13 @@ class HopperAttention {
       : gpu_(planning.raw().device.ordinal), multiprocessors_(planning.raw().gpu->multiprocessors) {
     with_width<64, widest_hopper_head>(planned.q.length, [&](auto width) {
       constexpr int Width = decltype(width)::value;
-      const auto load = [&](auto of_f16, auto of_bf16) {
-        return GpuFunction(planning,
-                           reinterpret_cast<const void*>(planned.dtype == QC_F16 ? of_f16 : of_bf16), true);
-      };
-      general_ = load(attention_tile_sm90<F16, Width, false>, attention_tile_sm90<BF16, Width, false>);
-      plain_ = load(attention_tile_sm90<F16, Width, true>, attention_tile_sm90<BF16, Width, true>);
+      const bool is_f16 = planned.dtype == QC_F16;
+      general_ = {planning,
+                  is_f16 ? attention_tile_sm90<F16, Width, false> : attention_tile_sm90<BF16, Width, false>,
+                  true};
+      plain_ = {planning,
+                is_f16 ? attention_tile_sm90<F16, Width, true> : attention_tile_sm90<BF16, Width, true>,
+                true};
       width_ = Width;
       shared_bytes_ = HopperForward<Width>::shared_bytes;
     });
@@ -34,7 +35,7 @@ class HopperAttention {
     ForwardWork work{count_parts(problem, problem.queries, problem.group, Shape::rows), 1};
     if (problem.scoring.causal && work.parts > multiprocessors_)
       work = {count_parts(problem, problem.queries, problem.group, 2 * Shape::rows), 2};
-    const GpuFunction& function = problem.is_plain(width_) ? plain_ : general_;
+    const auto& function = problem.is_plain(width_) ? plain_ : general_;
     function.launch(call,
                     {dim3(smaller(work.parts, multiprocessors_)), Shape::threads, shared_bytes_, 1, true},
                     problem, work, map_heads(gpu_, problem.k, problem.keys, problem.kv_heads, Shape::keys),
@@ -45,7 +46,7 @@ class HopperAttention {
   using Shape = HopperForward<widest_hopper_head>;  // Only the shared memory differs with the width.
 
   int32_t gpu_, multiprocessors_;
-  GpuFunction general_, plain_;
+  GpuKernel<AttentionProblem, ForwardWork, TensorMap, TensorMap> general_, plain_;
   int width_ = 0, shared_bytes_ = 0;
 };
 

@@ -1,14 +1,14 @@
 // Attention on Hopper.
 //
 //   K, V: global -TMA-> rings --+
-//   Q:    global -> registers --+-> wgmma -> scores -> softmax -> wgmma -> sums -> o
+//   Q:    global -> registers --+-> wgmma -> scores -> softmax -> wgmma -> accumulators -> o
 //
 // A block stays on its SM and takes tiles of 128 rows in turn. Its two warpgroups take turns at the tensor
 // cores, and each starts the scores of one tile of keys before it weighs the values of the last.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/boxed_tile.cuh>
-#include <quixicore/sdk/detail/attention/key_tiles.cuh>
+#include <kernels/attention/boxed_tile.cuh>
+#include <kernels/attention/key_tiles.cuh>
 
 #include "head_maps.hpp"
 
@@ -118,14 +118,18 @@ class ForwardBlock {
     ring.advance();
   }
 
-  QC_DEVICE void await_turn() const { is_second_ ? sync_threads<4>(256) : sync_threads<3>(256); }
-  QC_DEVICE void pass_turn() const { is_second_ ? signal_threads<3>(256) : signal_threads<4>(256); }
+  QC_DEVICE void await_turn() const {
+    is_second_ ? sync_threads<second_turn_barrier>(256) : sync_threads<first_turn_barrier>(256);
+  }
+  QC_DEVICE void pass_turn() const {
+    is_second_ ? signal_threads<first_turn_barrier>(256) : signal_threads<second_turn_barrier>(256);
+  }
 
   QC_DEVICE void attend(const QueryRows& rows, int first_row, KeyRange range, RunningSoftmax& softmax) {
     uint32_t q[Width / 16][4];
     load_operand(rows, first_row, q);
     float scores[Shape::keys / 2];
-    float sums[Width / 2];
+    float acc[Width / 2];
     float rescale[2];
     Weights weights;
 
@@ -144,31 +148,31 @@ class ForwardBlock {
       values_.wait_full();
       await_turn();
       start_scores(q, scores);
-      start_sums(weights, sums, first > range.begin + Shape::keys);
+      start_acc(weights, acc, first > range.begin + Shape::keys);
       pass_turn();
       finish<1>(keys_, scores);
       softmax.weigh(problem_.scoring, scores, first, range.end, rescale);
-      // Without a branch here, ptxas would wait for the sums before it takes the exponentials.
-      pin_sums(scores);
+      // Without a branch here, ptxas would wait for the accumulators before it takes the exponentials.
+      pin_acc(scores);
       if (first + Shape::keys < range.end) keys_.wait_full();
-      finish<0>(values_, sums);
-      RunningSoftmax::rescale_sums(sums, rescale);
+      finish<0>(values_, acc);
+      RunningSoftmax::rescale_acc(acc, rescale);
       round_weights(scores, weights);
     }
 
     values_.wait_full();
     if (problem_.is_ragged() && first > rows.sequence.keys.count)
       value_tile().clear_from(rows.sequence.keys.count - (first - Shape::keys));
-    start_sums(weights, sums, first > range.begin + Shape::keys);
-    finish<0>(values_, sums);
-    store_outputs<T, Plain>(problem_, rows, first_row, softmax, sums);
+    start_acc(weights, acc, first > range.begin + Shape::keys);
+    finish<0>(values_, acc);
+    store_outputs<T, Plain>(problem_, rows, first_row, softmax, acc);
   }
 
   QC_DEVICE void load_operand(const QueryRows& rows, int first_row, uint32_t (&q)[Width / 16][4]) const {
     QC_UNROLL
     for (int half = 0; half < 2; ++half) {
       const char* row =
-          problem_.q.row(rows.place(problem_, smaller(first_row + sum_row(half), rows.count - 1))).data;
+          problem_.q.row(rows.place(problem_, smaller(first_row + acc_row(half), rows.count - 1))).data;
       QC_UNROLL
       for (int octet = 0; octet < Width / 8; ++octet) {
         const auto* pair = reinterpret_cast<const uint32_t*>(row) + 4 * octet + lane_index() % 4;
@@ -185,25 +189,25 @@ class ForwardBlock {
     wgmma_commit();
   }
 
-  QC_DEVICE void start_sums(const Weights& weights, float (&sums)[Width / 2], bool keep) const {
+  QC_DEVICE void start_acc(const Weights& weights, float (&acc)[Width / 2], bool keep) const {
     wgmma_fence();
     QC_UNROLL
     for (int step = 0; step < Shape::keys / 16; ++step)
-      wgmma(Untransposed<T>{}, sums, weights[step], value_tile().rows(step), keep || step > 0);
+      wgmma(Untransposed<T>{}, acc, weights[step], value_tile().rows(step), keep || step > 0);
     wgmma_commit();
   }
 
   template <int Pending, int Count>
   QC_DEVICE static void finish(Ring& ring, float (&results)[Count]) {
     wgmma_wait<Pending>();
-    pin_sums(results);
+    pin_acc(results);
     ring.release();
     ring.advance();
   }
 
   QC_DEVICE static void round_weights(const float (&scores)[Shape::keys / 2], Weights& weights) {
     QC_UNROLL
-    for (int step = 0; step < Shape::keys / 16; ++step) sums_as_operand<T>(scores, step, weights[step]);
+    for (int step = 0; step < Shape::keys / 16; ++step) acc_as_operand<T>(scores, step, weights[step]);
   }
 
   const AttentionProblem& problem_;

@@ -1,15 +1,14 @@
 // What the backward kernels share. Each runs twice, so that no sum needs an atomic:
 //
 //   by queries: a block keeps rows of q and do, streams k and v, and writes dq.
-//   by keys:    a block keeps rows of k and v, streams q and do of all heads in the group, and writes dk and
-//   dv.
+//   by keys:    a block keeps rows of k and v, streams q and do of the group's heads, and writes dk and dv.
 //
 // Either way, the first kept tensor times the first streamed one gives the scores, and the second pair gives
 // the gradients of the probabilities.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/key_tiles.cuh>
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/attention/key_tiles.cuh>
+#include <kernels/rowwise/job.hpp>
 
 #include "problems.hpp"
 
@@ -42,25 +41,25 @@ struct GradientProblem : BackwardProblem {
   }
 };
 
-// A span job.
+// A rowwise job.
 struct FindRowTerms : GradientProblem {
   explicit FindRowTerms(Arguments& in) : GradientProblem(in) {
     in.rows("o");
     in.rows("do");
   }
 
-  [[nodiscard]] Spans spans() const { return {all_queries() * kv_heads * group, q.length}; }
+  [[nodiscard]] Tasks tasks() const { return {all_queries() * kv_heads * group, q.length}; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const TokenPart of_head(span, kv_heads * group);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const TokenPart of_head(task, kv_heads * group);
     const TokenPart of_batch(of_head.token, queries.tokens);
     const RowPlace place{static_cast<int32_t>(of_batch.token), of_batch.part, of_head.part};
-    const auto row = team.hold(q.length, [&](int column) {
-      return both(team.load(output(place), column), team.load(d_o.row(place), column));
+    const auto row = cg.hold(q.length, [&](int column) {
+      return both(cg.load(output(place), column), cg.load(d_o.row(place), column));
     });
     const float expected = row.sum([](const auto& held, int i) { return held.first[i] * held.second[i]; });
-    if (team.leads())
+    if (cg.leads())
       terms_of(place) = {
           log_sum(place) == -INFINITY ? INFINITY : fmaf(log_sum(place), log2_of_e, -log2_of_lift),
           expected * unlift};
@@ -125,7 +124,7 @@ class GradientTile {
     const int farthest = corner + (ByKeys ? 15 : Columns - 1);
     const int nearest = corner - (ByKeys ? Columns - 1 : 15);
     const KeyRange seen{scoring.window > 0 ? 1 - scoring.window : INT32_MIN, scoring.causal ? 1 : INT32_MAX};
-    const auto own = [&](int e) { return terms[ByKeys ? sum_column(e) : sum_half(e)]; };
+    const auto own = [&](int e) { return terms[ByKeys ? acc_column(e) : acc_half(e)]; };
 
     if (scoring.softcap == 0 && !scoring.alibi.present() && step.count == Columns && seen.holds(nearest) &&
         seen.holds(farthest)) {
@@ -145,27 +144,27 @@ class GradientTile {
     if (scoring.softcap > 0) bend(scores, gradients);
     QC_UNROLL
     for (int e = 0; e < Count; ++e) {
-      const int across = sum_column(e) - sum_row(sum_half(e));
+      const int across = acc_column(e) - acc_row(acc_half(e));
       const int distance = corner + (ByKeys ? -across : across);
       const float score = fmaf(slope, static_cast<float>(distance), scores[e]);
-      const bool visible = seen.holds(distance) && sum_column(e) < step.count;
+      const bool visible = seen.holds(distance) && acc_column(e) < step.count;
       scores[e] = visible ? quick_exp2(fmaf(score, log2_of_e, -own(e).log2_sum)) : 0;
       gradients[e] = visible ? scores[e] * gradients[e] : 0;
     }
   }
 
-  // The sums of a warp's 16 rows: of dq or dk, and of dv.
+  // The accumulators of a warp's 16 rows: of dq or dk, and of dv.
   template <class T, int Count>
   QC_DEVICE void store(int first_row, const float (&scaled)[Count], const float (&dv)[Count]) const {
     const float one = sequence_.is_spoilt() ? NAN : 1;
     QC_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const RowPlace at = place(first_row + sum_row(half));
+      const RowPlace at = place(first_row + acc_row(half));
       if (!at.exists()) continue;
       const auto row = [&](const View& tensor) { return tensor.row(at.outer, at.inner, at.head).data; };
-      store_sums<T>(row(ByKeys ? problem_.dk : problem_.dq), problem_.q.length, scaled, half,
-                    one * problem_.scoring.scale);
-      if (ByKeys) store_sums<T>(row(problem_.dv), problem_.q.length, dv, half, one * unlift);
+      store_acc<T>(row(ByKeys ? problem_.dk : problem_.dq), problem_.q.length, scaled, half,
+                   one * problem_.scoring.scale);
+      if (ByKeys) store_acc<T>(row(problem_.dv), problem_.q.length, dv, half, one * unlift);
     }
   }
 

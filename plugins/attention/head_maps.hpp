@@ -10,7 +10,7 @@ namespace qc::attention {
 inline constexpr int widest_hopper_head = 128;
 
 inline const char* hopper_obstacle(int head_length) {
-  return head_length > widest_hopper_head || head_length % 8 != 0 ? "wgmma takes heads of 8, 16, ... 128"
+  return head_length > widest_hopper_head || head_length % 8 != 0 ? "takes only heads of 8, 16, ... 128"
                                                                   : nullptr;
 }
 

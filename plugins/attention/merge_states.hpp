@@ -1,11 +1,10 @@
-// merge_attn_states. A span is one head of one token.
+// merge_attn_states. A task is one head of one token.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/rowwise/job.hpp>
 
 namespace qc::attention {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct MergeStates {
   qc_dtype dtype;
@@ -29,15 +28,14 @@ struct MergeStates {
         lse(in.view("lse")),
         faults(in.faults()) {}
 
-  [[nodiscard]] Spans spans() const { return {tokens * heads, length}; }
+  [[nodiscard]] Tasks tasks() const { return {tokens * heads, length}; }
   [[nodiscard]] bool is_common() const { return !out_scale.present(); }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const TokenPart at(span, heads);
-    const auto row = team.hold(length, [&](int column) {
-      return both(team.load(o_a.row(at.token, at.part), column),
-                  team.load(o_b.row(at.token, at.part), column));
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const TokenPart at(task, heads);
+    const auto row = cg.hold(length, [&](int column) {
+      return both(cg.load(o_a.row(at.token, at.part), column), cg.load(o_b.row(at.token, at.part), column));
     });
     const float of_a = at.token < prefix_tokens ? log_mass(lse_a, at) : -INFINITY;
     const float of_b = log_mass(lse_b, at);
@@ -48,13 +46,13 @@ struct MergeStates {
     const float share_b = mass_b / (mass_a + mass_b);
     const float scale = out_scale.present() ? faults.scale_or_nan(out_scale.at<float>(), "out_scale", 0) : 1;
     row.each([&](int column, const auto& held) {
-      store(team, o.row(at.token, at.part), column, scale, team.values([&](int i) {
+      store(cg, o.row(at.token, at.part), column, scale, cg.values([&](int i) {
         return (of_a == -INFINITY ? 0 : share_a * held.first[i]) +
                (of_b == -INFINITY ? 0 : share_b * held.second[i]);
       }));
     });
-    team.sync();  // lse may be one of the inputs.
-    if (team.leads() && lse.present()) lse.at<float>(at.token, at.part) = base + logf(mass_a + mass_b);
+    cg.sync();  // lse may be one of the inputs.
+    if (cg.leads() && lse.present()) lse.at<float>(at.token, at.part) = base + logf(mass_a + mass_b);
   }
 
  private:
@@ -64,10 +62,10 @@ struct MergeStates {
     return value == INFINITY ? -INFINITY : value;
   }
 
-  template <class Team, class Values>
-  QC_HD void store(const Team& team, Vector to, int column, float scale, const Values& values) const {
-    if (!out_scale.present()) return team.store(to, column, values);
-    team.encoder({QC_E4M3, false, false, 0}, scale).store(to.data, column, values);
+  template <class ThreadGroup, class Values>
+  QC_HD void store(const ThreadGroup& cg, Vector to, int column, float scale, const Values& values) const {
+    if (!out_scale.present()) return cg.store(to, column, values);
+    cg.encoder({QC_E4M3, false, false, 0}, scale).store(to.data, column, values);
   }
 };
 

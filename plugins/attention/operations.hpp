@@ -8,13 +8,13 @@
 namespace qc::attention {
 
 template <class Device>
-void add_span_operations(Plugin& plugin) {
+void add_rowwise_operations(Plugin& plugin) {
   add_jobs<Device, Rope>(plugin, "rope");
   add_jobs<Device, MergeStates>(plugin, "merge_attn_states");
   add_jobs<Device, TauGate>(plugin, "attention_tau_gate");
   add_jobs<Device, VerticalSlashIndex>(plugin, "vertical_slash_index");
 }
 
-void add_cuda_spans(Plugin& plugin);
+void add_cuda_rowwise(Plugin& plugin);
 
 }  // namespace qc::attention

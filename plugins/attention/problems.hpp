@@ -1,11 +1,10 @@
 // The arguments of attention and of its backward pass.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/stray_rows.hpp>
+#include <kernels/attention/stray_rows.hpp>
 
 namespace qc::attention {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 inline AttentionProblem read_inputs(Arguments& in) {
   AttentionProblem problem(in);

@@ -1,11 +1,10 @@
-// attention_tau_gate. A span is one head of Q or of V.
+// attention_tau_gate. A task is one head of Q or of V.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/rowwise/job.hpp>
 
 namespace qc::attention {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct TauGate {
   qc_dtype dtype;
@@ -26,21 +25,21 @@ struct TauGate {
         positions(in.view("positions")),
         faults(in.faults()) {}
 
-  [[nodiscard]] Spans spans() const { return {tokens * 2 * heads, length}; }
+  [[nodiscard]] Tasks tasks() const { return {tokens * 2 * heads, length}; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const TokenPart at(span, 2 * heads);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const TokenPart at(task, 2 * heads);
     const int is_value = at.part >= heads ? 1 : 0;
     const int head = at.part - is_value * heads;
     const Vector values = qkv.row(at.token, 2 * is_value, head);
-    const auto row = team.hold(length, [&](int column) { return team.load(values, column); });
+    const auto row = cg.hold(length, [&](int column) { return cg.load(values, column); });
     const int64_t position = positions.at<int64_t>(at.token);
     const float gate = faults.check_index(position, max_positions, "positions", at.token)
                            ? tanhf(lin.row(at.token, is_value).get(head)) + tau.row(position).get(head)
                            : NAN;
     row.each([&](int column, const auto& chunk) {
-      team.store(values, column, team.values([&](int i) { return chunk[i] * gate; }));
+      cg.store(values, column, cg.values([&](int i) { return chunk[i] * gate; }));
     });
   }
 };

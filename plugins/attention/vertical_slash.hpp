@@ -1,11 +1,10 @@
-// vertical_slash_index, MInference's sparse pattern. A span is one block of queries of one head.
+// vertical_slash_index, MInference's sparse pattern. A task is one block of queries of one head.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/rowwise/job.hpp>
 
 namespace qc::attention {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct VerticalSlashIndex {
   int64_t batches;
@@ -32,11 +31,11 @@ struct VerticalSlashIndex {
         column_index(in.view("column_index")),
         faults(in.faults()) {}
 
-  [[nodiscard]] Spans spans() const { return {batches * heads * query_blocks, 1}; }
+  [[nodiscard]] Tasks tasks() const { return {batches * heads * query_blocks, 1}; }
 
-  template <class Team>
-  QC_HD void run(const Team& /*team*/, int64_t span) const {
-    const TokenPart of_head(span, query_blocks);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& /*cg*/, int64_t task) const {
+    const TokenPart of_head(task, query_blocks);
     const TokenPart of_batch(of_head.token, heads);
     const Query query{of_batch.token, of_batch.part, of_head.part};
     auto* starts = &block_offset.at<int32_t>(query.batch, query.head, query.block);

@@ -6,7 +6,7 @@
 // chunks at once.
 #pragma once
 
-#include <quixicore/sdk/detail/recurrent/cuda.cuh>
+#include <kernels/recurrent/cuda.cuh>
 
 #include "problems.hpp"
 
@@ -37,10 +37,10 @@ QC_DEVICE void solve_column(const Memory& shared, int column, uint8_t* rows, int
   float solved[chunk_tokens];
   QC_UNROLL
   for (int i = 0; i < chunk_tokens; ++i) {
-    float sums[2] = {i == column ? 1.0F : 0.0F, 0};
+    float acc[2] = {i == column ? 1.0F : 0.0F, 0};
     QC_UNROLL
-    for (int j = 0; j < i; ++j) sums[j % 2] = fmaf(-shared.couplings[i][j], solved[j], sums[j % 2]);
-    solved[i] = shared.betas[i] * (sums[0] + sums[1]);
+    for (int j = 0; j < i; ++j) acc[j % 2] = fmaf(-shared.couplings[i][j], solved[j], acc[j % 2]);
+    solved[i] = shared.betas[i] * (acc[0] + acc[1]);
     const float next = __shfl_xor_sync(~0U, solved[i], 1);
     if (column % 2 == 0 && i < count) Triangle<T>::put_pair(rows + i * stride, column, solved[i], next);
   }
@@ -93,7 +93,7 @@ class DeltaChunks {
  public:
   DeltaChunks(const Planning& planning, const Recurrence& planned) {
     with_plain_memory(planned, [&]<class T, int Width>(PlainMemory<T, Width>) {
-      triangles_ = GpuFunction(planning, reinterpret_cast<const void*>(find_triangles<T, Width>), true);
+      triangles_ = {planning, find_triangles<T, Width>, true};
       shared_bytes_ = sizeof(SolverMemory<Width>);
       chunks_ = ChunkedFunction::of<PlainMemory<T, Width>, true>(planning);
     });
@@ -107,7 +107,7 @@ class DeltaChunks {
   }
 
  private:
-  GpuFunction triangles_;
+  GpuKernel<Recurrence, int, char*> triangles_;
   int shared_bytes_ = 0;
   ChunkedFunction chunks_;
 };

@@ -1,8 +1,8 @@
 // Hedgehog's features and near keys on tensor cores. A block takes a chunk, and a warp 16 of its tokens.
 #pragma once
 
-#include <quixicore/sdk/detail/recurrent/cuda.cuh>
-#include <quixicore/sdk/detail/spans/cuda.cuh>
+#include <kernels/recurrent/cuda.cuh>
+#include <kernels/rowwise/cuda.cuh>
 
 #include "hedgehog.hpp"
 
@@ -22,7 +22,7 @@ QC_DEVICE void store_heads(HeadTile own, char* to, int64_t stride, Value value) 
   __syncwarp();
   QC_UNROLL
   for (int e = 0; e < head_length / 2; e += 2)
-    *reinterpret_cast<uint32_t*>(own.at(sum_row(sum_half(e)), sum_column(e))) =
+    *reinterpret_cast<uint32_t*>(own.at(acc_row(acc_half(e)), acc_column(e))) =
         T::pack(value(e), value(e + 1));
   __syncwarp();
   QC_UNROLL
@@ -34,12 +34,13 @@ QC_DEVICE void store_heads(HeadTile own, char* to, int64_t stride, Value value) 
   }
 }
 
-// Turns each value into exp2(slope * (value - its row's largest)), and gives the sums of the lane's two rows.
+// Turns each value into exp2(slope * (value - its row's largest)), and gives the accumulators of the lane's
+// two rows.
 template <int Count>
 QC_DEVICE void exponentiate_rows(float (&values)[Count], float slope, float (&totals)[2]) {
   float most[2] = {-INFINITY, -INFINITY};
   QC_UNROLL
-  for (int e = 0; e < Count; ++e) most[sum_half(e)] = fmaxf(most[sum_half(e)], values[e]);
+  for (int e = 0; e < Count; ++e) most[acc_half(e)] = fmaxf(most[acc_half(e)], values[e]);
   QC_UNROLL
   for (int half = 0; half < 2; ++half) {
     most[half] = row_reduce(most[half], Largest{});
@@ -47,7 +48,7 @@ QC_DEVICE void exponentiate_rows(float (&values)[Count], float slope, float (&to
   }
   QC_UNROLL
   for (int e = 0; e < Count; ++e)
-    totals[sum_half(e)] += values[e] = quick_exp2(slope * (values[e] - most[sum_half(e)]));
+    totals[acc_half(e)] += values[e] = quick_exp2(slope * (values[e] - most[acc_half(e)]));
   QC_UNROLL
   for (float& total : totals) total = row_reduce(total, Add{});
 }
@@ -89,7 +90,7 @@ __global__ void __launch_bounds__(chunk_threads) find_features(const __grid_cons
   }
   const View& features = problem.features[side];
   store_heads<T>(x.from(first), at.of(features, first).data, features.strides[1], [&](int e) {
-    return larger(halves[e / 32][e % 32] * inverses[e / 32][sum_half(e)], least_feature) * feature_gain;
+    return larger(halves[e / 32][e % 32] * inverses[e / 32][acc_half(e)], least_feature) * feature_gain;
   });
 }
 
@@ -112,28 +113,28 @@ __global__ void __launch_bounds__(chunk_threads) attend_near_keys(const __grid_c
   add_row_products<T, head_length>(weights, q.from(first), k);
   QC_UNROLL
   for (int e = 0; e < near_tokens / 2; ++e) {
-    const int key = sum_column(e) - chunk_tokens;
-    if (at.token + key < 0 || key > first + sum_row(sum_half(e))) weights[0][e] = -INFINITY;
+    const int key = acc_column(e) - chunk_tokens;
+    if (at.token + key < 0 || key > first + acc_row(acc_half(e))) weights[0][e] = -INFINITY;
   }
   float totals[2];
   exponentiate_rows(weights[0], near_scale * log2_e, totals);
-  float sums[1][head_length / 2] = {};
-  add_weighted_rows<T>(sums, weights, v);
+  float acc[1][head_length / 2] = {};
+  add_weighted_rows<T>(acc, weights, v);
 
   QC_UNROLL
   for (int half = 0; half < 2; ++half) {
-    const Problem::Place own{at.sequence, at.token + first + sum_row(half), at.head};
+    const Problem::Place own{at.sequence, at.token + first + acc_row(half), at.head};
     const auto [near, far] = problem.shares(own, totals[half]);
     const auto* far_values = reinterpret_cast<const float2*>(own.of(problem.far_values, -near_tokens).data);
     QC_UNROLL
     for (int e = 2 * half; e < head_length / 2; e += 4) {
-      const float2 pair = at.token >= near_tokens ? far_values[sum_column(e) / 2] : float2{};
-      sums[0][e] = fmaf(near, sums[0][e], far * pair.x);
-      sums[0][e + 1] = fmaf(near, sums[0][e + 1], far * pair.y);
+      const float2 pair = at.token >= near_tokens ? far_values[acc_column(e) / 2] : float2{};
+      acc[0][e] = fmaf(near, acc[0][e], far * pair.x);
+      acc[0][e + 1] = fmaf(near, acc[0][e + 1], far * pair.y);
     }
   }
   store_heads<T>(q.from(first), at.of(problem.batch.o, first).data, problem.batch.o.strides[1],
-                 [&](int e) { return sums[0][e]; });
+                 [&](int e) { return acc[0][e]; });
 }
 
 // Those two kernels, or the plain jobs for f32 and for rows that are not aligned.
@@ -160,13 +161,13 @@ struct CudaEnds {
 
    private:
     template <class T>
-    static const void* kernel() {
-      return reinterpret_cast<const void*>(is_first ? find_features<T> : attend_near_keys<T>);
+    static KernelAddress<Problem> kernel() {
+      return is_first ? find_features<T> : attend_near_keys<T>;
     }
 
-    CudaSpans::Runner<Job> plain_;
+    CudaRowwise::Runner<Job> plain_;
     bool has_chunks_;
-    GpuFunction tiled_;
+    GpuKernel<Problem> tiled_;
   };
 };
 

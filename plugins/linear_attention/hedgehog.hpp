@@ -76,16 +76,16 @@ template <bool Narrow>
 struct Features : Problem {
   explicit Features(Arguments& in) : Problem(in, Narrow) {}
 
-  [[nodiscard]] Spans spans() const { return {2 * tokens(), 1}; }
+  [[nodiscard]] Tasks tasks() const { return {2 * tokens(), 1}; }
 
-  template <class Team>
-  QC_HD void run(const Team& /*team*/, int64_t span) const {
-    const Place at = place(span / 2);
-    const Vector x = at.of(span % 2 == 0 ? batch.q : batch.k);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& /*cg*/, int64_t task) const {
+    const Place at = place(task / 2);
+    const Vector x = at.of(task % 2 == 0 ? batch.q : batch.k);
     double projected[projections] = {};
     for (int i = 0; i < head_length; ++i) {
       for (int j = 0; j < projections; ++j)
-        projected[j] += double{x.get(i)} * maps[span % 2].row(at.head, i).get(j);
+        projected[j] += double{x.get(i)} * maps[task % 2].row(at.head, i).get(j);
     }
     for (int half = 0; half < 2; ++half) {
       const double sign = half == 0 ? 1 : -1;
@@ -95,10 +95,10 @@ struct Features : Problem {
       for (const double each : projected) total += exp(sign * each - most);
       for (int j = 0; j < projections; ++j) {
         const auto feature = static_cast<float>(exp(sign * projected[j] - most) / total);
-        at.of(features[span % 2]).put(half * projections + j, larger(feature, least_feature) * feature_gain);
+        at.of(features[task % 2]).put(half * projections + j, larger(feature, least_feature) * feature_gain);
       }
     }
-    if (span < chunk_length) ones.row().put(span, 1);
+    if (task < chunk_length) ones.row().put(task, 1);
   }
 };
 
@@ -130,11 +130,11 @@ template <bool Narrow>
 struct NearKeys : Problem {
   explicit NearKeys(Arguments& in) : Problem(in, Narrow) {}
 
-  [[nodiscard]] Spans spans() const { return {tokens(), 1}; }
+  [[nodiscard]] Tasks tasks() const { return {tokens(), 1}; }
 
-  template <class Team>
-  QC_HD void run(const Team& /*team*/, int64_t span) const {
-    const Place at = place(span);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& /*cg*/, int64_t task) const {
+    const Place at = place(task);
     const int count = smaller(at.token, at.token % chunk_tokens + chunk_tokens) + 1;
     double weights[near_tokens] = {};  // of the key that lies so far back
     double most = -INFINITY;

@@ -1,5 +1,5 @@
-#include <quixicore/sdk/detail/recurrent/cpu.hpp>
-#include <quixicore/sdk/detail/spans/cpu.hpp>
+#include <kernels/recurrent/cpu.hpp>
+#include <kernels/rowwise/cpu.hpp>
 
 #include "hedgehog.hpp"
 
@@ -8,7 +8,7 @@ QC_PLUGIN(plugin) {
   add_jobs<CpuRecurrences, Decayed>(plugin, "linear_attention");
   add_jobs<CpuRecurrences, Based>(plugin, "based_attention");
   add_jobs<CpuRecurrences, GatedDelta>(plugin, "gdn_recurrence");
-  hedgehog::add_operation<CpuRecurrences, CpuSpans>(plugin);
+  hedgehog::add_operation<CpuRecurrences, CpuRowwise>(plugin);
 #ifdef QC_WITH_CUDA
   add_cuda_operations(plugin);
 #endif

@@ -1,13 +1,12 @@
 // Linear attention, Based and gated DeltaNet as the SDK's recurrence.
 #pragma once
 
-#include <quixicore/sdk/detail/recurrent/problem.hpp>
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/recurrent/problem.hpp>
+#include <kernels/rowwise/job.hpp>
 
 namespace qc::linear {
-using namespace sdk;
-using namespace sdk::detail;
-using namespace sdk::recurrent;
+using namespace kernels;
+using namespace kernels::recurrent;
 
 // From [B, H, L, D].
 inline View read_heads(Arguments& in, const char* name) { return swapped(in.rows(name), 1, 2); }

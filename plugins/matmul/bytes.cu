@@ -17,19 +17,14 @@ __global__ void check_scales(const __grid_constant__ Product product) {
 
 }  // namespace
 
-const void* scale_checking_kernel() { return reinterpret_cast<const void*>(check_scales); }
+KernelAddress<Product> scale_checking_kernel() { return check_scales; }
 
 std::unique_ptr<Multiplier> gpu_multiplier_of_bytes(const Planning& planning, const Product& planned,
                                                     Kernel& kernel) {
-  std::string variant = planning.text("variant");
   if (planned.operand_dtype == QC_I8)
-    return std::make_unique<TiledMultiplier<Operands::int8>>(planning, variant, planned, kernel);
-  if (planned.dtype == QC_F32) {
-    if (variant == "tile_sm90")
-      throw Error(QC_NOT_IMPLEMENTED, "the variant tile_sm90 sums fp8 with too few bits for an f32 result");
-    variant = "tile_sm80";
-  }
-  return std::make_unique<TiledMultiplier<Operands::e4m3>>(planning, variant, planned, kernel);
+    return std::make_unique<TiledMultiplier<Operands::int8>>(planning, planned, kernel);
+  const char* obstacle = planned.dtype == QC_F32 ? "sums fp8 with too few bits for an f32 result" : nullptr;
+  return std::make_unique<TiledMultiplier<Operands::e4m3>>(planning, planned, kernel, obstacle);
 }
 
 }  // namespace qc::matmul

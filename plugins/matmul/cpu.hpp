@@ -1,4 +1,4 @@
-// The reference: sums in f64, which holds those of int8 exactly.
+// The reference: accumulators in f64, which holds those of int8 exactly.
 #pragma once
 
 #include <quixicore/sdk/cpu.hpp>
@@ -39,7 +39,7 @@ class CpuMultiplier final : public Multiplier {
 
   static void multiply_tile(const Product& product, dense::Corner tile) {
     const int tokens = smaller(side, product.tokens - tile.token);
-    std::array<Line, side> sums{};
+    std::array<Line, side> acc{};
     for (int term = 0; term < product.terms; ++term) {
       const double sign = term > 0 && product.subtracts ? -1 : 1;
       for (int k = 0; k < product.cols; ++k) {
@@ -48,7 +48,7 @@ class CpuMultiplier final : public Multiplier {
         const Line w =
             step_of(dense::of_term(product.w, term), product.operand_dtype, tile.row, product.rows, k);
         for (int m = 0; m < tokens; ++m) {
-          for (int n = 0; n < side; ++n) sums[m][n] += sign * x[m] * w[n];
+          for (int n = 0; n < side; ++n) acc[m][n] += sign * x[m] * w[n];
         }
       }
     }
@@ -56,9 +56,9 @@ class CpuMultiplier final : public Multiplier {
       for (int n = 0; n < smaller(side, product.rows - tile.row); ++n) {
         if (product.dtype == QC_I32) {
           product.integers(tile.token + m)[tile.row + n] =
-              static_cast<int32_t>(static_cast<int64_t>(sums[m][n]));
+              static_cast<int32_t>(static_cast<int64_t>(acc[m][n]));
         } else {
-          product.finish(tile.token + m, tile.row + n, static_cast<float>(sums[m][n]));
+          product.finish(tile.token + m, tile.row + n, static_cast<float>(acc[m][n]));
         }
       }
     }

@@ -104,7 +104,7 @@ struct Request {
     lay_out(x, product.operand_dtype, product.x, product.tokens, product.cols);
     lay_out(y, product.dtype, {.stride = 2 * product.y_stride}, product.tokens, product.rows);
 
-    // With no workspace and no reduction, sums stay in f32 and in one order.
+    // With no workspace and no reduction, accumulators stay in f32 and in one order.
     note(library().start_wishes(&wishes, sizeof wishes));
     wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_NONE);
     for (const auto each :
@@ -181,7 +181,7 @@ class LibraryMultiplier final : public Multiplier {
   int32_t gpu_;
   bool is_forced_;
   std::unique_ptr<Multiplier> native_;
-  GpuFunction check_scales_;
+  GpuKernel<Product> check_scales_;
   cublasLtHandle_t handle_ = nullptr;
 };
 
@@ -192,12 +192,11 @@ std::unique_ptr<Multiplier> with_cublaslt(const Planning& planning, const Produc
   const std::string variant = planning.text("variant");
   const bool is_forced = variant == "cublaslt";
   if (!is_forced && (variant != "auto" || !is_large(planned))) return native;
-  const char* const problem = obstacle(planned, *planning.raw().gpu);
-  if (problem != nullptr || !library().is_whole) {
-    if (!is_forced) return native;
-    throw Error(QC_NOT_IMPLEMENTED,
-                "the variant cublaslt " + (problem != nullptr ? problem : "cannot load " + library().name));
-  }
+  const char* problem = obstacle(planned, *planning.raw().gpu);
+  const std::string missing =
+      problem == nullptr && !library().is_whole ? "cannot load " + library().name : "";
+  if (!missing.empty()) problem = missing.c_str();
+  if (choose_variant(variant, {{"cublaslt", problem}, {kernel.variant}}).name != "cublaslt") return native;
   kernel.reason =
       std::string(is_forced ? "the caller forced it" : "the library is the quicker at this size") + "; " +
       kernel.variant + " takes " + (is_forced ? "" : "smaller runs, ") +

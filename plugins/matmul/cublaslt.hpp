@@ -1,6 +1,8 @@
 // Large products through cuBLASLt, where that library is installed. It is loaded on demand, never linked.
 #pragma once
 
+#include <quixicore/sdk/cuda/launch.hpp>
+
 #include "operations.hpp"
 
 namespace qc::matmul {
@@ -9,7 +11,7 @@ namespace qc::matmul {
 std::unique_ptr<Multiplier> with_cublaslt(const Planning& planning, const Product& planned, Kernel& kernel,
                                           std::unique_ptr<Multiplier> native);
 
-// A kernel of one thread, which takes a Product and reports its two scales if they are invalid.
-const void* scale_checking_kernel();
+// Reports a product's two scales if they are invalid.
+KernelAddress<Product> scale_checking_kernel();
 
 }  // namespace qc::matmul

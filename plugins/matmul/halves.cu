@@ -6,7 +6,7 @@ namespace {
 class HalvesMultiplier final : public Multiplier {
  public:
   HalvesMultiplier(const Planning& planning, const Product& planned, Kernel& kernel)
-      : tiled_(planning, planning.text("variant"), planned, kernel), plain_(plain_gpu_multiplier(planning)) {}
+      : tiled_(planning, planned, kernel), plain_(plain_gpu_multiplier(planning)) {}
 
   void multiply(const Call& call, const Product& product) const override {
     if (product.x.gap != 0 || product.w.gap != 0) return plain_->multiply(call, product);

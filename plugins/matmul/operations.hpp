@@ -1,7 +1,8 @@
 // Reads each operation's arguments as products.
 #pragma once
 
-#include <quixicore/sdk/detail/activation_names.hpp>
+#include <kernels/common/activation_names.hpp>
+#include <kernels/common/variants.hpp>
 
 #include <array>
 

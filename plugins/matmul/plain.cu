@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(threads) multiply_plainly(const __grid_constan
   const dense::Corner tile{static_cast<int>(blockIdx.x % down) * side,
                            static_cast<int>(blockIdx.x / down) * side};
   const dense::Corner own{static_cast<int>(threadIdx.x) / 16 * 4, static_cast<int>(threadIdx.x) % 16 * 4};
-  float sums[4][4] = {};
+  float acc[4][4] = {};
   for (int term = 0; term < product.terms; ++term) {
     const float sign = term > 0 && product.subtracts ? -1 : 1;
     for (int first_k = 0; first_k < product.cols; first_k += depth) {
@@ -56,21 +56,20 @@ __global__ void __launch_bounds__(threads) multiply_plainly(const __grid_constan
               fmaf(x.of[k][own.token + e / 4], w.of[k][own.row + e % 4], of_stage[e / 4][e % 4]);
       }
       QC_UNROLL
-      for (int e = 0; e < 16; ++e) sums[e / 4][e % 4] += of_stage[e / 4][e % 4];
+      for (int e = 0; e < 16; ++e) acc[e / 4][e % 4] += of_stage[e / 4][e % 4];
     }
   }
   QC_UNROLL
   for (int e = 0; e < 16; ++e) {
     const int token = tile.token + own.token + e / 4;
     const int row = tile.row + own.row + e % 4;
-    if (token < product.tokens && row < product.rows) product.finish(token, row, sums[e / 4][e % 4]);
+    if (token < product.tokens && row < product.rows) product.finish(token, row, acc[e / 4][e % 4]);
   }
 }
 
 class PlainMultiplier final : public Multiplier {
  public:
-  explicit PlainMultiplier(const Planning& planning)
-      : function_(planning, reinterpret_cast<const void*>(multiply_plainly)) {}
+  explicit PlainMultiplier(const Planning& planning) : function_(planning, multiply_plainly) {}
 
   void multiply(const Call& call, const Product& product) const override {
     const int64_t tiles = int64_t{ceil_div(product.tokens, side)} * ceil_div(product.rows, side);
@@ -78,7 +77,7 @@ class PlainMultiplier final : public Multiplier {
   }
 
  private:
-  GpuFunction function_;
+  GpuKernel<Product> function_;
 };
 
 }  // namespace
@@ -89,10 +88,10 @@ std::unique_ptr<Multiplier> plain_gpu_multiplier(const Planning& planning) {
 
 std::unique_ptr<Multiplier> gpu_multiplier_of_singles(const Planning& planning, const Product& /*planned*/,
                                                       Kernel& kernel) {
-  if (planning.text("variant") != "auto")
-    throw Error(QC_NOT_IMPLEMENTED, "f32 operands take only the variant auto");
-  kernel.variant = "plain";
-  kernel.reason = "the tensor cores would round f32 operands";
+  const char* rounds = "would round f32 operands";
+  choose_variant(planning.text("variant"),
+                 {{"cublaslt", rounds}, {"tile_sm90", rounds}, {"tile_sm80", rounds}, {"plain"}})
+      .explain(kernel);
   return plain_gpu_multiplier(planning);
 }
 

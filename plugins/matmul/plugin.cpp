@@ -1,4 +1,4 @@
-#include <quixicore/sdk/detail/first_fault.hpp>
+#include <kernels/common/first_fault.hpp>
 
 #include "cpu.hpp"
 #include "cublaslt.hpp"

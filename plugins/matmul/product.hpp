@@ -1,13 +1,12 @@
 // Every operation of the plugin as y = epilogue(x * transpose(w)), in plain values for either device.
 #pragma once
 
+#include <kernels/common/arguments.hpp>
+#include <kernels/dense/tiles.hpp>
 #include <quixicore/sdk/activations.hpp>
-#include <quixicore/sdk/detail/arguments.hpp>
-#include <quixicore/sdk/detail/dense/tiles.hpp>
 
 namespace qc::matmul {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct Operand {
   const int8_t* data = nullptr;

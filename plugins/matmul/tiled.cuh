@@ -1,8 +1,8 @@
 // The epilogues of the SDK's dense kernels, and the multiplier that launches them.
 #pragma once
 
-#include <quixicore/sdk/detail/dense/launcher.cuh>
-#include <quixicore/sdk/detail/dense/strip_writer.cuh>
+#include <kernels/dense/launcher.cuh>
+#include <kernels/dense/strip_writer.cuh>
 
 #include "operations.hpp"
 
@@ -42,21 +42,21 @@ QC_DEVICE void load_factors(const TiledProduct<Kind>& product, Corner tile, int 
 
 // Four lanes fill a sector, so these go straight out.
 template <int Count>
-QC_DEVICE void store_sums(const Product& product, const TileFactors& /*factors*/, Corner tile, Corner part,
-                          const int32_t (&sums)[Count], uint8_t* /*staging*/) {
+QC_DEVICE void store_acc(const Product& product, const TileFactors& /*factors*/, Corner tile, Corner part,
+                         const int32_t (&acc)[Count], uint8_t* /*staging*/) {
   const bool in_pairs =
       (reinterpret_cast<uintptr_t>(product.y) / 4 | product.y_stride | product.rows) % 2 == 0;
   QC_UNROLL
   for (int e = 0; e < Count; e += 2) {
-    const int token = tile.token + part.token + sum_row(sum_half(e));
-    const int row = tile.row + part.row + sum_column(e);
+    const int token = tile.token + part.token + acc_row(acc_half(e));
+    const int row = tile.row + part.row + acc_column(e);
     if (token >= product.tokens || row >= product.rows) continue;
     int32_t* to = product.integers(token) + row;
     if (in_pairs) {
-      *reinterpret_cast<int2*>(to) = {sums[e], sums[e + 1]};
+      *reinterpret_cast<int2*>(to) = {acc[e], acc[e + 1]};
     } else {
-      to[0] = sums[e];
-      if (row + 1 < product.rows) to[1] = sums[e + 1];
+      to[0] = acc[e];
+      if (row + 1 < product.rows) to[1] = acc[e + 1];
     }
   }
 }
@@ -95,9 +95,9 @@ QC_DEVICE void gate_and_add_residual(const Product& product, Corner corner, cons
   __syncwarp();
   QC_UNROLL
   for (int e = 0; e < Count; ++e) {
-    const auto pair = *reinterpret_cast<const uint32_t*>(staged.at(sum_row(sum_half(e)), sum_column(e & ~1)));
+    const auto pair = *reinterpret_cast<const uint32_t*>(staged.at(acc_row(acc_half(e)), acc_column(e & ~1)));
     const float residual = product.dtype == QC_F16 ? half_of<F16>(pair, e % 2) : half_of<BF16>(pair, e % 2);
-    values[e] = fmaf(values[e], gates[sum_column(e)], residual);
+    values[e] = fmaf(values[e], gates[acc_column(e)], residual);
   }
   __syncwarp();
 }
@@ -112,8 +112,8 @@ QC_DEVICE void activate(Activation activation, float (&values)[Count]) {
 
 // By a warp, for its 16 tokens by 2 * Count rows, which start at `part` within the tile.
 template <Operands Kind, int Count>
-QC_DEVICE void store_sums(const TiledProduct<Kind>& product, const TileFactors& factors, Corner tile,
-                          Corner part, const float (&sums)[Count], uint8_t* staging) {
+QC_DEVICE void store_acc(const TiledProduct<Kind>& product, const TileFactors& factors, Corner tile,
+                         Corner part, const float (&acc)[Count], uint8_t* staging) {
   constexpr int strip_rows = smaller(2 * Count, 64);
   if (tile.token + part.token >= product.tokens) return;
   QC_UNROLL
@@ -122,11 +122,11 @@ QC_DEVICE void store_sums(const TiledProduct<Kind>& product, const TileFactors& 
     float values[strip_rows / 2];
     QC_UNROLL
     for (int e = 0; e < strip_rows / 2; ++e) {
-      const float sum = sums[first / 2 + e];
-      const ColumnFactors column = factors.columns[part.row + first + sum_column(e)];
+      const float sum = acc[first / 2 + e];
+      const ColumnFactors column = factors.columns[part.row + first + acc_column(e)];
       values[e] = Kind == Operands::halves
                       ? sum + column.bias
-                      : sum * factors.tokens[part.token + sum_row(sum_half(e))] * column.scale;
+                      : sum * factors.tokens[part.token + acc_row(acc_half(e))] * column.scale;
     }
     if constexpr (Kind == Operands::halves) {
       activate<Activation::Kind::sigmoid_weighted>(product.activation, values);
@@ -141,9 +141,11 @@ QC_DEVICE void store_sums(const TiledProduct<Kind>& product, const TileFactors& 
 template <Operands Kind>
 class TiledMultiplier final : public Multiplier {
  public:
-  TiledMultiplier(const Planning& planning, const std::string& variant, const Product& planned,
-                  Kernel& kernel)
-      : launcher_(planning, variant, planned.cols) {
+  // Where cuBLASLt is forced, this takes the products that it refuses.
+  TiledMultiplier(const Planning& planning, const Product& planned, Kernel& kernel,
+                  const char* hopper_obstacle = nullptr)
+      : launcher_(planning, planning.text("variant") == "cublaslt" ? "auto" : planning.text("variant"),
+                  planned.cols, hopper_obstacle) {
     launcher_.explain({planned.tokens, planned.rows}, kernel);
   }
 

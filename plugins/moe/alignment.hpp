@@ -1,4 +1,4 @@
-// moe_align and moe_lora_align. A span is one expert of one adapter, and one more span finishes the adapter's
+// moe_align and moe_lora_align. A task is one expert of one adapter, and one more task finishes the adapter's
 // lists. Each counts all assignments for itself, so none waits for another.
 #pragma once
 
@@ -43,32 +43,32 @@ struct Align {
 
   [[nodiscard]] int64_t count() const { return int64_t{adapters} * (experts + 1); }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span, Shared& shared) const {
-    const TokenPart at(span, experts + 1);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task, Shared& shared) const {
+    const TokenPart at(task, experts + 1);
     const auto adapter = static_cast<int>(at.token);
     const int expert = at.part;
     uint32_t is_spoilt = 0;
-    const bool serves = !ByAdapter || is_active(team, adapter, is_spoilt);
+    const bool serves = !ByAdapter || is_active(cg, adapter, is_spoilt);
     const int32_t* const all_ids = &ids.at<int32_t>();
     // `experts` for an assignment that has none.
     const auto expert_of = [&](int assignment) {
       if (ByAdapter && !(serves && token_lora.at<int32_t>(assignment / k) == adapter)) return experts;
       return static_cast<int>(smaller<uint32_t>(all_ids[assignment], experts));
     };
-    team.for_each(expert, [&](int e) { shared.counts[e] = 0; });
-    team.sync();
-    const Run run = team.own_run(assignments);
+    cg.for_each(expert, [&](int e) { shared.counts[e] = 0; });
+    cg.sync();
+    const Run run = cg.own_run(assignments);
     int own = 0, all = 0;
     for (int assignment = run.first; assignment < run.end; ++assignment) {
       const int e = expert_of(assignment);
-      if (e < expert) team.add_to(shared.counts[e], 1);
+      if (e < expert) cg.add_to(shared.counts[e], 1);
       own += e == expert ? 1 : 0;
     }
-    int place = team.sum_before(own, all);
+    int place = cg.sum_before(own, all);
     int start = 0;
-    team.for_each(expert, [&](int e) { start += round_up(static_cast<int>(shared.counts[e]), block); });
-    start = team_sum(team, start);
+    cg.for_each(expert, [&](int e) { start += round_up(static_cast<int>(shared.counts[e]), block); });
+    start = sum_in_group(cg, start);
 
     const bool is_last = expert == experts;
     for (int assignment = run.first; own > 0; ++assignment) {
@@ -83,27 +83,27 @@ struct Align {
     }
     // What is left out for a fault leaves a block unused, and there the fault shows.
     int owner = expert;
-    if (is_last) owner = team_largest(team, is_spoilt) != 0 ? invalid_index<int32_t> : -1;
+    if (is_last) owner = largest_over(cg, is_spoilt) != 0 ? invalid_index<int32_t> : -1;
     const int used = is_last ? 0 : all;
     const int rows = is_last ? capacity - start : round_up(all, block);
-    team.for_each(rows - used, [&](int i) { sorted.at<int32_t>(adapter, start + used + i) = assignments; });
-    team.for_each(rows / block, [&](int i) { block_expert.at<int32_t>(adapter, start / block + i) = owner; });
-    if (team.leads() && offsets.present()) offsets.at<int32_t>(expert) = start;
-    if (team.leads() && is_last && padded_total.present()) padded_total.at<int32_t>(adapter) = start;
+    cg.for_each(rows - used, [&](int i) { sorted.at<int32_t>(adapter, start + used + i) = assignments; });
+    cg.for_each(rows / block, [&](int i) { block_expert.at<int32_t>(adapter, start / block + i) = owner; });
+    if (cg.leads() && offsets.present()) offsets.at<int32_t>(expert) = start;
+    if (cg.leads() && is_last && padded_total.present()) padded_total.at<int32_t>(adapter) = start;
   }
 
  private:
-  template <class Team>
-  QC_HD bool is_active(const Team& team, int adapter, uint32_t& is_spoilt) const {
+  template <class ThreadGroup>
+  QC_HD bool is_active(const ThreadGroup& cg, int adapter, uint32_t& is_spoilt) const {
     const auto checked = [&](const View& list, const char* name, int i) {
       const int id = list.at<int32_t>(i);
       is_spoilt |= faults.check(id < adapters, QC_FAULT_INDEX, name, i, id) ? 0 : 1;
       return id;
     };
     int listed = 0;
-    team.for_each(adapters, [&](int i) { listed += checked(lora_ids, "lora_ids", i) == adapter ? 1 : 0; });
-    if (k > 0) team.for_each(assignments / k, [&](int token) { checked(token_lora, "token_lora", token); });
-    return team_sum(team, listed) > 0 && enabled.at<uint8_t>(adapter) != 0;
+    cg.for_each(adapters, [&](int i) { listed += checked(lora_ids, "lora_ids", i) == adapter ? 1 : 0; });
+    if (k > 0) cg.for_each(assignments / k, [&](int token) { checked(token_lora, "token_lora", token); });
+    return sum_in_group(cg, listed) > 0 && enabled.at<uint8_t>(adapter) != 0;
   }
 };
 

@@ -1,6 +1,7 @@
-// The grouped products by mma.sync. A block takes 64 rows by 128 columns, and each warp 32 of those: when
-// gated, 16 of the gate and their 16 of up. Dense operands come by cp.async; the others are decoded on the
-// way.
+// The grouped products, as a composition on the multistage main loop. A block takes 64 rows by 128 columns,
+// and each warp 32 of those: when gated, 16 of the gate and their 16 of up. Dense operands come by cp.async;
+// the others are decoded on the way.
+#include <kernels/qgemm/mainloop/multistage.cuh>
 #include <quixicore/sdk/cuda/launch.hpp>
 #include <quixicore/sdk/cuda/tiles.cuh>
 
@@ -42,60 +43,130 @@ QC_DEVICE void load_rows(Tile to, bool copies, Exists exists, Plain plain, Decod
   }
 }
 
-template <class T, ExpertLayout Layout>
-__global__ void __launch_bounds__(threads)
-    grouped_product(const __grid_constant__ GroupedProduct<Layout> product, int parts) {
-  let_next_kernel_start();
-  wait_for_previous_kernel();
-  const auto part = static_cast<int>(blockIdx.x % parts);
-  const RowTile tile = product.tile(static_cast<int>(blockIdx.x / parts), [&](int row, float value) {
-    const int n = part * tile_columns + static_cast<int>(threadIdx.x);
-    if (n < product.outputs()) product.y.row(row).put(n, value);
-  });
-  if (tile.count == 0) return;
-  const int warp = warp_index();
-  const Tile shared{dynamic_shared()};
-  const auto stage = [&](int first) { return shared.from((first / step_depth & 1) * stage_rows); };
-  float sums[tile_rows / 16][16] = {};
-  QC_ROLLED
-  for (int first = -step_depth; first < product.depth; first += step_depth) {
-    wait_for_all_copies();
-    __syncthreads();
-    const int k = first + step_depth + static_cast<int>(threadIdx.x) % 8 * chunk_length;
-    const Tile next = stage(first + step_depth);
-    load_rows<T, tile_rows>(
-        next, Layout != ExpertLayout::nvfp4 && product.is_aligned,
-        [&](int row) { return row < tile.count && k < product.depth; },
-        [&](int row) { return product.xs.row(tile.first + row).data + 2 * k; },
-        [&](int row) { return product.activations(tile, row, k); });
-    const auto n = [&](int column) { return weight_row(product, part, column); };
-    load_rows<T, tile_columns>(
-        next.from(tile_rows), product.is_dense && product.is_aligned,
-        [&](int column) { return n(column) >= 0 && k < product.depth; },
-        [&](int column) { return product.w.row(tile.expert, n(column)).data + 2 * k; },
-        [&](int column) { return product.weights(tile.expert, n(column), k); });
-    if (first >= 0)
-      add_row_products<T, step_depth>(sums, stage(first), stage(first).from(tile_rows + 32 * warp));
-  }
-  wait_for_all_copies();
+template <ExpertLayout Layout>
+struct GroupedParams {
+  GroupedProduct<Layout> product;
+  int parts;  // along N
+};
 
-  // Through shared memory, so that the stores are neighbours and their code is short.
-  constexpr int stride = tile_columns + 8;
-  auto* const results = reinterpret_cast<float*>(shared.bytes);
-  __syncthreads();
-  QC_UNROLL
-  for (int e = 0; e < tile_rows; ++e)
-    results[(e / 16 * 16 + sum_row(sum_half(e % 16))) * stride + 32 * warp + sum_column(e % 16)] =
-        sums[e / 16][e % 16];
-  __syncthreads();
-  const int n = weight_row(product, part, static_cast<int>(threadIdx.x));
-  if (n < 0 || n >= product.outputs()) return;
-  QC_ROLLED
-  for (int row = 0; row < tile.count; ++row) {
-    const float* own = results + row * stride + threadIdx.x;
-    product.finish(tile, row, n, own[0], product.is_gated ? own[16] : 0);
+struct GroupedTile {
+  RowTile rows;
+  int part;
+};
+
+// Rows that have no product are marked here.
+template <ExpertLayout Layout>
+struct ExpertScheduler {
+  using Params = GroupedParams<Layout>;
+  static constexpr bool is_persistent = false;
+
+  const Params& params;
+  GroupedTile tile;
+
+  QC_DEVICE explicit ExpertScheduler(const Params& given) : params(given) {}
+
+  QC_DEVICE bool start() {
+    wait_for_previous_kernel();
+    tile.part = static_cast<int>(blockIdx.x % params.parts);
+    tile.rows = params.product.tile(static_cast<int>(blockIdx.x / params.parts), [&](int row, float value) {
+      const int n = tile.part * tile_columns + static_cast<int>(threadIdx.x);
+      if (n < params.product.outputs()) params.product.y.row(row).put(n, value);
+    });
+    return tile.rows.count > 0;
   }
-}
+};
+
+template <class T>
+struct PaddedTileMma {
+  float acc[tile_rows / 16][16] = {};
+
+  QC_DEVICE void add(Tile stage) {
+    add_row_products<T, step_depth>(acc, stage, stage.from(tile_rows + 32 * warp_index()));
+  }
+};
+
+template <class T, ExpertLayout Layout>
+class ExpertStages {
+ public:
+  using Params = GroupedParams<Layout>;
+  static constexpr bool lets_next_kernel_start = true;
+  static constexpr bool warms_up = false;
+  static constexpr int threads = moe::threads;
+  static constexpr int min_blocks = 0;
+  static constexpr int bytes = stage_rows * Tile::stride;
+
+  QC_DEVICE ExpertStages(const Params& params, const GroupedTile& tile)
+      : product_(params.product), tile_(tile) {}
+
+  QC_DEVICE static int count() { return 2; }
+  [[nodiscard]] QC_DEVICE Steps steps() const { return {0, ceil_div(product_.depth, step_depth)}; }
+  QC_DEVICE static void wait() { wait_for_copies<0>(); }
+
+  QC_DEVICE void fill(int step, uint8_t* stage) const {
+    const RowTile& rows = tile_.rows;
+    const int k = step * step_depth + static_cast<int>(threadIdx.x) % 8 * chunk_length;
+    load_rows<T, tile_rows>(
+        {stage}, Layout != ExpertLayout::nvfp4 && product_.is_aligned,
+        [&](int row) { return row < rows.count && k < product_.depth; },
+        [&](int row) { return product_.xs.row(rows.first + row).data + 2 * k; },
+        [&](int row) { return product_.activations(rows, row, k); });
+    const auto n = [&](int column) { return weight_row(product_, tile_.part, column); };
+    load_rows<T, tile_columns>(
+        Tile{stage}.from(tile_rows), product_.is_dense && product_.is_aligned,
+        [&](int column) { return n(column) >= 0 && k < product_.depth; },
+        [&](int column) { return product_.w.row(rows.expert, n(column)).data + 2 * k; },
+        [&](int column) { return product_.weights(rows.expert, n(column), k); });
+  }
+
+  template <class Mma>
+  QC_DEVICE static Mma make(uint8_t* /*shared*/) {
+    return {};
+  }
+
+  QC_DEVICE static void multiply(PaddedTileMma<T>& mma, int /*step*/, uint8_t* stage) { mma.add({stage}); }
+
+ private:
+  const GroupedProduct<Layout>& product_;
+  const GroupedTile& tile_;
+};
+
+// Through shared memory, so that the stores are neighbours and their code is short.
+template <ExpertLayout Layout>
+class ExpertEpilogue {
+ public:
+  QC_DEVICE ExpertEpilogue(const GroupedParams<Layout>& params, const GroupedTile& tile)
+      : product_(params.product), tile_(tile) {}
+
+  template <class Mma>
+  QC_DEVICE static void take(const Mma& mma, uint8_t* scratch) {
+    float* const results = reinterpret_cast<float*>(scratch) + 32 * warp_index();
+    QC_UNROLL
+    for (int e = 0; e < tile_rows; ++e)
+      results[(e / 16 * 16 + acc_row(acc_half(e % 16))) * stride + acc_column(e % 16)] =
+          mma.acc[e / 16][e % 16];
+  }
+
+  QC_DEVICE void store(const uint8_t* scratch) const {
+    __syncthreads();
+    const int n = weight_row(product_, tile_.part, static_cast<int>(threadIdx.x));
+    if (n < 0 || n >= product_.outputs()) return;
+    QC_ROLLED
+    for (int row = 0; row < tile_.rows.count; ++row) {
+      const float* own = reinterpret_cast<const float*>(scratch) + row * stride + threadIdx.x;
+      product_.finish(tile_.rows, row, n, own[0], product_.is_gated ? own[16] : 0);
+    }
+  }
+
+ private:
+  static constexpr int stride = tile_columns + 8;
+
+  const GroupedProduct<Layout>& product_;
+  const GroupedTile& tile_;
+};
+
+template <class T, ExpertLayout Layout>
+using GroupedGemm = Gemm<ExpertStages<T, Layout>, PaddedTileMma<T>, MultistageMainloop,
+                         ExpertScheduler<Layout>, ExpertEpilogue<Layout>>;
 
 template <ExpertLayout Layout>
 class CudaGrouped : public Kernel {
@@ -105,9 +176,10 @@ class CudaGrouped : public Kernel {
   explicit CudaGrouped(const Planning& planning) {
     Arguments in(planning, slots_);
     const GroupedProduct<Layout> planned(in);
-    const auto kernel =
-        planned.dtype == QC_F16 ? grouped_product<F16, Layout> : grouped_product<BF16, Layout>;
-    function_ = GpuFunction(planning, reinterpret_cast<const void*>(kernel), true);
+    function_ = {planning,
+                 planned.dtype == QC_F16 ? gemm_kernel<GroupedGemm<F16, Layout>>
+                                         : gemm_kernel<GroupedGemm<BF16, Layout>>,
+                 true};
   }
 
   void run(const Call& call) const override {
@@ -115,12 +187,12 @@ class CudaGrouped : public Kernel {
     const GroupedProduct<Layout> product(in);
     const int parts = ceil_div(product.columns, tile_columns);
     const dim3 blocks(Arguments::checked_extent("the count of tiles", product.tiles() * parts));
-    function_.launch(call, {blocks, threads, 2 * stage_rows * Tile::stride, 1, true}, product, parts);
+    function_.launch(call, {blocks, threads, 2 * stage_rows * Tile::stride, 1, true}, {product, parts});
   }
 
  private:
   std::vector<Slot> slots_;
-  GpuFunction function_;
+  GpuKernel<GroupedParams<Layout>> function_;
 };
 
 }  // namespace

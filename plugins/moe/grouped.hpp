@@ -1,7 +1,7 @@
 // Grouped products whose experts are plain tensors, and in no registered format: dense, fp8, WNA16 and NVFP4.
 #pragma once
 
-#include <quixicore/sdk/detail/activation_names.hpp>
+#include <kernels/common/activation_names.hpp>
 
 #include "nvfp4_activations.hpp"
 

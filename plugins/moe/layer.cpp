@@ -1,6 +1,6 @@
 // moe_layer: route, align, gather, two products and finalize, each planned through the registry. So the
 // experts may be in any plugin's format.
-#include <quixicore/sdk/detail/sub_plan.hpp>
+#include <kernels/common/sub_plan.hpp>
 
 #include "operations.hpp"
 

@@ -1,11 +1,10 @@
-// Moving rows to their experts and back, and permuting columns. A span is a piece of a row.
+// Moving rows to their experts and back, and permuting columns. A task is a piece of a row.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/rowwise/job.hpp>
 
 namespace qc::moe {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct Gather {
   qc_dtype dtype;
@@ -24,19 +23,18 @@ struct Gather {
         xs(in.rows("xs")),
         faults(in.faults()) {}
 
-  [[nodiscard]] Spans spans() const { return pieces.spans(); }
+  [[nodiscard]] Tasks tasks() const { return pieces.tasks(); }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const Pieces::Piece piece = pieces[span];
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const Pieces::Piece piece = pieces[task];
     const int assignment = sorted.at<int32_t>(piece.row);
     const int64_t offset = int64_t{piece.first} * float_bytes(dtype);
     char* const to = xs.row(piece.row).data + offset;
     const int bytes = piece.length * float_bytes(dtype);
     const bool is_padding = assignment < 0 || assignment == assignments;
     const bool exists = !is_padding && faults.check_index(assignment, assignments, "sorted", piece.row);
-    team.copy(to, exists ? x.row(assignment / k).data + offset : nullptr, bytes,
-              is_padding ? 0 : invalid_byte);
+    cg.copy(to, exists ? x.row(assignment / k).data + offset : nullptr, bytes, is_padding ? 0 : invalid_byte);
   }
 };
 
@@ -60,28 +58,28 @@ struct Finalize {
         faults(in.faults()) {}
 
   // A thread for each chunk.
-  [[nodiscard]] Spans spans() const { return {pieces.spans().count, 4 * pieces.spans().length}; }
+  [[nodiscard]] Tasks tasks() const { return {pieces.tasks().count, 4 * pieces.tasks().length}; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const Pieces::Piece piece = pieces[span];
-    team.for_each(piece.length / Team::width, [&](int i) {
-      const int column = piece.first + i * Team::width;
-      Floats<Team::width> sums{};
-      for (int first = 0; first < k; first += at_once) add_choices(team, piece.row, first, column, sums);
-      team.store(out.row(piece.row), column, sums);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const Pieces::Piece piece = pieces[task];
+    cg.for_each(piece.length / ThreadGroup::width, [&](int i) {
+      const int column = piece.first + i * ThreadGroup::width;
+      Floats<ThreadGroup::width> sums{};
+      for (int first = 0; first < k; first += at_once) add_choices(cg, piece.row, first, column, sums);
+      cg.store(out.row(piece.row), column, sums);
     });
   }
 
  private:
   static constexpr int at_once = 8;
 
-  template <class Team>
-  QC_HD void add_choices(const Team& team, int64_t token, int first, int column,
-                         Floats<Team::width>& sums) const {
+  template <class ThreadGroup>
+  QC_HD void add_choices(const ThreadGroup& cg, int64_t token, int first, int column,
+                         Floats<ThreadGroup::width>& sums) const {
     int from[at_once];
     float by[at_once];
-    typename Team::Chunk chunks[at_once] = {};
+    typename ThreadGroup::Chunk chunks[at_once] = {};
     QC_UNROLL
     for (int j = 0; j < at_once; ++j) {
       const int64_t assignment = token * k + first + j;
@@ -92,13 +90,13 @@ struct Finalize {
     }
     QC_UNROLL
     for (int j = 0; j < at_once; ++j) {
-      if (from[j] >= 0 && from[j] < rows) chunks[j] = team.load(y.row(from[j]), column);
+      if (from[j] >= 0 && from[j] < rows) chunks[j] = cg.load(y.row(from[j]), column);
     }
     QC_UNROLL
     for (int j = 0; j < at_once; ++j) {
       if (from[j] < 0) continue;
       const float weight = faults.check_index(from[j], rows, "inverse", token * k + first + j) ? by[j] : NAN;
-      sums = team.values([&](int i) { return fmaf(weight, chunks[j][i], sums[i]); });
+      sums = cg.values([&](int i) { return fmaf(weight, chunks[j][i], sums[i]); });
     }
   }
 };
@@ -123,22 +121,22 @@ struct Permutation {
 struct SignColumns : Permutation {
   using Permutation::Permutation;
 
-  [[nodiscard]] Spans spans() const { return {1, length}; }
+  [[nodiscard]] Tasks tasks() const { return {1, length}; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t /*span*/) const {
-    team.for_each(length, [&](int c) { holders[c] = -1; });
-    team.sync();
-    team.for_each(length, [&](int c) {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t /*task*/) const {
+    cg.for_each(length, [&](int c) { holders[c] = -1; });
+    cg.sync();
+    cg.for_each(length, [&](int c) {
       if (faults.check_index(perm.at<int32_t>(c), length, "perm", c))
-        team.raise_to(holders[perm.at<int32_t>(c)], c);
+        cg.raise_to(holders[perm.at<int32_t>(c)], c);
     });
-    team.sync();
-    const bool found = team.any_of(length, [&](int c) {
+    cg.sync();
+    const bool found = cg.any_of(length, [&](int c) {
       const int from = perm.at<int32_t>(c);
       return from < 0 || from >= length || !faults.check(holders[from] == c, QC_FAULT_INDEX, "perm", c, from);
     });
-    if (team.leads()) *is_spoilt = found ? 1 : 0;
+    if (cg.leads()) *is_spoilt = found ? 1 : 0;
   }
 };
 
@@ -154,14 +152,14 @@ struct PermuteColumns : Permutation {
         x(in.view("x")),
         y(in.view("y")) {}
 
-  [[nodiscard]] Spans spans() const { return pieces.spans(); }
+  [[nodiscard]] Tasks tasks() const { return pieces.tasks(); }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const Pieces::Piece piece = pieces[span];
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const Pieces::Piece piece = pieces[task];
     if (*is_spoilt != 0)
-      return team.for_each(piece.length, [&](int i) { y.row(piece.row).put(piece.first + i, NAN); });
-    team.for_each(piece.length, [&](int i) {
+      return cg.for_each(piece.length, [&](int i) { y.row(piece.row).put(piece.first + i, NAN); });
+    cg.for_each(piece.length, [&](int i) {
       const int from = perm.at<int32_t>(piece.first + i);
       if (is_wide) y.at<uint32_t>(piece.row, piece.first + i) = x.at<uint32_t>(piece.row, from);
       if (!is_wide) y.at<uint16_t>(piece.row, piece.first + i) = x.at<uint16_t>(piece.row, from);

@@ -1,13 +1,12 @@
 // Activations in NVFP4, as vLLM lays them out for experts, and moe_experts_quant.
 #pragma once
 
+#include <kernels/attention/sequences.hpp>
+#include <kernels/rowwise/job.hpp>
 #include <quixicore/sdk/activations.hpp>
-#include <quixicore/sdk/detail/attention/sequences.hpp>
-#include <quixicore/sdk/detail/spans/job.hpp>
 
 namespace qc::moe {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 inline constexpr int nvfp4_group = 16;
 
@@ -37,7 +36,7 @@ struct SwizzledScales {
   }
 };
 
-// A span is a row.
+// A task is a row.
 struct QuantizeForExperts {
   Batch experts;
   int32_t depth;
@@ -56,20 +55,20 @@ struct QuantizeForExperts {
         scales(in, depth),
         faults(in.faults()) {}
 
-  [[nodiscard]] Spans spans() const { return {experts.count > 0 ? experts.tokens : 0, depth / 4}; }
+  [[nodiscard]] Tasks tasks() const { return {experts.count > 0 ? experts.tokens : 0, depth / 4}; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const auto row = static_cast<int>(span);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const auto row = static_cast<int>(task);
     const CheckedBatch checked(experts, faults, "offsets", converged_lanes());
     const CheckedBatch::Holder holder = checked.holder_of(row);
     const int expert = holder.sequence;
     // Such a row has no scales. The product finds the same fault in its own offsets.
     if (holder.run.count == 0 || !scales.holds(expert, holder.run.count, faults))
-      return team.copy(codes.row(row).data, nullptr, depth / 2,
-                       holder.run.count == 0 ? checked.stray_byte() : invalid_byte);
+      return cg.copy(codes.row(row).data, nullptr, depth / 2,
+                     holder.run.count == 0 ? checked.stray_byte() : invalid_byte);
     const float global = faults.scale_or_nan(global_scale.at<float>(expert), "global_scale", expert);
-    team.for_each(depth / nvfp4_group, [&](int group) {
+    cg.for_each(depth / nvfp4_group, [&](int group) {
       scales.at(expert, row - holder.run.first, group) = encode(row, group, global);
     });
   }

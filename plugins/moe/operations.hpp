@@ -8,16 +8,16 @@ namespace qc::moe {
 
 void add_layer(Plugin& plugin, int32_t device);
 
-template <class Spans, class Blocks>
+template <class Tasks, class Blocks>
 void add_operations(Plugin& plugin) {
   add_jobs<Blocks, Route>(plugin, "moe_route_topk");
   add_jobs<Blocks, Align<false>>(plugin, "moe_align");
   add_jobs<Blocks, Align<true>>(plugin, "moe_lora_align");
-  add_jobs<Spans, Gather>(plugin, "moe_gather");
-  add_jobs<Spans, Finalize>(plugin, "moe_unpermute_weighted_reduce");
-  add_jobs<Spans, SignColumns, PermuteColumns>(plugin, "permute_cols");
-  add_jobs<Spans, QuantizeForExperts>(plugin, "moe_experts_quant");
-  add_layer(plugin, Spans::type);
+  add_jobs<Tasks, Gather>(plugin, "moe_gather");
+  add_jobs<Tasks, Finalize>(plugin, "moe_unpermute_weighted_reduce");
+  add_jobs<Tasks, SignColumns, PermuteColumns>(plugin, "permute_cols");
+  add_jobs<Tasks, QuantizeForExperts>(plugin, "moe_experts_quant");
+  add_layer(plugin, Tasks::type);
 }
 
 void add_cuda_operations(Plugin& plugin);

@@ -1,11 +1,10 @@
-// moe_route_topk. A span is a token.
+// moe_route_topk. A task is a token.
 #pragma once
 
-#include <quixicore/sdk/detail/blocks/job.hpp>
+#include <kernels/blockwise/job.hpp>
 
 namespace qc::moe {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct Route {
   enum class Scoring { softmax, sigmoid, sqrt_softplus };
@@ -45,28 +44,28 @@ struct Route {
 
   [[nodiscard]] int64_t count() const { return tokens; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t token, Shared& shared) const {
-    score(team, token, shared);
-    if (top_groups < groups) drop_groups(team, shared);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t token, Shared& shared) const {
+    score(cg, token, shared);
+    if (top_groups < groups) drop_groups(cg, shared);
     constexpr int at_once = 4;  // so that the loads overlap
     uint64_t last = ~uint64_t{0};
     float total = 0;
     for (int place = 0; place < k; ++place) {
       uint64_t best = 0;
-      for (int first = team.rank; first < experts; first += at_once * Team::size) {
+      for (int first = cg.rank; first < experts; first += at_once * ThreadGroup::size) {
         QC_UNROLL
         for (int i = 0; i < at_once; ++i) {
-          const uint64_t key = shared.keys[smaller(first + i * Team::size, experts - 1)];
+          const uint64_t key = shared.keys[smaller(first + i * ThreadGroup::size, experts - 1)];
           best = larger(best, key < last ? key : 0);
         }
       }
-      last = team_largest(team, best);
+      last = largest_over(cg, best);
       total += shared.scores[index_of_key(last)];
-      if (team.leads()) shared.chosen[place] = index_of_key(last);
+      if (cg.leads()) shared.chosen[place] = index_of_key(last);
     }
-    team.sync();
-    team.for_each(k, [&](int place) {
+    cg.sync();
+    cg.for_each(k, [&](int place) {
       const float own = shared.scores[shared.chosen[place]];
       ids.at<int32_t>(token, place) = shared.chosen[place];
       weights.at<float>(token, place) = (renormalises && total > 0 ? own / total : own) * scale;
@@ -75,33 +74,33 @@ struct Route {
 
  private:
   // NaN counts as -inf, and +inf as the largest float.
-  template <class Team>
-  QC_HD void score(const Team& team, int64_t token, Shared& shared) const {
+  template <class ThreadGroup>
+  QC_HD void score(const ThreadGroup& cg, int64_t token, Shared& shared) const {
     float largest = -0x1.FFFFFEp127F;
-    team.read(logits.row(token), team.rank, Team::size, experts, [&](float logit, int e) {
+    cg.read(logits.row(token), cg.rank, ThreadGroup::size, experts, [&](float logit, int e) {
       shared.scores[e] = fminf(fmaxf(logit, -INFINITY), 0x1.FFFFFEp127F);
       largest = fmaxf(largest, shared.scores[e]);
     });
-    typename Team::Sum total = 0;
+    typename ThreadGroup::Sum total = 0;
     if (scoring == Scoring::softmax) {
-      largest = team_largest(team, largest);
-      team.for_each(experts, [&](int e) { total += shared.scores[e] = expf(shared.scores[e] - largest); });
-      total = team_sum(team, total);
+      largest = largest_over(cg, largest);
+      cg.for_each(experts, [&](int e) { total += shared.scores[e] = expf(shared.scores[e] - largest); });
+      total = sum_in_group(cg, total);
     }
-    team.for_each(experts, [&](int e) {
+    cg.for_each(experts, [&](int e) {
       float& own = shared.scores[e];
       if (scoring == Scoring::softmax) own = total > 0 ? own / static_cast<float>(total) : 0;
       if (scoring == Scoring::sigmoid) own = 1 / (1 + expf(-own));
       if (scoring == Scoring::sqrt_softplus) own = sqrtf(own > 20 ? own : log1pf(expf(own)));
       shared.keys[e] = key_of(bias.present() ? own + bias.at<float>(e) : own, e);
     });
-    team.sync();
+    cg.sync();
   }
 
-  template <class Team>
-  QC_HD void drop_groups(const Team& team, Shared& shared) const {
+  template <class ThreadGroup>
+  QC_HD void drop_groups(const ThreadGroup& cg, Shared& shared) const {
     const int size = experts / groups;
-    team.for_each(groups, [&](int group) {
+    cg.for_each(groups, [&](int group) {
       float first = -INFINITY, second = -INFINITY;
       for (int e = group * size; e < (group + 1) * size; ++e) {
         const float own = value_of_key(shared.keys[e]);
@@ -110,14 +109,14 @@ struct Route {
       }
       shared.group_keys[group] = key_of(ranks_by_two && size > 1 ? first + second : first, group);
     });
-    team.sync();
-    team.for_each(experts, [&](int e) {
+    cg.sync();
+    cg.for_each(experts, [&](int e) {
       const uint64_t own = shared.group_keys[e / size];
       int better = 0;
       for (int other = 0; other < groups; ++other) better += shared.group_keys[other] > own ? 1 : 0;
       if (better >= top_groups) shared.keys[e] = 0;
     });
-    team.sync();
+    cg.sync();
   }
 };
 

@@ -1,1 +1,1 @@
-add_bundled_plugin(norms MANIFEST ${manifests}/norms.yaml SOURCES plugin.cpp CUDA_SOURCES spans.cu)
+add_bundled_plugin(norms MANIFEST ${manifests}/norms.yaml SOURCES plugin.cpp CUDA_SOURCES rowwise.cu)

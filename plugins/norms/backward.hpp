@@ -1,8 +1,8 @@
-// The norms' gradients. Those of the weight and the bias are sums over all tokens: each team adds up its own
-// tokens in the workspace, and a second job adds the teams' sums in a fixed order.
+// The norms' gradients. Those of the weight and the bias are sums over all tokens: each thread group adds up
+// its own tokens in the workspace, and a second job adds the thread groups' sums in a fixed order.
 #pragma once
 
-#include <quixicore/sdk/detail/blocks/job.hpp>
+#include <kernels/blockwise/job.hpp>
 
 #include "moments.hpp"
 
@@ -53,34 +53,35 @@ struct InputGradient : ParameterSums<Kind> {
         eps(in.real("eps")),
         weight_offset(in.real("weight_offset")) {}
 
-  [[nodiscard]] Spans spans() const { return {length > 0 ? this->parts : 0, length}; }
+  [[nodiscard]] Tasks tasks() const { return {length > 0 ? this->parts : 0, length}; }
 
   [[nodiscard]] bool is_common() const { return this->gradients[0].present(); }
 
-  template <class Team>
-  QC_HD void prefetch(const Team& team, int64_t token) const {
-    team.prefetch(x, token, this->tokens, length);
-    team.prefetch(dy, token, this->tokens, length);
+  template <class ThreadGroup>
+  QC_HD void prefetch(const ThreadGroup& cg, int64_t token) const {
+    cg.prefetch(x, token, this->tokens, length);
+    cg.prefetch(dy, token, this->tokens, length);
   }
 
   // The parameters' sums stay in registers if they fit.
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t part) const {
-    const auto sums = team.hold(Team::is_common ? length : 0, [](int /*column*/) { return Sums<Team>{}; });
-    for (int64_t token = part; token < this->tokens; token += this->parts) run_token(team, token, part, sums);
-    sums.each([&](int column, const Sums<Team>& sum) {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t part) const {
+    const auto sums =
+        cg.hold(ThreadGroup::is_common ? length : 0, [](int /*column*/) { return Sums<ThreadGroup>{}; });
+    for (int64_t token = part; token < this->tokens; token += this->parts) run_token(cg, token, part, sums);
+    sums.each([&](int column, const Sums<ThreadGroup>& sum) {
       QC_UNROLL
       for (int parameter = 0; parameter < parameters; ++parameter) {
         if (this->gradients[parameter].present())
-          team.store_any(part_row(parameter, part), column, sum.of[parameter]);
+          cg.store_any(part_row(parameter, part), column, sum.of[parameter]);
       }
     });
   }
 
  private:
-  template <class Team>
+  template <class ThreadGroup>
   struct Sums {
-    Floats<Team::width> of[parameters];
+    Floats<ThreadGroup::width> of[parameters];
   };
 
   template <class Chunk>
@@ -96,24 +97,24 @@ struct InputGradient : ParameterSums<Kind> {
     float mean_g, along_x;
   };
 
-  template <class Team, class HeldSums>
-  QC_HD void run_token(const Team& team, int64_t token, int64_t part, const HeldSums& sums) const {
-    using Held = Operands<typename Team::Chunk>;
-    const auto row = team.hold(length, [&](int column) -> Held {
-      return {team.load(x.row(token), column), team.load(dy.row(token), column)};
+  template <class ThreadGroup, class HeldSums>
+  QC_HD void run_token(const ThreadGroup& cg, int64_t token, int64_t part, const HeldSums& sums) const {
+    using Held = Operands<typename ThreadGroup::Chunk>;
+    const auto row = cg.hold(length, [&](int column) -> Held {
+      return {cg.load(x.row(token), column), cg.load(dy.row(token), column)};
     });
     const float centre = centre_of(row, token);
     // The weights are loaded again for each use, to leave their registers to the sums.
     const auto weighted = [&](int column, const Held& held) {
-      const auto weights = team.load(weight.row(), column);
-      return team.values([&](int i) { return held.dy[i] * (weights[i] + weight_offset); });
+      const auto weights = cg.load(weight.row(), column);
+      return cg.values([&](int i) { return held.dy[i] * (weights[i] + weight_offset); });
     };
     const auto terms = row.map([&](int column, const Held& packed) {
       const Held held = afresh(packed);
       const auto g = weighted(column, held);
       float squares = -0.0F, products = -0.0F, of_x = -0.0F, of_g = -0.0F;
       QC_UNROLL
-      for (int i = 0; i < Team::width; ++i) {
+      for (int i = 0; i < ThreadGroup::width; ++i) {
         const float centred = held.x[i] - centre;
         squares = fmaf(centred, centred, squares);
         products = fmaf(g[i], centred, products);
@@ -126,29 +127,29 @@ struct InputGradient : ParameterSums<Kind> {
         return Totals{{squares, products}};
     });
     const Factors by = factors_of(terms.totals(), token);
-    prefetch(team, token + this->parts);  // Any earlier, it would only delay this token's loads.
-    const auto finish = [&](int column, const Held& packed, Sums<Team>& sum) {
+    prefetch(cg, token + this->parts);  // Any earlier, it would only delay this token's loads.
+    const auto finish = [&](int column, const Held& packed, Sums<ThreadGroup>& sum) {
       const Held held = afresh(packed);
       const auto g = weighted(column, held);
-      const auto unit = team.values([&](int i) { return fmaf(held.x[i] - centre, by.rstd, by.shift); });
+      const auto unit = cg.values([&](int i) { return fmaf(held.x[i] - centre, by.rstd, by.shift); });
       QC_UNROLL
       for (int parameter = 0; parameter < parameters; ++parameter) {
-        const auto added_to = [&](const Floats<Team::width>& before) {
-          return team.values(
+        const auto added_to = [&](const Floats<ThreadGroup::width>& before) {
+          return cg.values(
               [&](int i) { return fmaf(held.dy[i], parameter == 0 ? unit[i] : 1.0F, before[i]); });
         };
-        if constexpr (Team::is_common)
+        if constexpr (ThreadGroup::is_common)
           sum.of[parameter] = added_to(sum.of[parameter]);
         else
-          add_to_part(team, parameter, part, token, column, added_to);
+          add_to_part(cg, parameter, part, token, column, added_to);
       }
-      team.store(dx.row(token), column,
-                 team.values([&](int i) { return by.rstd * fmaf(-unit[i], by.along_x, g[i] - by.mean_g); }));
+      cg.store(dx.row(token), column,
+               cg.values([&](int i) { return by.rstd * fmaf(-unit[i], by.along_x, g[i] - by.mean_g); }));
     };
-    if constexpr (Team::is_common) {
+    if constexpr (ThreadGroup::is_common) {
       row.each_with(sums, finish);
     } else {
-      Sums<Team> unused{};
+      Sums<ThreadGroup> unused{};
       row.each([&](int column, const Held& held) { finish(column, held, unused); });
     }
   }
@@ -185,12 +186,13 @@ struct InputGradient : ParameterSums<Kind> {
     return {scale, -remainder * scale, mean_g, covariance * scale};
   }
 
-  template <class Team, class AddedTo>
-  QC_HD void add_to_part(const Team& team, int parameter, int64_t part, int64_t token, int column,
+  template <class ThreadGroup, class AddedTo>
+  QC_HD void add_to_part(const ThreadGroup& cg, int parameter, int64_t part, int64_t token, int column,
                          AddedTo added_to) const {
     if (!this->gradients[parameter].present()) return;
     const Vector own = part_row(parameter, part);
-    team.store_any(own, column, added_to(token == part ? Floats<Team::width>{} : team.load_any(own, column)));
+    cg.store_any(own, column,
+                 added_to(token == part ? Floats<ThreadGroup::width>{} : cg.load_any(own, column)));
   }
 };
 
@@ -210,14 +212,14 @@ struct ParameterGradients : ParameterSums<Kind> {
     return int64_t{wanted} * ceil_div(length, columns);
   }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span, Shared& shared) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task, Shared& shared) const {
     const int per_parameter = ceil_div(length, columns);
-    const int parameter = span < per_parameter ? 0 : 1;
-    const int first = (static_cast<int>(span) - parameter * per_parameter) * columns;
+    const int parameter = task < per_parameter ? 0 : 1;
+    const int first = (static_cast<int>(task) - parameter * per_parameter) * columns;
     const View& gradient = this->gradients[parameter];
     if (!gradient.present()) return;
-    team.for_each(threads, [&](int i) {
+    cg.for_each(threads, [&](int i) {
       const int slice = i / columns, column = smaller(first + i % columns, length - 1);
       float total = 0;
       QC_UNROLL
@@ -227,8 +229,8 @@ struct ParameterGradients : ParameterSums<Kind> {
       }
       shared.of_slice[slice][i % columns] = total;
     });
-    team.sync();
-    team.for_each(smaller(length - first, +columns), [&](int i) {
+    cg.sync();
+    cg.for_each(smaller(length - first, +columns), [&](int i) {
       float total = 0;
       QC_UNROLL
       for (const auto& slice : shared.of_slice) total += slice[i];

@@ -1,8 +1,8 @@
-// rms_norm, layer_norm and norm_quant. A span is a token.
+// rms_norm, layer_norm and norm_quant. A task is a token.
 #pragma once
 
-#include <quixicore/sdk/detail/dropout.hpp>
-#include <quixicore/sdk/detail/spans/quantized_output.hpp>
+#include <kernels/common/dropout.hpp>
+#include <kernels/rowwise/quantized_output.hpp>
 
 #include "moments.hpp"
 
@@ -27,29 +27,29 @@ struct NormInput {
         eps(in.real("eps", -1)),
         weight_offset(in.real("weight_offset")) {}
 
-  [[nodiscard]] Spans spans() const { return {length > 0 ? tokens : 0, length}; }
+  [[nodiscard]] Tasks tasks() const { return {length > 0 ? tokens : 0, length}; }
 
   // Within a model, the weight has left L2 since the last step.
-  template <class Team>
-  QC_HD void prefetch(const Team& team) const {
-    team.prefetch(weight, length);
-    team.prefetch(bias, length);
+  template <class ThreadGroup>
+  QC_HD void prefetch(const ThreadGroup& cg) const {
+    cg.prefetch(weight, length);
+    cg.prefetch(bias, length);
   }
 
   // x + residual, rounded to the dtype.
-  template <bool Drops, class Team>
-  QC_HD auto hold_sum(const Team& team, int64_t token) const {
-    const auto terms = team.hold(length, [this, &team, token](int column) {
-      return both(team.load(x.row(token), column), load_optional(team, residual.row(token), column));
+  template <bool Drops, class ThreadGroup>
+  QC_HD auto hold_sum(const ThreadGroup& cg, int64_t token) const {
+    const auto terms = cg.hold(length, [this, &cg, token](int column) {
+      return both(cg.load(x.row(token), column), load_optional(cg, residual.row(token), column));
     });
-    return terms.map([this, &team, token](int column, const auto& term) {
+    return terms.map([this, &cg, token](int column, const auto& term) {
       if (Drops && dropout.probability > 0) {
-        return team.rounded(dtype, team.values([&](int i) {
+        return cg.rounded(dtype, cg.values([&](int i) {
           return dropout.apply(term.first[i], dropout.key(), token * length + column + i) + term.second[i];
         }));
       }
       if (!residual.present()) return term.first;
-      return team.rounded(dtype, team.values([&](int i) { return term.first[i] + term.second[i]; }));
+      return cg.rounded(dtype, cg.values([&](int i) { return term.first[i] + term.second[i]; }));
     });
   }
 
@@ -63,16 +63,16 @@ struct NormInput {
   }
 
   // A function from the moments, a column and its sums to the results.
-  template <bool MayHaveBias, class Team>
-  QC_HD auto finisher(const Team& team) const {
-    return [this, &team, weights_at = team.reader(weight, length), biases_at = team.reader(bias, length)](
-               const Moments& moments, int column, const typename Team::Chunk& sum) {
+  template <bool MayHaveBias, class ThreadGroup>
+  QC_HD auto finisher(const ThreadGroup& cg) const {
+    return [this, &cg, weights_at = cg.reader(weight, length), biases_at = cg.reader(bias, length)](
+               const Moments& moments, int column, const typename ThreadGroup::Chunk& sum) {
       const auto weights = weights_at(column);
       const auto scaled =
-          team.values([&](int i) { return moments.normalised(sum[i]) * (weights[i] + weight_offset); });
+          cg.values([&](int i) { return moments.normalised(sum[i]) * (weights[i] + weight_offset); });
       if (!MayHaveBias || !bias.present()) return scaled;
       const auto biases = biases_at(column);
-      return team.values([&](int i) { return scaled[i] + biases[i]; });
+      return cg.values([&](int i) { return scaled[i] + biases[i]; });
     };
   }
 };
@@ -90,15 +90,15 @@ struct Normalise : NormInput {
 
   [[nodiscard]] bool is_common() const { return dropout.probability == 0; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t token) const {
-    constexpr bool drops = Kind == Norm::layer && !Team::is_common;
-    const auto result = finisher<Kind == Norm::layer>(team);
-    const auto sums = hold_sum<drops>(team, token);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t token) const {
+    constexpr bool drops = Kind == Norm::layer && !ThreadGroup::is_common;
+    const auto result = finisher<Kind == Norm::layer>(cg);
+    const auto sums = hold_sum<drops>(cg, token);
     const Moments moments = moments_of(sums, Kind);
     sums.each([&](int column, const auto& sum) {
-      team.store(y.row(token), column, result(moments, column, sum));
-      if (residual_out.present()) team.store(residual_out.row(token), column, sum);
+      cg.store(y.row(token), column, result(moments, column, sum));
+      if (residual_out.present()) cg.store(residual_out.row(token), column, sum);
     });
   }
 };
@@ -118,23 +118,23 @@ struct NormaliseAndQuantize : NormInput {
     return norm == Norm::rms && !bias.present() && (!output.by_groups || output.has_near_groups(length));
   }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t token) const {
-    const auto result = finisher<!Team::is_common>(team);
-    const auto sums = hold_sum<false>(team, token);
-    team.prefetch(x, token + ahead, tokens, length);
-    const Moments moments = moments_of(sums, Team::is_common ? Norm::rms : norm);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t token) const {
+    const auto result = finisher<!ThreadGroup::is_common>(cg);
+    const auto sums = hold_sum<false>(cg, token);
+    cg.prefetch(x, token + ahead, tokens, length);
+    const Moments moments = moments_of(sums, ThreadGroup::is_common ? Norm::rms : norm);
     const auto store_sum = [&](int column, const auto& sum) {
-      team.store(residual_out.row(token), column, sum);
+      cg.store(residual_out.row(token), column, sum);
     };
-    if (Team::is_common && residual_out.present()) sums.each(store_sum);
+    if (ThreadGroup::is_common && residual_out.present()) sums.each(store_sum);
     const auto finish = [&](int column, const auto& sum) { return result(moments, column, sum); };
     if (!output.by_groups) {
-      output.store(team, sums.map(finish), token, 0, "the normalised x");
-    } else if constexpr (Team::is_common) {
-      output.store_groups(team, sums.map(finish), token, "the normalised x");
+      output.store(cg, sums.map(finish), token, 0, "the normalised x");
+    } else if constexpr (ThreadGroup::is_common) {
+      output.store_groups(cg, sums.map(finish), token, "the normalised x");
     } else {
-      team.split(length / output.group_size, output.group_size, [&](const auto& part, int group) {
+      cg.split(length / output.group_size, output.group_size, [&](const auto& part, int group) {
         const int first = group * output.group_size;
         const auto values =
             part.hold(output.group_size, [&](int column) { return sums.at(first + column); })
@@ -143,8 +143,8 @@ struct NormaliseAndQuantize : NormInput {
       });
     }
     // Last, since it may overwrite what is loaded again.
-    if (Team::is_common || !residual_out.present()) return;
-    team.sync();
+    if (ThreadGroup::is_common || !residual_out.present()) return;
+    cg.sync();
     sums.each(store_sum);
   }
 };

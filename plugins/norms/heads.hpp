@@ -1,7 +1,7 @@
-// qk_norm_rope. A span is a few heads of a token.
+// qk_norm_rope. A task is a few heads of a token.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/rotary.hpp>
+#include <kernels/rowwise/rotary.hpp>
 
 #include "moments.hpp"
 
@@ -17,19 +17,18 @@ struct NormaliseAndRotate : Heads {
 
   [[nodiscard]] bool is_common() const { return rotary.is_common(length); }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const Some some = heads_of(span);
-    if constexpr (Team::is_common) {
-      share_heads(team, some.first, some.count, [&](const Team& part, int first, int count) {
-        turn_pairs(part, {some.token, first, count}, part.rank * Team::width, norm);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const Some some = heads_of(task);
+    if constexpr (ThreadGroup::is_common) {
+      share_heads(cg, some.first, some.count, [&](const ThreadGroup& part, int first, int count) {
+        turn_pairs(part, {some.token, first, count}, part.rank * ThreadGroup::width, norm);
       });
     } else {
       QC_ROLLED
       for (int head = some.first; head < some.first + some.count; ++head) {
-        rotary.apply(team, x.row(some.token, head), length, some.token, norm)
-            .each(
-                [&](int column, const auto& values) { team.store(y.row(some.token, head), column, values); });
+        rotary.apply(cg, x.row(some.token, head), length, some.token, norm)
+            .each([&](int column, const auto& values) { cg.store(y.row(some.token, head), column, values); });
       }
     }
   }

@@ -1,11 +1,10 @@
 // The statistics by which a row is normalised.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/rowwise/job.hpp>
 
 namespace qc::norms {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 enum class Norm { rms, layer };
 

@@ -7,22 +7,22 @@
 namespace qc::norms {
 
 // For a kernel that has jobs of both kinds.
-template <class Spans, class Blocks>
-struct SpansAndBlocks {
-  static constexpr int32_t type = Spans::type;
+template <class Tasks, class Blocks>
+struct RowwiseAndBlockwise {
+  static constexpr int32_t type = Tasks::type;
 
   template <class Job>
   static constexpr bool takes_blocks = requires {
     Job::threads;
   };
   template <class Job>
-  using Runner = typename std::conditional_t<takes_blocks<Job>, Blocks, Spans>::template Runner<Job>;
+  using Runner = typename std::conditional_t<takes_blocks<Job>, Blocks, Tasks>::template Runner<Job>;
 };
 
 template <class Device, class Blocks>
-void add_span_operations(Plugin& plugin) {
+void add_rowwise_operations(Plugin& plugin) {
   using enum Norm;
-  using Mixed = SpansAndBlocks<Device, Blocks>;
+  using Mixed = RowwiseAndBlockwise<Device, Blocks>;
   add_jobs<Device, Normalise<rms>>(plugin, "rms_norm");
   add_jobs<Device, Normalise<layer>>(plugin, "layer_norm");
   add_jobs<Device, NormaliseAndQuantize>(plugin, "norm_quant");
@@ -31,6 +31,6 @@ void add_span_operations(Plugin& plugin) {
   add_jobs<Device, NormaliseAndRotate>(plugin, "qk_norm_rope");
 }
 
-void add_cuda_spans(Plugin& plugin);
+void add_cuda_rowwise(Plugin& plugin);
 
 }  // namespace qc::norms

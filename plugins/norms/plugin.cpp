@@ -1,11 +1,11 @@
-#include <quixicore/sdk/detail/blocks/cpu.hpp>
-#include <quixicore/sdk/detail/spans/cpu.hpp>
+#include <kernels/blockwise/cpu.hpp>
+#include <kernels/rowwise/cpu.hpp>
 
 #include "operations.hpp"
 
 QC_PLUGIN(plugin) {
-  qc::norms::add_span_operations<qc::sdk::detail::CpuSpans, qc::sdk::detail::CpuBlocks>(plugin);
+  qc::norms::add_rowwise_operations<qc::kernels::CpuRowwise, qc::kernels::CpuBlockwise>(plugin);
 #ifdef QC_WITH_CUDA
-  qc::norms::add_cuda_spans(plugin);
+  qc::norms::add_cuda_rowwise(plugin);
 #endif
 }

@@ -1,11 +1,10 @@
 // AdamW. The values after the last whole chunk are a job of their own, so that any count runs at full speed.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/rowwise/job.hpp>
 
 namespace qc::optimizers {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 // A running mean.
 struct Moment {
@@ -25,7 +24,7 @@ struct Moment {
 
 template <bool OfTail>
 struct AdamW {
-  static constexpr int span_length = Pieces::longest;
+  static constexpr int task_length = Pieces::longest;
 
   qc_dtype dtype;
   int64_t first, end;
@@ -59,13 +58,13 @@ struct AdamW {
       in.need_whole_chunks(reinterpret_cast<int64_t>(each.data) / 2);
   }
 
-  [[nodiscard]] Spans spans() const {
-    return {ceil_div<int64_t>(end - first, span_length), smaller<int64_t>(end - first, span_length)};
+  [[nodiscard]] Tasks tasks() const {
+    return {ceil_div<int64_t>(end - first, task_length), smaller<int64_t>(end - first, task_length)};
   }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const int64_t start = first + span * span_length;
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const int64_t start = first + task * task_length;
     const Vector params{param.data + start * float_bytes(dtype), dtype};
     const Vector grads{grad.data + start * float_bytes(dtype), dtype};
     const Vector means{m.data + start * 4, QC_F32};
@@ -77,21 +76,22 @@ struct AdamW {
     const float mean_gain = mean.correction(count);
     const float square_gain = square.correction(count);
     // One chunk at a time: those of four tensors are loads enough.
-    team.for_each(static_cast<int>(smaller<int64_t>(end - start, span_length)) / Team::width, [&](int chunk) {
-      const int column = chunk * Team::width;
-      const auto old = team.load(params, column);
-      const auto g = team.load(grads, column);
-      const auto old_m = team.load_any(means, column);
-      const auto old_v = team.load_any(squares, column);
-      const auto new_m = team.values([&](int i) { return mean.next(old_m[i], g[i]); });
-      const auto new_v = team.values([&](int i) { return square.next(old_v[i], g[i] * g[i]); });
-      team.store_any(means, column, new_m);
-      team.store_any(squares, column, new_v);
-      team.store(params, column, team.values([&](int i) {
-        const float direction = new_m[i] * mean_gain / (sqrtf(new_v[i] * square_gain) + eps);
-        return fmaf(-lr, fmaf(weight_decay, old[i], direction), old[i]);
-      }));
-    });
+    cg.for_each(static_cast<int>(smaller<int64_t>(end - start, task_length)) / ThreadGroup::width,
+                [&](int chunk) {
+                  const int column = chunk * ThreadGroup::width;
+                  const auto old = cg.load(params, column);
+                  const auto g = cg.load(grads, column);
+                  const auto old_m = cg.load_any(means, column);
+                  const auto old_v = cg.load_any(squares, column);
+                  const auto new_m = cg.values([&](int i) { return mean.next(old_m[i], g[i]); });
+                  const auto new_v = cg.values([&](int i) { return square.next(old_v[i], g[i] * g[i]); });
+                  cg.store_any(means, column, new_m);
+                  cg.store_any(squares, column, new_v);
+                  cg.store(params, column, cg.values([&](int i) {
+                    const float direction = new_m[i] * mean_gain / (sqrtf(new_v[i] * square_gain) + eps);
+                    return fmaf(-lr, fmaf(weight_decay, old[i], direction), old[i]);
+                  }));
+                });
   }
 };
 
@@ -100,6 +100,6 @@ void add_operations(Plugin& plugin) {
   add_jobs<Device, AdamW<false>, AdamW<true>>(plugin, "adamw");
 }
 
-void add_cuda_spans(Plugin& plugin);
+void add_cuda_rowwise(Plugin& plugin);
 
 }  // namespace qc::optimizers

@@ -1,22 +1,20 @@
-// act_quant, bound by memory. A team of threads takes a span, and its threads take turns at chunks of 8
+// act_quant, bound by memory. A group of threads takes a task, and its threads take turns at chunks of 8
 // values.
 //
-//   x -16-byte loads-> registers -> range -> (team) -> scale -> codes -8-byte stores->
+//   x -16-byte loads-> registers -> range -> (cg) -> scale -> codes -8-byte stores->
 //
-// A thread keeps its last four chunks, so spans of up to 16384 values are read once. Unaligned views, and a
+// A thread keeps its last four chunks, so tasks of up to 16384 values are read once. Unaligned views, and a
 // thread that meets an extreme value or scale, go value by value through QuantRule, which gives the same
 // bits.
+#include <kernels/common/chunks.cuh>
 #include <quixicore/sdk/cuda/threads.cuh>
-#include <quixicore/sdk/detail/chunks.cuh>
 
 #include "act_quant_job.hpp"
 
 namespace qc::quantization {
 namespace {
 
-using namespace detail;
-
-constexpr int held_chunks = Teams::held_chunks;
+constexpr int held_chunks = ThreadGroups::held_chunks;
 
 QC_DEVICE void report_fault(const ActQuantJob& job) {
   if (job.status != nullptr) atomicOr(job.status, QC_FAULT_VALUE);
@@ -29,8 +27,8 @@ QC_DEVICE void stretch(ValueRange& range, float value) {
 }
 
 // Every thread of the block calls it.
-QC_DEVICE ValueRange range_of_team(ValueRange range, int threads) {
-  __shared__ ValueRange of_warp[Teams::most_threads / 32];
+QC_DEVICE ValueRange range_of_cg(ValueRange range, int threads) {
+  __shared__ ValueRange of_warp[ThreadGroups::most_threads / 32];
   const auto across_lanes = [&](int lanes) {
     QC_ROLLED
     for (int distance = lanes / 2; distance > 0; distance /= 2)
@@ -46,18 +44,18 @@ QC_DEVICE ValueRange range_of_team(ValueRange range, int threads) {
   return range;
 }
 
-// One thread's chunks of one span. Past the last span it has none.
+// One thread's chunks of one task. Past the last task it has none.
 template <qc_dtype Dtype>
-class SpanShare {
+class TaskShare {
  public:
-  QC_DEVICE SpanShare(const ActQuantJob& job, const Teams& teams, int64_t span)
+  QC_DEVICE TaskShare(const ActQuantJob& job, const ThreadGroups& groups, int64_t task)
       : job_(job),
-        x_(static_cast<const char*>(job.x) + job.offset(span, job.x_stride) * float_bytes(Dtype)),
-        codes_(job.codes + job.offset(span, job.codes_stride)),
-        length_(span < job.spans ? job.span_length : 0),
-        first_((threadIdx.x & (teams.threads - 1)) * chunk_length),
-        step_(teams.threads * chunk_length),
-        by_chunks_(teams.vectors) {}
+        x_(static_cast<const char*>(job.x) + job.offset(task, job.x_stride) * float_bytes(Dtype)),
+        codes_(job.codes + job.offset(task, job.codes_stride)),
+        length_(task < job.tasks ? job.task_length : 0),
+        first_((threadIdx.x & (groups.threads - 1)) * chunk_length),
+        step_(groups.threads * chunk_length),
+        by_chunks_(groups.vectors) {}
 
   QC_DEVICE ValueRange measure() {
     ValueRange range = ValueRange::empty();
@@ -134,63 +132,62 @@ class SpanShare {
 };
 
 template <qc_dtype Dtype, bool IsStatic>
-__global__ void __launch_bounds__(Teams::most_threads, Dtype == QC_F32 ? 1 : 2)
-    quantize_spans(const __grid_constant__ ActQuantJob job, const __grid_constant__ Teams teams) {
+__global__ void __launch_bounds__(ThreadGroups::most_threads, Dtype == QC_F32 ? 1 : 2)
+    quantize_tasks(const __grid_constant__ ActQuantJob job, const __grid_constant__ ThreadGroups groups) {
   let_next_kernel_start();
   wait_for_previous_kernel();
-  const int team_bits = __ffs(teams.threads) - 1;
-  const int64_t block_spans = blockDim.x >> team_bits;
-  const bool leads = (threadIdx.x & (teams.threads - 1)) == 0;
-  ValueRange all_spans = ValueRange::empty();
+  const int cg_bits = __ffs(groups.threads) - 1;
+  const int64_t block_tasks = blockDim.x >> cg_bits;
+  const bool leads = (threadIdx.x & (groups.threads - 1)) == 0;
+  ValueRange all_tasks = ValueRange::empty();
   QC_ROLLED
-  for (int64_t first = blockIdx.x * block_spans; first < job.spans; first += gridDim.x * block_spans) {
-    const int64_t span = first + (threadIdx.x >> team_bits);
-    SpanShare<Dtype> share(job, teams, span);
+  for (int64_t first = blockIdx.x * block_tasks; first < job.tasks; first += gridDim.x * block_tasks) {
+    const int64_t task = first + (threadIdx.x >> cg_bits);
+    TaskShare<Dtype> share(job, groups, task);
     const ValueRange range = share.measure();
-    if (teams.ranges != nullptr) {
-      all_spans.include(range);
+    if (groups.ranges != nullptr) {
+      all_tasks.include(range);
       continue;
     }
     Scaling scaling;
     if constexpr (IsStatic) {
-      scaling = job.load_scaling(smaller(span, job.spans - 1));
+      scaling = job.load_scaling(smaller(task, job.tasks - 1));
       if (leads && !is_valid_scale(scaling.scale)) report_fault(job);
-      if (job.spoils_whole_spans() && range_of_team(range, teams.threads).is_spoilt()) scaling.scale = NAN;
+      if (job.spoils_whole_tasks() && range_of_cg(range, groups.threads).is_spoilt()) scaling.scale = NAN;
     } else {
-      scaling = job.rule.scaling(range_of_team(range, teams.threads));
-      if (leads && span < job.spans) job.store_scaling(span, scaling);
+      scaling = job.rule.scaling(range_of_cg(range, groups.threads));
+      if (leads && task < job.tasks) job.store_scaling(task, scaling);
     }
     share.encode(scaling);
   }
-  if (teams.ranges == nullptr) return;
-  all_spans = range_of_team(all_spans, blockDim.x);
-  if (threadIdx.x == 0) teams.ranges[blockIdx.x] = all_spans;
+  if (groups.ranges == nullptr) return;
+  all_tasks = range_of_cg(all_tasks, blockDim.x);
+  if (threadIdx.x == 0) groups.ranges[blockIdx.x] = all_tasks;
 }
 
-__global__ void __launch_bounds__(Teams::most_threads)
+__global__ void __launch_bounds__(ThreadGroups::most_threads)
     scale_tensor(const __grid_constant__ ActQuantJob job, const ValueRange* ranges, int count) {
   let_next_kernel_start();
   wait_for_previous_kernel();
   ValueRange range = ValueRange::empty();
   QC_ROLLED
   for (int i = threadIdx.x; i < count; i += blockDim.x) range.include(ranges[i]);
-  range = range_of_team(range, blockDim.x);
+  range = range_of_cg(range, blockDim.x);
   if (threadIdx.x == 0) job.store_scaling(0, job.rule.scaling(range));
 }
 
 template <qc_dtype Dtype>
-const void* kernel_for(bool is_static) {
-  return reinterpret_cast<const void*>(is_static ? quantize_spans<Dtype, true>
-                                                 : quantize_spans<Dtype, false>);
+QuantizeKernel::Address kernel_for(bool is_static) {
+  return is_static ? quantize_tasks<Dtype, true> : quantize_tasks<Dtype, false>;
 }
 
 }  // namespace
 
-const void* quantize_spans_kernel(qc_dtype dtype, bool is_static) {
+QuantizeKernel::Address quantize_tasks_kernel(qc_dtype dtype, bool is_static) {
   if (dtype == QC_F32) return kernel_for<QC_F32>(is_static);
   return dtype == QC_F16 ? kernel_for<QC_F16>(is_static) : kernel_for<QC_BF16>(is_static);
 }
 
-const void* scale_tensor_kernel() { return reinterpret_cast<const void*>(scale_tensor); }
+ScaleTensorKernel::Address scale_tensor_kernel() { return scale_tensor; }
 
 }  // namespace qc::quantization

@@ -5,10 +5,10 @@
 namespace qc::quantization {
 namespace {
 
-ValueRange range_of_span(const ActQuantJob& job, int64_t span) {
-  const int64_t first = job.offset(span, job.x_stride);
+ValueRange range_of_task(const ActQuantJob& job, int64_t task) {
+  const int64_t first = job.offset(task, job.x_stride);
   ValueRange range = ValueRange::empty();
-  for (int64_t i = 0; i < job.span_length; ++i)
+  for (int64_t i = 0; i < job.task_length; ++i)
     range.include(job.rule.range_of(load_float(job.x, job.dtype, first + i)));
   return range;
 }
@@ -17,21 +17,21 @@ ValueRange range_of_tensor(const ActQuantJob& job) {
   constexpr int64_t parts = 256;
   std::vector<ValueRange> ranges(parts, ValueRange::empty());
   parallel_for(parts, [&](int64_t part) {
-    for (int64_t span = part; span < job.spans; span += parts) ranges[part].include(range_of_span(job, span));
+    for (int64_t task = part; task < job.tasks; task += parts) ranges[part].include(range_of_task(job, task));
   });
   ValueRange whole = ValueRange::empty();
   for (const ValueRange& range : ranges) whole.include(range);
   return whole;
 }
 
-// False if the span holds a value that has no code.
-bool encode_span(const ActQuantJob& job, int64_t span) {
-  Scaling scaling = job.load_scaling(span);
-  if (job.spoils_whole_spans() && range_of_span(job, span).is_spoilt()) scaling.scale = NAN;
-  const int64_t first = job.offset(span, job.x_stride);
-  uint8_t* codes = job.codes + job.offset(span, job.codes_stride);
+// False if the task holds a value that has no code.
+bool encode_task(const ActQuantJob& job, int64_t task) {
+  Scaling scaling = job.load_scaling(task);
+  if (job.spoils_whole_tasks() && range_of_task(job, task).is_spoilt()) scaling.scale = NAN;
+  const int64_t first = job.offset(task, job.x_stride);
+  uint8_t* codes = job.codes + job.offset(task, job.codes_stride);
   bool accepted = true;
-  for (int64_t i = 0; i < job.span_length; ++i) {
+  for (int64_t i = 0; i < job.task_length; ++i) {
     const float value = load_float(job.x, job.dtype, first + i);
     accepted = accepted && job.rule.accepts(value);
     codes[i] = job.rule.encode(value, scaling);
@@ -40,8 +40,8 @@ bool encode_span(const ActQuantJob& job, int64_t span) {
 }
 
 void fail_on_first_refused(const Call& call, const ActQuantJob& job) {
-  const int64_t cols = int64_t{job.spans_per_row} * job.span_length;
-  for (int64_t i = 0; i < job.spans * job.span_length; ++i) {
+  const int64_t cols = int64_t{job.tasks_per_row} * job.task_length;
+  for (int64_t i = 0; i < job.tasks * job.task_length; ++i) {
     const float value = load_float(job.x, job.dtype, i / cols * job.x_stride + i % cols);
     if (job.rule.accepts(value)) continue;
     fail_on_data(call, QC_FAULT_VALUE,
@@ -58,12 +58,12 @@ class CpuActQuant : public ActQuantKernel {
   void quantize(const Call& call, const ActQuantJob& job) const override {
     if (!job.is_static && job.one_scale) job.store_scaling(0, job.rule.scaling(range_of_tensor(job)));
     std::atomic<bool> refused = false;
-    parallel_for(job.spans, [&](int64_t span) {
+    parallel_for(job.tasks, [&](int64_t task) {
       if (!job.is_static && !job.one_scale)
-        job.store_scaling(span, job.rule.scaling(range_of_span(job, span)));
-      if (!encode_span(job, span)) refused = true;
+        job.store_scaling(task, job.rule.scaling(range_of_task(job, task)));
+      if (!encode_task(job, task)) refused = true;
     });
-    if (job.is_static) check_scales(call, "static_scale", job.scale, QC_F32, job.one_scale ? 1 : job.spans);
+    if (job.is_static) check_scales(call, "static_scale", job.scale, QC_F32, job.one_scale ? 1 : job.tasks);
     if (refused) fail_on_first_refused(call, job);
   }
 };

@@ -1,7 +1,7 @@
-// From a warp's integer sums to y.
+// From a warp's integer accumulators to y.
 #pragma once
 
-#include <quixicore/sdk/detail/dense/strip_writer.cuh>
+#include <kernels/dense/strip_writer.cuh>
 
 #include "int8_product.hpp"
 
@@ -30,8 +30,8 @@ QC_DEVICE void load_factors(const Int8Product& product, Corner tile, int tokens,
 
 // By a warp, for its 16 tokens by 2 * Count rows, which start at `part` within the tile.
 template <int Count>
-QC_DEVICE void store_sums(const Int8Product& product, const TileFactors& factors, Corner tile, Corner part,
-                          const int32_t (&sums)[Count], uint8_t* staging) {
+QC_DEVICE void store_acc(const Int8Product& product, const TileFactors& factors, Corner tile, Corner part,
+                         const int32_t (&acc)[Count], uint8_t* staging) {
   constexpr int strip_rows = smaller(2 * Count, 64);
   if (tile.token + part.token >= product.tokens) return;
   const Scaling* own_tokens = factors.tokens + part.token + lane_index() / 4;
@@ -42,11 +42,11 @@ QC_DEVICE void store_sums(const Int8Product& product, const TileFactors& factors
     float values[strip_rows / 2];
     if (product.x_zero == nullptr) {
       QC_UNROLL
-      for (int e = 0; e < strip_rows / 2; ++e) values[e] = static_cast<float>(sums[first / 2 + e]);
+      for (int e = 0; e < strip_rows / 2; ++e) values[e] = static_cast<float>(acc[first / 2 + e]);
     } else {
       QC_UNROLL
       for (int e = 0; e < strip_rows / 2; ++e)
-        values[e] = centred_sum(sums[first / 2 + e], tokens[e / 2 % 2].zero,
+        values[e] = centred_sum(acc[first / 2 + e], tokens[e / 2 % 2].zero,
                                 factors.row_sums[own_row + e / 4 * 8 + e % 2]);
     }
     QC_UNROLL

@@ -1,4 +1,4 @@
-#include <quixicore/sdk/detail/dense/launcher.cuh>
+#include <kernels/dense/launcher.cuh>
 
 #include "int8_epilogue.cuh"
 #include "kernels.hpp"

@@ -3,7 +3,7 @@
 namespace qc::quantization {
 namespace {
 
-// Unsigned, so that it wraps as the tensor cores' sums do.
+// Unsigned, so that it wraps as the tensor cores' accumulators do.
 int32_t dot(const int8_t* a, const int8_t* b, int count) {
   uint32_t sum = 0;
   for (int i = 0; i < count; ++i) sum += static_cast<uint32_t>(a[i] * b[i]);

@@ -1,11 +1,11 @@
 // One call of qgemm_int with int8 weights, and the arithmetic that makes both devices give the same bits.
 #pragma once
 
-#include <quixicore/sdk/detail/dense/tiles.hpp>
-#include <quixicore/sdk/detail/int_product.hpp>
+#include <kernels/dense/tiles.hpp>
+#include <kernels/qgemm/int8_problem.hpp>
 
 namespace qc::quantization {
-using namespace sdk;
+using namespace kernels;
 
 struct RowFactors {
   float scale;

@@ -1,7 +1,7 @@
 // The plugin's kernels, and the arguments that those of the two devices read alike.
 #pragma once
 
-#include <quixicore/sdk/detail/int_gemm.hpp>
+#include <kernels/qgemm/int8_arguments.hpp>
 
 #include "act_quant_job.hpp"
 #include "int8_product.hpp"
@@ -19,7 +19,7 @@ class ActQuantKernel : public Kernel {
     const qc_tensor& x = *call.tensor(x_);
     if (x.shape[0] == 0 || x.shape[1] == 0) return;
     ActQuantJob job = planned_;
-    job.spans = x.shape[0] * job.spans_per_row;
+    job.tasks = x.shape[0] * job.tasks_per_row;
     job.x = x.data;
     job.x_stride = x.strides[0];
     job.codes = call.data<uint8_t>(codes_);
@@ -47,14 +47,14 @@ class ActQuantKernel : public Kernel {
                      fabsf(static_cast<float>(planning.real("amax_floor")))};
     planned_.dtype = planning.dtype("dtype");
     planned_.one_scale = granularity == "tensor";
-    planned_.span_length = granularity == "group" ? group_size : cols;
-    planned_.spans_per_row = granularity == "group" ? cols / group_size : 1;
+    planned_.task_length = granularity == "group" ? group_size : cols;
+    planned_.tasks_per_row = granularity == "group" ? cols / group_size : 1;
   }
 
   // The job has at least one value.
   virtual void quantize(const Call& call, const ActQuantJob& job) const = 0;
 
-  // Without pointers or the number of spans.
+  // Without pointers or the number of tasks.
   [[nodiscard]] const ActQuantJob& planned() const { return planned_; }
 
  private:

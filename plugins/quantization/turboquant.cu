@@ -1,5 +1,5 @@
-#include <quixicore/sdk/detail/blocks/cuda.cuh>
-#include <quixicore/sdk/detail/spans/whole_chunks.cuh>
+#include <kernels/blockwise/cuda.cuh>
+#include <kernels/rowwise/whole_chunks.cuh>
 
 #include "turboquant.hpp"
 
@@ -79,6 +79,6 @@ struct LaneGroups {
 
 }  // namespace
 
-void add_cuda_operations(Plugin& plugin) { add_operations<CudaBlocks, LaneGroups>(plugin); }
+void add_cuda_operations(Plugin& plugin) { add_operations<CudaBlockwise, LaneGroups>(plugin); }
 
 }  // namespace qc::quantization::turbo

@@ -1,13 +1,13 @@
 // turboquant and turboquant_decode. A thread takes one group of one head of a key or of a value.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/sequences.hpp>
-#include <quixicore/sdk/detail/blocks/job.hpp>
+#include <kernels/attention/sequences.hpp>
+#include <kernels/blockwise/job.hpp>
 
 #include "turboquant_codecs.hpp"
 
 namespace qc::quantization::turbo {
-using namespace sdk::detail;
+using namespace kernels;
 
 // How groups move at any alignment, and how a thread that is alone sums them. The GPU has quicker ways.
 struct PlainGroups {
@@ -118,20 +118,21 @@ struct Cache {
     }
   };
 
-  // Calls body(side, item) for a span's groups, which are of one side. The tables get level(0) and onward.
-  template <class Team, class Level, class Body>
-  QC_HD void for_each_item(const Team& team, int64_t span, Shared& shared, Level level, Body body) const {
-    const Side& side = sides[span % 2];
+  // Calls body(side, item) for a task's groups, which are of one side. The tables get level(0) and onward.
+  template <class ThreadGroup, class Level, class Body>
+  QC_HD void for_each_item(const ThreadGroup& cg, int64_t task, Shared& shared, Level level,
+                           Body body) const {
+    const Side& side = sides[task % 2];
     if (side.codec == Side::Codec::rotated) {
-      team.for_each(larger(length, level_count), [&](int i) {
+      cg.for_each(larger(length, level_count), [&](int i) {
         const float sign = signs.at<float>(smaller(i, length - 1));
         shared.levels[i] = level(smaller(i, level_count - 1));
         shared.signs[i / group_length][i % group_length] = sign;
       });
-      team.sync();
+      cg.sync();
     }
-    team.for_each(threads, [&](int i) {
-      const TokenPart at(span / 2 * threads + i, heads * groups());
+    cg.for_each(threads, [&](int i) {
+      const TokenPart at(task / 2 * threads + i, heads * groups());
       if (at.token >= tokens) return;
       const RowPlace place = pages.of_slot(slot_mapping, at.token, at.part / groups(), faults);
       body(side, Item{at.token, place, at.part & (groups() - 1)});
@@ -143,22 +144,21 @@ template <class Groups>
 struct Encode : Cache {
   using Cache::Cache;
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span, Shared& shared) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task, Shared& shared) const {
     const auto midpoint = [&](int i) {
       return (centroids.at<float>(i) + centroids.at<float>(smaller(i + 1, level_count - 1))) / 2;
     };
-    for_each_item(team, span, shared, midpoint, [&](const Side& side, const Item& at) {
+    for_each_item(cg, task, shared, midpoint, [&](const Side& side, const Item& at) {
       Group values;
       read(side, at, shared, values);
       float poison = 0;  // NaN if a value is not finite
       QC_UNROLL
       for (const float value : values) poison = exact_multiply_add(0, value, poison);
       if (!at.place.exists()) return;
-      const bool are_finite =
-          faults.check(poison == 0, QC_FAULT_VALUE, span % 2 == 0 ? "k" : "v", at.token, poison);
+      if (!faults.check(poison == 0, QC_FAULT_VALUE, task % 2 == 0 ? "k" : "v", at.token, poison))
+        return spoil(side, at);
       write(side, at, shared, values);
-      if (!are_finite) spoil(side, at);
     });
   }
 
@@ -211,10 +211,10 @@ template <class Groups>
 struct Decode : Cache {
   using Cache::Cache;
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span, Shared& shared) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task, Shared& shared) const {
     const auto centroid = [&](int i) { return centroids.at<float>(i); };
-    for_each_item(team, span, shared, centroid, [&](const Side& side, const Item& at) {
+    for_each_item(cg, task, shared, centroid, [&](const Side& side, const Item& at) {
       Group values;
       if (at.place.exists()) {
         decode(side, at, shared, values);

@@ -1,10 +1,10 @@
 // TurboQuant's two codecs, on one group of a head. They give the same bits on both devices.
 #pragma once
 
-#include <quixicore/sdk/detail/arguments.hpp>
+#include <kernels/common/arguments.hpp>
 
 namespace qc::quantization::turbo {
-using namespace sdk;
+using namespace kernels;
 
 inline constexpr int group_length = 32;
 inline constexpr int most_groups = 8;

@@ -1,1 +1,1 @@
-add_bundled_plugin(sampling MANIFEST ${manifests}/sampling.yaml SOURCES plugin.cpp CUDA_SOURCES blocks.cu)
+add_bundled_plugin(sampling MANIFEST ${manifests}/sampling.yaml SOURCES plugin.cpp CUDA_SOURCES blockwise.cu)

@@ -22,7 +22,7 @@ struct Beams {
         tokens(in.workspace<int32_t>(int64_t{batch} * width * width)) {}
 };
 
-// A span is a beam.
+// A task is a beam.
 struct OfferTokens : Beams {
   View logits, score, finished;
   int32_t pad_id;
@@ -36,29 +36,29 @@ struct OfferTokens : Beams {
 
   [[nodiscard]] int64_t count() const { return int64_t{batch} * width; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span, Shared& memory) const {
-    const TokenPart at(span, width);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task, Shared& memory) const {
+    const TokenPart at(task, width);
     const float so_far = score.at<float>(at.token, at.part);
     const bool ended = finished.present() && finished.at<uint8_t>(at.token, at.part) != 0;
     int offered = 0;
     if (!ended) {
       const Vector row = logits.row(at.token, at.part);
-      const auto all = whole_row(team, memory, row, vocabulary, [](float logit, int) { return logit; });
+      const auto all = whole_row(cg, memory, row, vocabulary, [](float logit, int) { return logit; });
       const float largest = value_of_key(best_key(all));
       const float log_sum = logf(sum_over(all, [&](float logit, int) { return expf(logit - largest); }));
       const auto total = [=](float logit, int) { return so_far + (usable(logit) - largest - log_sum); };
-      offered = shortlist(whole_row(team, memory, row, vocabulary, total), width).length;
+      offered = shortlist(whole_row(cg, memory, row, vocabulary, total), width).length;
     }
-    team.for_each(width, [&](int i) {
+    cg.for_each(width, [&](int i) {
       const bool pads = ended && i == 0;
-      scores[span * width + i] = i < offered ? value_of_key(memory.sorted[i]) : pads ? so_far : -INFINITY;
-      tokens[span * width + i] = i < offered ? index_of_key(memory.sorted[i]) : pad_id;
+      scores[task * width + i] = i < offered ? value_of_key(memory.sorted[i]) : pads ? so_far : -INFINITY;
+      tokens[task * width + i] = i < offered ? index_of_key(memory.sorted[i]) : pad_id;
     });
   }
 };
 
-// A span is a request.
+// A task is a request.
 struct ChooseBeams : Beams {
   View token, parent, new_score;
 
@@ -67,15 +67,14 @@ struct ChooseBeams : Beams {
 
   [[nodiscard]] int64_t count() const { return batch; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t request, Shared& memory) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t request, Shared& memory) const {
     const int64_t first = request * width * width;
     const Vector offers{reinterpret_cast<char*>(scores + first), QC_F32};
     const int chosen =
-        shortlist(whole_row(team, memory, offers, width * width, [](float score, int) { return score; }),
-                  width)
+        shortlist(whole_row(cg, memory, offers, width * width, [](float score, int) { return score; }), width)
             .length;
-    team.for_each(width, [&](int i) {
+    cg.for_each(width, [&](int i) {
       const int offer = i < chosen ? index_of_key(memory.sorted[i]) : -1;
       token.at<int32_t>(request, i) = offer < 0 ? -1 : tokens[first + offer];
       parent.at<int32_t>(request, i) = offer < 0 ? i : offer / width;
@@ -84,7 +83,7 @@ struct ChooseBeams : Beams {
   }
 };
 
-// A span is a beam.
+// A task is a beam.
 struct ReorderPages {
   static constexpr int threads = 128;
   using Shared = NothingShared;
@@ -109,13 +108,13 @@ struct ReorderPages {
 
   [[nodiscard]] int64_t count() const { return int64_t{batch} * width; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t beam, Shared& /*shared*/) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t beam, Shared& /*shared*/) const {
     const TokenPart at(beam, width);
     const int given = parent.at<int32_t>(at.token, at.part);
     const bool has_parent = faults.check_index(given, width, "parent", at.token);
     const int64_t source = at.token * width + given;
-    team.for_each(pages, [&](int i) {
+    cg.for_each(pages, [&](int i) {
       // A copy from the invalid page fills the beam's own with NaN.
       const int from = has_parent ? block_table.at<int32_t>(source, i) : invalid_index<int32_t>;
       if (remaps) {

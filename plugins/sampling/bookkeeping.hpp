@@ -1,12 +1,11 @@
-// The integer work around speculative decoding. A span is a request, unless a job has only one.
+// The integer work around speculative decoding. A task is a request, unless a job has only one.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/sequences.hpp>
-#include <quixicore/sdk/detail/blocks/job.hpp>
+#include <kernels/attention/sequences.hpp>
+#include <kernels/blockwise/job.hpp>
 
 namespace qc::sampling {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct Requests {
   static constexpr int threads = 128;
@@ -38,16 +37,16 @@ struct BuildTree : Requests {
         next_sibling(in.view("next_sibling")),
         depth(in.view("depth")) {}
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t request, Shared& /*shared*/) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t request, Shared& /*shared*/) const {
     const auto parent_of = [&](int node) { return parent.at<int32_t>(request, node); };
     uint32_t is_spoilt = 0;
-    team.for_each(nodes, [&](int node) {
+    cg.for_each(nodes, [&](int node) {
       is_spoilt |=
           faults.check(parent_of(node) < node, QC_FAULT_INDEX, "parent", request, parent_of(node)) ? 0 : 1;
     });
-    if (team_largest(team, is_spoilt) != 0) {
-      return team.for_each(nodes, [&](int node) {
+    if (largest_over(cg, is_spoilt) != 0) {
+      return cg.for_each(nodes, [&](int node) {
         first_child.at<int32_t>(request, node) = next_sibling.at<int32_t>(request, node) =
             invalid_index<int32_t>;
         depth.at<int32_t>(request, node) = -1;
@@ -59,7 +58,7 @@ struct BuildTree : Requests {
       }
       return -1;
     };
-    team.for_each(nodes, [&](int node) {
+    cg.for_each(nodes, [&](int node) {
       first_child.at<int32_t>(request, node) = next_child(node, node);
       next_sibling.at<int32_t>(request, node) = next_child(parent_of(node), node);
       int steps = 0;
@@ -86,16 +85,16 @@ struct Compact : AllRequests {
     Arguments::checked_extent("B * (S + 1)", int64_t{batch} * width);
   }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t /*span*/, Shared& /*shared*/) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t /*task*/, Shared& /*shared*/) const {
     const auto kept = [&](int b) {
       return faults.check_index(accepted.at<int32_t>(b), width, "accepted", b) ? accepted.at<int32_t>(b) + 1
                                                                                : 0;
     };
-    const Run run = team.own_run(batch);
+    const Run run = cg.own_run(batch);
     int own = 0, total = 0;
     for (int b = run.first; b < run.end; ++b) own += kept(b);
-    int at = team.sum_before(own, total);
+    int at = cg.sum_before(own, total);
     for (int b = run.first; b < run.end; ++b) {
       cu_out.at<int32_t>(b) = at;
       const int length = seq_lens.at<int32_t>(b);
@@ -106,9 +105,9 @@ struct Compact : AllRequests {
       }
       new_seq_lens.at<int32_t>(b) = taken > 0 ? length + taken : -1;
     }
-    if (team.leads()) cu_out.at<int32_t>(batch) = total;
-    team.for_each(batch * width - total,
-                  [&](int i) { tokens.at<int32_t>(total + i) = positions.at<int32_t>(total + i) = -1; });
+    if (cg.leads()) cu_out.at<int32_t>(batch) = total;
+    cg.for_each(batch * width - total,
+                [&](int i) { tokens.at<int32_t>(total + i) = positions.at<int32_t>(total + i) = -1; });
   }
 };
 

@@ -1,4 +1,4 @@
-// argmax, sample_categorical, and the same filters on probabilities. A span is a row.
+// argmax, sample_categorical, and the same filters on probabilities. A task is a row.
 #pragma once
 
 #include "rejection.hpp"
@@ -12,17 +12,17 @@ struct Argmax : RowJob {
 
   explicit Argmax(Arguments& in) : RowJob(in), measured(in), token(in.view("token")) {}
 
-  template <class Team>
-  QC_HD auto scaled(const Team& team, int64_t row, Shared& memory, float gain) const {
+  template <class ThreadGroup>
+  QC_HD auto scaled(const ThreadGroup& cg, int64_t row, Shared& memory, float gain) const {
     return whole_row(
-        team, memory, measured.logits.row(row), vocabulary, [gain](float value, int) { return value * gain; },
+        cg, memory, measured.logits.row(row), vocabulary, [gain](float value, int) { return value * gain; },
         measured.of_row(row));
   }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t row, Shared& memory) const {
-    const uint64_t best = best_key(scaled(team, row, memory, 1));
-    if (team.leads()) token.at<int32_t>(row) = index_of_key(best);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t row, Shared& memory) const {
+    const uint64_t best = best_key(scaled(cg, row, memory, 1));
+    if (cg.leads()) token.at<int32_t>(row) = index_of_key(best);
   }
 };
 
@@ -40,16 +40,16 @@ struct SampleCategorical : Argmax {
         top_k(in, "top_k"),
         noise(in) {}
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t row, Shared& memory) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t row, Shared& memory) const {
     const Filters filters{top_p[row], min_p[row], typical_p[row]};
     const int best = top_k[row];
     int drawn = -1;
     if (temperature.check(faults, row, 0) && top_p.check(faults, row, 0, 1) &&
         min_p.check(faults, row, 0, 1) && typical_p.check(faults, row, 0, 1) && top_k.check(faults, row, 0)) {
       const float gain = 1 / temperature[row];
-      if (!is_finite(gain)) return Argmax::run(team, row, memory);
-      const auto all = scaled(team, row, memory, gain);
+      if (!is_finite(gain)) return Argmax::run(cg, row, memory);
+      const auto all = scaled(cg, row, memory, gain);
       if (best > 0 && best <= most_listed) {
         drawn = filters.draw(shortlist(all, best), {}, noise.of_row(row));
       } else {
@@ -58,7 +58,7 @@ struct SampleCategorical : Argmax {
                                       : draw_by_rejection(all, filters, left, noise.of_row(row));
       }
     }
-    if (team.leads()) token.at<int32_t>(row) = drawn;
+    if (cg.leads()) token.at<int32_t>(row) = drawn;
   }
 };
 
@@ -70,10 +70,10 @@ struct Renormalise : RowJob {
   explicit Renormalise(Arguments& in)
       : RowJob(in), probs(in.view("probs")), out(in.view("out")), limit(in, ByMass ? "top_p" : "top_k") {}
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t row, Shared& memory) const {
-    const auto all = whole_row(team, memory, probs.row(row), vocabulary,
-                               [](float p, int) { return p > 0 ? p : -INFINITY; });
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t row, Shared& memory) const {
+    const auto all =
+        whole_row(cg, memory, probs.row(row), vocabulary, [](float p, int) { return p > 0 ? p : -INFINITY; });
     Survivors left;
     bool is_valid = limit.check(faults, row, 0, ByMass ? 1 : INFINITY);
     if constexpr (ByMass) {
@@ -86,7 +86,7 @@ struct Renormalise : RowJob {
     }
     const float total = sum_over(all, [&](float p, int index) { return left.has(p, index) ? p : 0; });
     is_valid &= faults.check(total > 0 || vocabulary == 0, QC_FAULT_VALUE, "the sum of probs", row, total);
-    team.read(probs.row(row), team.rank, Team::size, vocabulary, [&](float p, int index) {
+    cg.read(probs.row(row), cg.rank, ThreadGroup::size, vocabulary, [&](float p, int index) {
       const float kept = p > 0 && left.has(p, index) ? p / total : 0;
       out.row(row).put(index, is_valid ? kept : NAN);
     });

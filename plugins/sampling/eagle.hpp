@@ -1,4 +1,4 @@
-// EAGLE's integer work. A span is a request, unless a job has only one.
+// EAGLE's integer work. A task is a request, unless a job has only one.
 #pragma once
 
 #include "bookkeeping.hpp"
@@ -20,9 +20,9 @@ struct NextToken : AllRequests {
         counts(in.view("count")),
         next(in.view("next")) {}
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t /*span*/, Shared& /*shared*/) const {
-    team.for_each(batch, [&](int b) {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t /*task*/, Shared& /*shared*/) const {
+    cg.for_each(batch, [&](int b) {
       int valid = 0;
       int64_t last = backup.at<int64_t>(b);
       for (int i = 0; i < width && discard.at<uint8_t>(b) == 0; ++i) {
@@ -49,10 +49,10 @@ struct PrepareInputs : AllRequests {
         rejected(in.view("rejected")),
         sample_index(in.view("sample_index")) {}
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t /*span*/, Shared& /*shared*/) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t /*task*/, Shared& /*shared*/) const {
     const CheckedBatch all_drafts(drafts, faults, "cu_draft"), all_queries(queries, faults, "qs");
-    team.for_each(batch, [&](int b) {
+    cg.for_each(batch, [&](int b) {
       const TokenRun drafted = all_drafts.run(b), asked = all_queries.run(b);
       const int count = counts.at<int32_t>(b);
       const bool is_valid =
@@ -82,9 +82,9 @@ struct StepSlots : AllRequests {
         new_positions(in.view("new_positions")),
         slots(in.view("slots")) {}
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t /*span*/, Shared& /*shared*/) const {
-    team.for_each(padded, [&](int b) {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t /*task*/, Shared& /*shared*/) const {
+    cg.for_each(padded, [&](int b) {
       slots.at<int64_t>(b) = pad_slot;
       if (b >= batch) return;
       const int64_t position = positions.at<int64_t>(b);
@@ -116,17 +116,17 @@ struct Expand : Requests {
         replace_from(in.wide_real("replace_from")),
         replace_to(in.wide_real("replace_to")) {}
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t request, Shared& /*shared*/) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t request, Shared& /*shared*/) const {
     const CheckedBatch checked(ranges, faults, "cu");
     const TokenRun run = checked.run(static_cast<int>(request));
-    checked.for_each_stray(request * Team::size + team.rank, int64_t{batch} * Team::size, [&](int token) {
-      memset(out.row(token).data, checked.stray_byte(), dtype_bytes(out.dtype));
-    });
+    checked.for_each_stray(
+        request * ThreadGroup::size + cg.rank, int64_t{batch} * ThreadGroup::size,
+        [&](int token) { memset(out.row(token).data, checked.stray_byte(), dtype_bytes(out.dtype)); });
     const auto repeat = [&](auto own) {
       using T = decltype(own);
       if (own == static_cast<T>(replace_from)) own = static_cast<T>(replace_to);
-      team.for_each(run.count, [&](int i) { out.at<T>(run.first + i) = own; });
+      cg.for_each(run.count, [&](int i) { out.at<T>(run.first + i) = own; });
     };
     if (value.dtype == QC_F32) return repeat(value.at<float>(request));
     if (value.dtype == QC_I32) return repeat(value.at<int32_t>(request));
@@ -167,30 +167,30 @@ struct ClearInputs : DrafterInputs {
 
   [[nodiscard]] int64_t count() const { return batch > 0 ? 1 : 0; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t /*span*/, Shared& /*shared*/) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t /*task*/, Shared& /*shared*/) const {
     const CheckedBatch checked(queries, faults, "qs");
     const int begin = checked.run(0).first;
     const int end = checked.run(batch - 1).first + checked.run(batch - 1).count;
     const auto filler = [&](int i, int extra) {
       return checked.is_sound() && (i < begin || i >= end + extra) ? 0 : -1;
     };
-    team.for_each(queries.tokens + batch * (added - shift), [&](int i) {
+    cg.for_each(queries.tokens + batch * (added - shift), [&](int i) {
       out_ids.at<int64_t>(i) = out_positions.at<int64_t>(i) = filler(i, batch * (added - shift));
       is_masked.at<uint8_t>(i) = is_rejected.at<uint8_t>(i) = 0;
     });
-    team.for_each(batch * added, [&](int i) { new_index.at<int32_t>(i) = -1; });
+    cg.for_each(batch * added, [&](int i) { new_index.at<int32_t>(i) = -1; });
     if (hidden_map.present())
-      team.for_each(queries.tokens, [&](int i) { hidden_map.at<int32_t>(i) = filler(i, 0); });
+      cg.for_each(queries.tokens, [&](int i) { hidden_map.at<int32_t>(i) = filler(i, 0); });
   }
 };
 
 struct BuildInputs : DrafterInputs {
   using DrafterInputs::DrafterInputs;
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span, Shared& /*shared*/) const {
-    const auto request = static_cast<int>(span);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task, Shared& /*shared*/) const {
+    const auto request = static_cast<int>(task);
     const TokenRun run = CheckedBatch(queries, faults, "qs").run(request);
     const int newest = last.at<int32_t>(request);
     if (run.is_spoilt() || !faults.check(newest >= run.first && newest < run.first + run.count,
@@ -198,7 +198,7 @@ struct BuildInputs : DrafterInputs {
       return;
     const int start = run.first + request * (added - shift);
     const int kept = newest + 1 - run.first - shift;
-    team.for_each(run.count - shift + added, [&](int i) {
+    cg.for_each(run.count - shift + added, [&](int i) {
       const bool rejected = i >= kept + added;
       const int64_t later = i == kept ? next.at<int64_t>(request) : rejected ? pad_id : mask_id;
       out_ids.at<int64_t>(start + i) = i < kept ? ids.at<int64_t>(run.first + shift + i) : later;
@@ -208,7 +208,7 @@ struct BuildInputs : DrafterInputs {
       if (i >= kept && !rejected) new_index.at<int32_t>(request * added + i - kept) = start + i;
     });
     if (hidden_map.present())
-      team.for_each(run.count, [&](int i) { hidden_map.at<int32_t>(run.first + i) = start + i; });
+      cg.for_each(run.count, [&](int i) { hidden_map.at<int32_t>(run.first + i) = start + i; });
   }
 };
 

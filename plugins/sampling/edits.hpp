@@ -1,24 +1,24 @@
-// Masks and penalties. A span is a piece of a row: a rule marks its tokens, and then changes each logit once.
+// Masks and penalties. A task is a piece of a row: a rule marks its tokens, and then changes each logit once.
 #pragma once
 
 #include "selection.hpp"
 
 namespace qc::sampling {
 
-template <class Team>
+template <class ThreadGroup>
 struct Marks {
-  const Team& team;
+  const ThreadGroup& cg;
   uint32_t* words;
   int first, count;
 
   [[nodiscard]] QC_HD bool covers(int token) const { return token >= first && token < first + count; }
 
   QC_HD void add(int token, uint32_t amount) const {
-    if (covers(token)) team.add_to(words[token - first], amount);
+    if (covers(token)) cg.add_to(words[token - first], amount);
   }
 
   QC_HD void raise(int token, uint32_t to) const {
-    if (covers(token)) team.raise_to(words[token - first], to);
+    if (covers(token)) cg.raise_to(words[token - first], to);
   }
 };
 
@@ -47,23 +47,23 @@ struct Edit {
 
   [[nodiscard]] int64_t count() const { return rows * ceil_div(vocabulary, piece); }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span, Shared& shared) const {
-    const TokenPart at(span, ceil_div(vocabulary, piece));
-    const Marks<Team> marks{team, shared.marks, at.part * piece,
-                            smaller(vocabulary - at.part * piece, +piece)};
-    team.for_each(marks.count, [&](int i) { shared.marks[i] = 0; });
-    if (team.leads()) shared.is_spoilt = 0;
-    team.sync();
-    if (!rule.mark(at.token, marks)) team.raise_to(shared.is_spoilt, 1);
-    team.sync();
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task, Shared& shared) const {
+    const TokenPart at(task, ceil_div(vocabulary, piece));
+    const Marks<ThreadGroup> marks{cg, shared.marks, at.part * piece,
+                                   smaller(vocabulary - at.part * piece, +piece)};
+    cg.for_each(marks.count, [&](int i) { shared.marks[i] = 0; });
+    if (cg.leads()) shared.is_spoilt = 0;
+    cg.sync();
+    if (!rule.mark(at.token, marks)) cg.raise_to(shared.is_spoilt, 1);
+    cg.sync();
     if (shared.is_spoilt != 0)
-      return team.for_each(marks.count, [&](int i) { out.row(at.token).put(marks.first + i, NAN); });
+      return cg.for_each(marks.count, [&](int i) { out.row(at.token).put(marks.first + i, NAN); });
     const auto change = rule.changer(at.token);
-    team.read(logits.row(at.token), marks.first + team.rank, Team::size, marks.first + marks.count,
-              [&](float logit, int token) {
-                out.row(at.token).put(token, change(logit, token, shared.marks[token - marks.first]));
-              });
+    cg.read(logits.row(at.token), marks.first + cg.rank, ThreadGroup::size, marks.first + marks.count,
+            [&](float logit, int token) {
+              out.row(at.token).put(token, change(logit, token, shared.marks[token - marks.first]));
+            });
   }
 };
 
@@ -112,8 +112,8 @@ struct GrammarMask {
 
   explicit GrammarMask(Arguments& in) : bitmask(in.view("bitmask")) {}
 
-  template <class Team>
-  QC_HD static bool mark(int64_t /*row*/, const Marks<Team>& /*marks*/) {
+  template <class ThreadGroup>
+  QC_HD static bool mark(int64_t /*row*/, const Marks<ThreadGroup>& /*marks*/) {
     return true;
   }
 
@@ -144,13 +144,13 @@ struct Penalties {
         eos_id(in, "eos_id"),
         min_length(in, "min_length") {}
 
-  template <class Team>
-  QC_HD bool mark(int64_t row, const Marks<Team>& marks) const {
+  template <class ThreadGroup>
+  QC_HD bool mark(int64_t row, const Marks<ThreadGroup>& marks) const {
     const Seen seen = seen_by(row);
-    marks.team.for_each(seen.prompt, [&](int i) { marks.raise(seen.tokens[i], 1); });
-    marks.team.sync();
-    marks.team.for_each(seen.tokens.count - seen.prompt,
-                        [&](int i) { marks.add(seen.tokens[seen.prompt + i], 2); });
+    marks.cg.for_each(seen.prompt, [&](int i) { marks.raise(seen.tokens[i], 1); });
+    marks.cg.sync();
+    marks.cg.for_each(seen.tokens.count - seen.prompt,
+                      [&](int i) { marks.add(seen.tokens[seen.prompt + i], 2); });
     const Faults& faults = history.faults;
     return seen.tokens.is_valid && repetition.check(faults, row, 0x1p-149F) && presence.check(faults, row) &&
            frequency.check(faults, row) && eos_id.check(faults, row, -1) && min_length.check(faults, row, 0);
@@ -197,11 +197,11 @@ struct BadWords : MasksMarked {
         count(in.extent("W")),
         longest(in.extent("n")) {}
 
-  template <class Team>
-  QC_HD bool mark(int64_t row, const Marks<Team>& marks) const {
+  template <class ThreadGroup>
+  QC_HD bool mark(int64_t row, const Marks<ThreadGroup>& marks) const {
     const Tokens seen = history.of(row);
     bool is_valid = seen.is_valid;
-    marks.team.for_each(count, [&](int number) {
+    marks.cg.for_each(count, [&](int number) {
       const int length = word_len.at<int32_t>(row, number);
       is_valid = is_valid && history.faults.check_index(length, longest + 1, "word_len", row);
       if (!is_valid || length == 0) return;
@@ -219,13 +219,13 @@ struct NoRepeatNgram : MasksMarked {
 
   explicit NoRepeatNgram(Arguments& in) : history(in), size(in, "n") {}
 
-  template <class Team>
-  QC_HD bool mark(int64_t row, const Marks<Team>& marks) const {
+  template <class ThreadGroup>
+  QC_HD bool mark(int64_t row, const Marks<ThreadGroup>& marks) const {
     const Tokens seen = history.of(row);
     if (!size.check(history.faults, row, 0)) return false;
     if (size[row] == 0) return seen.is_valid;
     const int before = size[row] - 1;
-    marks.team.for_each(seen.count - before, [&](int first) {
+    marks.cg.for_each(seen.count - before, [&](int first) {
       const int last = seen[first + before];
       if (marks.covers(last) && seen.ends_with(seen.ids + first, before)) marks.raise(last, 1);
     });
@@ -251,8 +251,8 @@ struct Dry {
         max_ngram(in, "max_ngram"),
         max_occurrences(in, "max_occurrences") {}
 
-  template <class Team>
-  QC_HD bool mark(int64_t row, const Marks<Team>& marks) const {
+  template <class ThreadGroup>
+  QC_HD bool mark(int64_t row, const Marks<ThreadGroup>& marks) const {
     const Tokens seen = history.of(row);
     const int last = seen.count - 1;
     const Faults& faults = history.faults;
@@ -261,10 +261,10 @@ struct Dry {
         !max_occurrences.check(faults, row, 0))
       return false;
     if (multiplier[row] == 0 || last < 1 || breaks(seen[last])) return true;
-    const Run run = marks.team.own_run(last);  // counted back from the last but one
+    const Run run = marks.cg.own_run(last);  // counted back from the last but one
     int own = 0, all = 0;
     for (int back = run.first; back < run.end; ++back) own += seen[last - 1 - back] == seen[last] ? 1 : 0;
-    int later = marks.team.sum_before(own, all);
+    int later = marks.cg.sum_before(own, all);
     for (int back = run.first; back < run.end && later < max_occurrences[row]; ++back) {
       const int at = last - 1 - back;
       if (seen[at] != seen[last]) continue;

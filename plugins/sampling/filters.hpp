@@ -7,7 +7,7 @@
 
 namespace qc::sampling {
 
-// Of the jobs that give a team each row of a matrix.
+// Of the jobs that give a thread group each row of a matrix.
 struct RowJob {
   static constexpr int threads = 1024;
   using Shared = SelectionMemory;
@@ -20,9 +20,9 @@ struct RowJob {
 
   [[nodiscard]] int64_t count() const { return rows; }
 
-  template <class Team>
-  QC_HD auto as_stored(const Team& team, Shared& memory, Vector data) const {
-    return whole_row(team, memory, data, vocabulary, [](float value, int) { return value; });
+  template <class ThreadGroup>
+  QC_HD auto as_stored(const ThreadGroup& cg, Shared& memory, Vector data) const {
+    return whole_row(cg, memory, data, vocabulary, [](float value, int) { return value; });
   }
 };
 
@@ -118,7 +118,7 @@ struct Filters {
       if (!left.has(value, index)) return;
       best = larger(best, key_of(value + noise(index), index));
     });
-    return index_of_key(team_largest(items.team, best));
+    return index_of_key(largest_over(items.cg, best));
   }
 };
 

@@ -2,7 +2,7 @@
 // one.
 #pragma once
 
-#include <quixicore/sdk/detail/sub_plan.hpp>
+#include <kernels/common/sub_plan.hpp>
 
 #include "filters.hpp"
 
@@ -42,7 +42,7 @@ struct Candidates {
   [[nodiscard]] QC_HD int per_row() const { return slices() * best; }
 };
 
-// What qgemm_select does for packed weights. A span is one row in one slice.
+// What qgemm_select does for packed weights. A task is one row in one slice.
 struct ScoreDenseHead : Candidates {
   struct Shared : SelectionMemory {
     float scores[slice];
@@ -56,35 +56,35 @@ struct ScoreDenseHead : Candidates {
 
   [[nodiscard]] int64_t count() const { return int64_t{rows} * slices(); }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span, Shared& memory) const {
-    const TokenPart at(span, rows);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task, Shared& memory) const {
+    const TokenPart at(task, rows);
     const int row = at.part;
     const auto first = static_cast<int>(at.token) * slice;
     const int length = smaller(vocabulary - first, +slice);
     const bool is_warm = (filters || draws) && temperature[row] > 0;
-    team.for_each_warp(length, [&](const auto& warp, int i) {
-      typename Team::Sum sum = 0;
+    cg.for_each_warp(length, [&](const auto& warp, int i) {
+      typename ThreadGroup::Sum sum = 0;
       warp.read(w.row(first + i), warp.rank, warp.size, depth,
                 [&](float weight, int k) { sum += weight * h.row(row).get(k); });
       float score =
-          static_cast<float>(team_sum(warp, sum)) + (bias.present() ? bias.row().get(first + i) : 0);
+          static_cast<float>(sum_in_group(warp, sum)) + (bias.present() ? bias.row().get(first + i) : 0);
       if (is_warm) score *= 1 / temperature[row];
       if (warp.leads()) memory.scores[i] = is_warm && draws ? score + noise.of_row(row)(first + i) : score;
     });
-    team.sync();
+    cg.sync();
     const Vector own{reinterpret_cast<char*>(memory.scores), QC_F32};
     const int listed =
-        shortlist(whole_row(team, memory, own, length, [](float score, int) { return score; }), best).length;
+        shortlist(whole_row(cg, memory, own, length, [](float score, int) { return score; }), best).length;
     const int64_t to = int64_t{row} * per_row() + at.token * best;
-    team.for_each(best, [&](int i) {
+    cg.for_each(best, [&](int i) {
       scores[to + i] = i < listed ? value_of_key(memory.sorted[i]) : -INFINITY;
       tokens[to + i] = i < listed ? first + index_of_key(memory.sorted[i]) : -1;
     });
   }
 };
 
-// A span is a row.
+// A task is a row.
 struct DrawCandidate : Candidates {
   using Shared = SelectionMemory;
 
@@ -97,11 +97,11 @@ struct DrawCandidate : Candidates {
 
   [[nodiscard]] int64_t count() const { return rows; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t row, Shared& memory) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t row, Shared& memory) const {
     const int32_t* own_tokens = tokens + row * per_row();
     const auto all =
-        whole_row(team, memory, Vector{reinterpret_cast<char*>(scores + row * per_row()), QC_F32}, per_row(),
+        whole_row(cg, memory, Vector{reinterpret_cast<char*>(scores + row * per_row()), QC_F32}, per_row(),
                   [&](float score, int i) { return own_tokens[i] < 0 ? -INFINITY : score; });
     const Filters filter{uses_top_p ? top_p[row] : 1};
     int chosen = -1;
@@ -113,7 +113,7 @@ struct DrawCandidate : Candidates {
       chosen = filter.draw(shortlist(all, best), {},
                            [&, gumbel = noise.of_row(row)](int i) { return gumbel(own_tokens[i]); });
     }
-    if (team.leads()) token.at<int32_t>(row) = chosen < 0 ? -1 : own_tokens[chosen];
+    if (cg.leads()) token.at<int32_t>(row) = chosen < 0 ? -1 : own_tokens[chosen];
   }
 };
 
@@ -174,8 +174,8 @@ class LmHead : public Kernel {
   }
 
  private:
-  SpanKernel<Device, ScoreDenseHead> score_dense_;
-  SpanKernel<Device, DrawCandidate> draw_;
+  JobKernel<Device, ScoreDenseHead> score_dense_;
+  JobKernel<Device, DrawCandidate> draw_;
   qc::Device device_;
   Slot h_, wq_, bias_, temperature_, seed_, offset_, token_;
   std::vector<Slot> slots_;

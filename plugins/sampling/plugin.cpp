@@ -1,9 +1,9 @@
-#include <quixicore/sdk/detail/blocks/cpu.hpp>
+#include <kernels/blockwise/cpu.hpp>
 
 #include "operations.hpp"
 
 QC_PLUGIN(plugin) {
-  qc::sampling::add_operations<qc::sdk::detail::CpuBlocks>(plugin);
+  qc::sampling::add_operations<qc::kernels::CpuBlockwise>(plugin);
 #ifdef QC_WITH_CUDA
   qc::sampling::add_cuda_operations(plugin);
 #endif

@@ -33,7 +33,7 @@ struct Contest {
       }
       return own;
     });
-    return {index_of_key(team_largest(row.team, leader)), total};
+    return {index_of_key(largest_over(row.cg, leader)), total};
   }
 
  private:

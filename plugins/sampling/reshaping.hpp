@@ -1,4 +1,4 @@
-// The transforms that depend on a whole row's distribution. A span is a row.
+// The transforms that depend on a whole row's distribution. A task is a row.
 #pragma once
 
 #include "filters.hpp"
@@ -11,10 +11,10 @@ struct RowTransform : RowJob {
   RowTransform(Arguments& in, const char* name) : RowJob(in), given(in.view(name)), out(in.view("out")) {}
 
   // Only after a reduction, since it may be in place.
-  template <class Team, class Change>
-  QC_HD void write(const Team& team, int64_t row, bool is_valid, Change change) const {
-    team.read(given.row(row), team.rank, Team::size, vocabulary,
-              [&](float value, int index) { out.row(row).put(index, is_valid ? change(value) : NAN); });
+  template <class ThreadGroup, class Change>
+  QC_HD void write(const ThreadGroup& cg, int64_t row, bool is_valid, Change change) const {
+    cg.read(given.row(row), cg.rank, ThreadGroup::size, vocabulary,
+            [&](float value, int index) { out.row(row).put(index, is_valid ? change(value) : NAN); });
   }
 };
 
@@ -31,9 +31,9 @@ struct Truncate : RowTransform {
     if (name == "eta" || name == "xtc") mode = name == "eta" ? Mode::eta : Mode::xtc;
   }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t row, Shared& memory) const {
-    const auto all = as_stored(team, memory, given.row(row));
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t row, Shared& memory) const {
+    const auto all = as_stored(cg, memory, given.row(row));
     const uint64_t best = best_key(all);
     float low = -INFINITY, high = INFINITY;  // of the logits that stay
     const bool is_valid = value.check(faults, row, 0);
@@ -47,7 +47,7 @@ struct Truncate : RowTransform {
         if (least != 0) high = -value_of_key(least);
       }
     }
-    write(team, row, is_valid, [&](float logit) { return logit < low || logit > high ? -INFINITY : logit; });
+    write(cg, row, is_valid, [&](float logit) { return logit < low || logit > high ? -INFINITY : logit; });
   }
 
  private:
@@ -77,12 +77,12 @@ struct Quadratic : RowTransform {
 
   explicit Quadratic(Arguments& in) : RowTransform(in, "logits"), factor(in, "factor"), curve(in, "curve") {}
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t row, Shared& memory) const {
-    const float largest = value_of_key(best_key(as_stored(team, memory, given.row(row))));
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t row, Shared& memory) const {
+    const float largest = value_of_key(best_key(as_stored(cg, memory, given.row(row))));
     const float square = factor[row] * (3 - curve[row]) / 2;
     const float cube = factor[row] * (curve[row] - 1) / 2;
-    write(team, row, factor.check(faults, row) && curve.check(faults, row),
+    write(cg, row, factor.check(faults, row) && curve.check(faults, row),
           [&, off = factor[row] == 0](float logit) {
             const float below = logit - largest;
             return off || !is_finite(logit) ? logit : largest + below * below * (cube * below - square);
@@ -95,17 +95,17 @@ struct Skew : RowTransform {
 
   explicit Skew(Arguments& in) : RowTransform(in, "probs"), skew(in, "skew") {}
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t row, Shared& /*memory*/) const {
-    using Sum = typename Team::Sum;
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t row, Shared& /*memory*/) const {
+    using Sum = typename ThreadGroup::Sum;
     const bool is_valid = skew.check(faults, row);
     const float power = expf(skew[row]);
-    const Run run = team.own_run(vocabulary);
+    const Run run = cg.own_run(vocabulary);
     Sum own = 0, total = 0;
-    team.read(given.row(row), run.first, 1, run.end, [&](float p, int) { own += p; });
-    const Sum before = team.sum_before(own, total);
+    cg.read(given.row(row), run.first, 1, run.end, [&](float p, int) { own += p; });
+    const Sum before = cg.sum_before(own, total);
     own = 0;
-    team.read(given.row(row), run.first, 1, run.end, [&](float p, int index) {
+    cg.read(given.row(row), run.first, 1, run.end, [&](float p, int index) {
       const auto earlier = static_cast<float>(before + own);
       own += p;
       // The difference of the two powers, in a form that does not cancel.

@@ -1,11 +1,10 @@
 // Finding the best of a row's values, and the edge of a filter, without sorting the row.
 #pragma once
 
-#include <quixicore/sdk/detail/blocks/job.hpp>
+#include <kernels/blockwise/job.hpp>
 
 namespace qc::sampling {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 inline constexpr int longest_list = 1024;
 inline constexpr int most_listed = longest_list / 2;  // that can be asked for
@@ -33,9 +32,9 @@ struct Segments {
 };
 
 // A row in memory. value(stored, index) is what counts. With segments, it must keep the stored values' order.
-template <class Team, class Value>
+template <class ThreadGroup, class Value>
 struct WholeRow {
-  const Team& team;
+  const ThreadGroup& cg;
   SelectionMemory& memory;
   Vector data;
   int length;
@@ -47,7 +46,7 @@ struct WholeRow {
   // Leaves out what is masked.
   template <class Visit>
   QC_HD void each(Visit visit, int first, int step, int end) const {
-    team.read(data, first, step, end, [&](float stored, int index) {
+    cg.read(data, first, step, end, [&](float stored, int index) {
       const float own = usable(value(stored, index));
       if (own > -INFINITY) visit(own, index);
     });
@@ -55,7 +54,7 @@ struct WholeRow {
 
   template <class Visit>
   QC_HD void each(Visit visit) const {
-    each(visit, team.rank, Team::size, length);
+    each(visit, cg.rank, ThreadGroup::size, length);
   }
 
   // Of one of Segments::count parts of the row.
@@ -70,14 +69,14 @@ struct WholeRow {
   template <class Visit>
   QC_HD void each_from(float lowest, Visit visit) const {
     if (segments.maxima == nullptr) return each(visit);
-    team.sync();
-    if (team.leads()) memory.passed = 0;
-    team.sync();
-    team.for_each(Segments::count, [&](int part) {
-      if (largest_of_part(part) >= lowest) memory.words[team.add_to(memory.passed, 1)] = part;
+    cg.sync();
+    if (cg.leads()) memory.passed = 0;
+    cg.sync();
+    cg.for_each(Segments::count, [&](int part) {
+      if (largest_of_part(part) >= lowest) memory.words[cg.add_to(memory.passed, 1)] = part;
     });
-    team.sync();
-    team.for_each_warp(static_cast<int>(memory.passed), [&](const auto& warp, int i) {
+    cg.sync();
+    cg.for_each_warp(static_cast<int>(memory.passed), [&](const auto& warp, int i) {
       const int first = static_cast<int>(memory.words[i]) * segments.length;
       each(visit, first + warp.rank, warp.size, smaller(first + segments.length, length));
     });
@@ -91,17 +90,17 @@ struct WholeRow {
     uint32_t prefix = 0, wanted = 0;
     QC_ROLLED
     for (int shift = 24; shift >= 0; shift -= 8) {
-      team.sync();
-      team.for_each(Memory::bins * Memory::copies, [&](int i) { memory.words[i] = 0; });
-      if (team.leads()) memory.found = Memory::bins;
-      team.sync();
+      cg.sync();
+      cg.for_each(Memory::bins * Memory::copies, [&](int i) { memory.words[i] = 0; });
+      if (cg.leads()) memory.found = Memory::bins;
+      cg.sync();
       each([&](float own, int index) {
         const uint32_t bin = (rank(own, index) ^ prefix) >> shift;
         if (bin < Memory::bins)
-          team.add_to(memory.words[bin * Memory::copies + index % Memory::copies], weight(own, index));
+          cg.add_to(memory.words[bin * Memory::copies + index % Memory::copies], weight(own, index));
       });
-      team.sync();
-      const Run bins = team.own_run(Memory::bins);  // counted from the top
+      cg.sync();
+      const Run bins = cg.own_run(Memory::bins);  // counted from the top
       uint32_t own = 0, all = 0;
       for (int i = bins.first; i < bins.end; ++i) {
         memory.totals[i] = 0;
@@ -110,14 +109,14 @@ struct WholeRow {
               memory.words[(Memory::bins - 1 - i) * Memory::copies + (copy + i) % Memory::copies];
         own += memory.totals[i];
       }
-      uint32_t above = team.sum_before(own, all);
+      uint32_t above = cg.sum_before(own, all);
       if (shift == 24) wanted = target(all);
       for (int i = bins.first; i < bins.end; above += memory.totals[i++]) {
         if (above >= wanted || above + memory.totals[i] < wanted) continue;
         memory.found = Memory::bins - 1 - i;
         memory.passed = above;
       }
-      team.sync();
+      cg.sync();
       if (memory.found == Memory::bins) return 0;
       prefix |= memory.found << shift;
       wanted -= memory.passed;
@@ -126,37 +125,37 @@ struct WholeRow {
   }
 };
 
-template <class Team, class Value>
-QC_HD WholeRow<Team, Value> whole_row(const Team& team, SelectionMemory& memory, Vector data, int length,
-                                      Value value, Segments segments = {}) {
-  return {team, memory, data, length, value, segments};
+template <class ThreadGroup, class Value>
+QC_HD WholeRow<ThreadGroup, Value> whole_row(const ThreadGroup& cg, SelectionMemory& memory, Vector data,
+                                             int length, Value value, Segments segments = {}) {
+  return {cg, memory, data, length, value, segments};
 }
 
 // The keys in memory.sorted, with the same functions.
-template <class Team>
+template <class ThreadGroup>
 struct Shortlist {
-  const Team& team;
+  const ThreadGroup& cg;
   SelectionMemory& memory;
   int length;
 
   template <class Visit>
   QC_HD void each(Visit visit) const {
-    team.for_each(length,
-                  [&](int i) { visit(value_of_key(memory.sorted[i]), index_of_key(memory.sorted[i])); });
+    cg.for_each(length,
+                [&](int i) { visit(value_of_key(memory.sorted[i]), index_of_key(memory.sorted[i])); });
   }
 
   template <class Rank, class Weight, class Target>
   QC_HD uint32_t cut(Rank rank, Weight weight, Target target) const {
     uint32_t* const ranks = memory.words;
     uint32_t* const weights = memory.words + longest_list;
-    team.sync();
-    team.for_each(length, [&](int i) {
+    cg.sync();
+    cg.for_each(length, [&](int i) {
       ranks[i] = rank(value_of_key(memory.sorted[i]), index_of_key(memory.sorted[i]));
       weights[i] = weight(value_of_key(memory.sorted[i]), index_of_key(memory.sorted[i]));
     });
-    team.sync();
+    cg.sync();
     uint32_t edge = 0;
-    team.for_each(length, [&](int i) {
+    cg.for_each(length, [&](int i) {
       uint32_t reached = 0, all = 0;
       for (int other = 0; other < length; ++other) {
         reached += ranks[other] >= ranks[i] ? weights[other] : 0;
@@ -164,15 +163,15 @@ struct Shortlist {
       }
       if (reached >= target(all)) edge = larger(edge, ranks[i]);
     });
-    return team_largest(team, edge);
+    return largest_over(cg, edge);
   }
 };
 
 template <class Items, class Term>
 QC_HD float sum_over(const Items& items, Term term) {
-  typename std::decay_t<decltype(items.team)>::Sum total = 0;
+  typename std::decay_t<decltype(items.cg)>::Sum total = 0;
   items.each([&](float value, int index) { total += term(value, index); });
-  return static_cast<float>(team_sum(items.team, total));
+  return static_cast<float>(sum_in_group(items.cg, total));
 }
 
 // 0 if score(value, index) is -inf for all.
@@ -183,7 +182,7 @@ QC_HD uint64_t best_key(const Items& items, Score score) {
     const float own = score(value, index);
     if (own > -INFINITY) best = larger(best, key_of(own, index));
   });
-  return team_largest(items.team, best);
+  return largest_over(items.cg, best);
 }
 
 template <class Items>
@@ -191,17 +190,16 @@ QC_HD uint64_t best_key(const Items& items) {
   return best_key(items, [](float value, int /*index*/) { return value; });
 }
 
-template <class Team, class Value>
-QC_HD uint64_t best_key(const WholeRow<Team, Value>& row) {
+template <class ThreadGroup, class Value>
+QC_HD uint64_t best_key(const WholeRow<ThreadGroup, Value>& row) {
   float largest = -INFINITY;
   if (row.segments.maxima != nullptr) {
-    row.team.for_each(Segments::count,
-                      [&](int part) { largest = fmaxf(largest, row.largest_of_part(part)); });
-    largest = team_largest(row.team, largest);
+    row.cg.for_each(Segments::count, [&](int part) { largest = fmaxf(largest, row.largest_of_part(part)); });
+    largest = largest_over(row.cg, largest);
   }
   uint64_t best = 0;
   row.each_from(largest, [&](float value, int index) { best = larger(best, key_of(value, index)); });
-  return team_largest(row.team, best);
+  return largest_over(row.cg, best);
 }
 
 // The least key among the `count` largest, or 0 if there are fewer.
@@ -211,7 +209,7 @@ QC_HD uint64_t least_key_of_best(const Row& row, uint32_t count) {
                                 [](float, int) { return 1U; }, [&](uint32_t) { return count; });
   uint32_t reached = 0;
   row.each([&](float value, int) { reached += order_of(value) >= edge ? 1 : 0; });
-  reached = team_sum(row.team, reached);
+  reached = sum_in_group(row.cg, reached);
   if (reached <= count) return uint64_t{edge} << 32;
   const uint32_t last = row.cut([](float, int index) { return ~static_cast<uint32_t>(index); },
                                 [&](float value, int) { return order_of(value) == edge ? 1U : 0; },
@@ -226,51 +224,51 @@ QC_HD uint64_t bound_of_best(const Row& row, int count) {
   uint32_t* const maxima = row.memory.words;
   int groups = 32;
   while (groups < 2 * count) groups *= 2;
-  row.team.sync();
-  row.team.for_each(groups, [&](int group) { maxima[group] = 0; });
-  row.team.sync();
-  row.team.for_each(Segments::count, [&](int part) {
-    row.team.raise_to(maxima[part & (groups - 1)], order_of(row.largest_of_part(part)));
+  row.cg.sync();
+  row.cg.for_each(groups, [&](int group) { maxima[group] = 0; });
+  row.cg.sync();
+  row.cg.for_each(Segments::count, [&](int part) {
+    row.cg.raise_to(maxima[part & (groups - 1)], order_of(row.largest_of_part(part)));
   });
-  row.team.sync();
+  row.cg.sync();
   uint32_t edge = 0;
-  row.team.for_each(groups, [&](int group) {
+  row.cg.for_each(groups, [&](int group) {
     int reached = 0;
     for (int other = 0; other < groups; ++other) reached += maxima[other] >= maxima[group] ? 1 : 0;
     if (reached >= count) edge = larger(edge, maxima[group]);
   });
-  return uint64_t{team_largest(row.team, edge)} << 32;
+  return uint64_t{largest_over(row.cg, edge)} << 32;
 }
 
 // The `count` largest in order, for a count up to most_listed. Without segments it usually reads the row
 // twice.
-template <class Team, class Value>
-QC_HD Shortlist<Team> shortlist(const WholeRow<Team, Value>& row, int count) {
+template <class ThreadGroup, class Value>
+QC_HD Shortlist<ThreadGroup> shortlist(const WholeRow<ThreadGroup, Value>& row, int count) {
   SelectionMemory& memory = row.memory;
   uint64_t least = bound_of_best(row, count);
   QC_ROLLED
   for (;; least = least_key_of_best(row, count)) {
-    row.team.sync();
-    if (row.team.leads()) memory.found = 0;
-    row.team.sync();
+    row.cg.sync();
+    if (row.cg.leads()) memory.found = 0;
+    row.cg.sync();
     const float lowest = least == 0 ? -INFINITY : value_of_key(least);
     row.each_from(lowest, [&](float value, int index) {
       if (value < lowest || key_of(value, index) < least) return;
-      const uint32_t place = row.team.add_to(memory.found, 1);
+      const uint32_t place = row.cg.add_to(memory.found, 1);
       if (place < longest_list) memory.gathered[place] = key_of(value, index);
     });
-    row.team.sync();
+    row.cg.sync();
     if (memory.found <= longest_list) break;
   }
   const auto gathered = static_cast<int>(memory.found);
-  row.team.for_each(gathered, [&](int i) {
+  row.cg.for_each(gathered, [&](int i) {
     int place = 0;
     for (int other = 0; other < gathered; ++other)
       place += memory.gathered[other] > memory.gathered[i] ? 1 : 0;
     memory.sorted[place] = memory.gathered[i];
   });
-  row.team.sync();
-  return {row.team, memory, smaller(gathered, count)};
+  row.cg.sync();
+  return {row.cg, memory, smaller(gathered, count)};
 }
 
 }  // namespace qc::sampling

@@ -1,7 +1,7 @@
-// Verifying drafts, in a line or in a tree. A span is a request.
+// Verifying drafts, in a line or in a tree. A task is a request.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/sequences.hpp>
+#include <kernels/attention/sequences.hpp>
 #include <quixicore/sdk/random.hpp>
 
 #include "selection.hpp"
@@ -32,11 +32,12 @@ struct Verifier {
 
   // The token with the best score(mass(p, token), token) among those that have mass. If none has, the same
   // for p itself. If that fails too, the row is at fault and gives `spoilt`.
-  template <class Team, class Mass, class Score>
-  QC_HD int draw(const Team& team, Shared& memory, Vector probs, int64_t row, Mass mass, Score score) const {
+  template <class ThreadGroup, class Mass, class Score>
+  QC_HD int draw(const ThreadGroup& cg, Shared& memory, Vector probs, int64_t row, Mass mass,
+                 Score score) const {
     QC_ROLLED
     for (int attempt = 0; attempt < 2; ++attempt) {
-      const uint64_t best = best_key(whole_row(team, memory, probs, vocabulary, [&](float p, int token) {
+      const uint64_t best = best_key(whole_row(cg, memory, probs, vocabulary, [&](float p, int token) {
         const float own = attempt == 0 ? mass(p, token) : p;
         return own > 0 ? score(own, token) : -INFINITY;
       }));
@@ -63,8 +64,8 @@ struct VerifyLine : Verifier {
         inv_exp(in.view("inv_exp")),
         out(in.view("out")) {}
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t request, Shared& memory) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t request, Shared& memory) const {
     const TokenRun run = CheckedBatch(drafts, faults, "cu_draft").run(static_cast<int>(request));
     const bool fits =
         faults.check(run.count <= longest, QC_FAULT_INDEX, "cu_draft", request + 1, run.first + run.count);
@@ -72,21 +73,21 @@ struct VerifyLine : Verifier {
     int taken = 0;
     QC_ROLLED
     while (replacement == none && taken < run.count) {
-      replacement = judge(team, memory, request, run.first + taken, taken);
+      replacement = judge(cg, memory, request, run.first + taken, taken);
       if (replacement == none) ++taken;
     }
     if (replacement == spoilt) taken = -1;
     const int last = replacement == none ? bonus.at<int32_t>(request) : replacement;
-    team.for_each(longest + 1, [&](int i) {
+    cg.for_each(longest + 1, [&](int i) {
       out.at<int32_t>(request, i) = i < taken ? draft.at<int32_t>(run.first + i) : i == taken ? last : -1;
     });
-    if (team.leads()) accepted.at<int32_t>(request) = taken;
+    if (cg.leads()) accepted.at<int32_t>(request) = taken;
   }
 
  private:
   // What replaces the draft, or `none` if it is accepted.
-  template <class Team>
-  QC_HD int judge(const Team& team, Shared& memory, int64_t request, int at, int place) const {
+  template <class ThreadGroup>
+  QC_HD int judge(const ThreadGroup& cg, Shared& memory, int64_t request, int at, int place) const {
     const int token = draft.at<int32_t>(at);
     if (!faults.check(token < vocabulary, QC_FAULT_INDEX, "draft", at, token)) return spoilt;
     const bool is_greedy = greedy.present() && greedy.at<uint8_t>(request) != 0;
@@ -99,7 +100,7 @@ struct VerifyLine : Verifier {
     }
     const auto counter = static_cast<uint32_t>(seed.each.present() ? place : at);
     const int chosen = draw(
-        team, memory, target_probs.row(at), at,
+        cg, memory, target_probs.row(at), at,
         [&](float p, int other) { return is_greedy ? p : p - drafted(other); },
         [&, key = seed[request]](float mass, int other) {
           if (is_greedy) return mass;
@@ -123,40 +124,40 @@ struct VerifyTree : Verifier {
         path(in.view("path")),
         tokens(in.view("tokens")) {}
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t request, Shared& memory) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t request, Shared& memory) const {
     const bool has_tree = !valid.present() || valid.at<uint8_t>(request) != 0;
     const auto counter = static_cast<uint32_t>(seed.each.present() ? 0 : request);
     int node = 0, depth = 0, next = 0;
     for (; next >= 0;
          next = has_tree ? step(request, node, random_uniform(seed[request], counter, depth)) : none) {
       node = next;
-      if (team.leads()) path.at<int32_t>(request, depth) = node;
-      if (team.leads() && depth > 0) tokens.at<int32_t>(request, depth - 1) = token_of(request, node);
+      if (cg.leads()) path.at<int32_t>(request, depth) = node;
+      if (cg.leads() && depth > 0) tokens.at<int32_t>(request, depth - 1) = token_of(request, node);
       ++depth;
     }
     uint32_t* const excluded = memory.words;
     int children = 0;
     for (int child = has_tree ? link(first_child, request, node) : none; child >= 0;
          child = link(next_sibling, request, child)) {
-      if (team.leads()) excluded[children] = token_of(request, child);
+      if (cg.leads()) excluded[children] = token_of(request, child);
       ++children;
     }
-    team.sync();
+    cg.sync();
     const auto mass = [&](float p, int token) {
       for (int i = 0; i < children; ++i) p = excluded[i] == static_cast<uint32_t>(token) ? 0 : p;
       return p;
     };
-    const int last = draw(team, memory, target_probs.row(request, node), request, mass,
+    const int last = draw(cg, memory, target_probs.row(request, node), request, mass,
                           [&, key = seed[request] + 0x2545F491U](float p, int token) {
                             return logf(p) + random_gumbel(key, counter, token);
                           });
     if (next == spoilt || last == spoilt) depth = 0;
-    team.for_each(nodes, [&](int i) {
+    cg.for_each(nodes, [&](int i) {
       if (i >= depth) path.at<int32_t>(request, i) = -1;
       if (i >= depth - 1) tokens.at<int32_t>(request, i) = i == depth - 1 ? last : -1;
     });
-    if (team.leads()) accepted.at<int32_t>(request) = depth - 1;
+    if (cg.leads()) accepted.at<int32_t>(request) = depth - 1;
   }
 
  private:

@@ -1,1 +1,1 @@
-add_bundled_plugin(serving MANIFEST ${manifests}/serving.yaml SOURCES plugin.cpp CUDA_SOURCES attention.cu spans.cu)
+add_bundled_plugin(serving MANIFEST ${manifests}/serving.yaml SOURCES plugin.cpp CUDA_SOURCES attention.cu rowwise.cu)

@@ -1,5 +1,5 @@
 // The host side of attention over a cache.
-#include <quixicore/sdk/detail/attention/tile_sm80.cuh>
+#include <kernels/attention/tile_sm80.cuh>
 
 #include <optional>
 
@@ -135,8 +135,8 @@ class LatentAttention : public Kernel {
       plain_ = Decoding(planning, planned, shape, plain);
     };
     plan(AmpereLatent{}, latent_decode_sm80<false>, latent_decode_sm80<true>);
-    const char* drawback = planned.group <= AmpereLatent::unit_rows && planned.k.format != KvFormat::plain
-                               ? "for 16 heads, mma.sync decodes a cache faster"
+    const char* drawback = planned.group <= AmpereLatent::head_rows && planned.k.format != KvFormat::plain
+                               ? "is slower than mma.sync at decoding a cache for 16 heads"
                                : nullptr;
     if (chooses_hopper(planning, *this, plain_.compiled_arch(), nullptr, drawback))
       plan(HopperLatent{}, latent_decode_sm90<false>, latent_decode_sm90<true>);

@@ -2,11 +2,10 @@
 // Each lane decodes the very elements that mma.sync wants from it.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/load_rows.cuh>
+#include <kernels/attention/load_rows.cuh>
 
 namespace qc::serving {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 // (a & mask) ^ flipped, in one instruction.
 QC_DEVICE uint32_t mask_xor(uint32_t a, uint32_t mask, uint32_t flipped) {
@@ -74,7 +73,7 @@ struct ScoredRows {
 
   template <class RowOf>
   QC_DEVICE explicit ScoredRows(RowOf row_of)
-      : of{row_of(sum_column(0)), row_of(sum_column(1)), row_of(sum_column(4)), row_of(sum_column(5))} {}
+      : of{row_of(acc_column(0)), row_of(acc_column(1)), row_of(acc_column(4)), row_of(acc_column(5))} {}
 
   // For element e of the scores.
   template <KvFormat Format>
@@ -88,7 +87,7 @@ template <class T, KvFormat Format, int Halves, int Width, class RowOf>
 QC_DEVICE void add_coded_scores(float (&scores)[8], SharedTile<Width> q, RowOf row_of) {
   using Block = CodedBlock<Format>;
   const uint32_t own_q = q.from(lane_index() % (8 * Halves), lane_index() / 16 * 8).address();
-  const uint8_t* const rows[] = {row_of(sum_row(0)), row_of(sum_row(1))};
+  const uint8_t* const rows[] = {row_of(acc_row(0)), row_of(acc_row(1))};
   const ScoredRows scored(row_of);
   QC_UNROLL
   for (int block = 0; block < Width / kv_block_length; ++block) {
@@ -100,47 +99,48 @@ QC_DEVICE void add_coded_scores(float (&scores)[8], SharedTile<Width> q, RowOf r
       QC_UNROLL
       for (int i = 0; i < 4; ++i)
         right[i] = Block::template side_by_side<T>(
-            Block(rows[i / 2], block).two_bytes(step, sum_column(i % 2 * 4)), step);
+            Block(rows[i / 2], block).two_bytes(step, acc_column(i % 2 * 4)), step);
       add_product<T>(Block::has_scale ? unscaled : scores, 0, left, right);
     }
     QC_UNROLL
     for (int e = 0; e < (Block::has_scale ? 8 : 0); ++e) {
-      if (sum_half(e) < Halves) scores[e] = fmaf(unscaled[e], scored.scale<Format>(block, e), scores[e]);
+      if (acc_half(e) < Halves) scores[e] = fmaf(unscaled[e], scored.scale<Format>(block, e), scores[e]);
     }
   }
 }
 
-// The sums of 8 heads, transposed so that no register is wasted: element e is of the head 2 * (lane % 4) + e
-// % 2, in the column e / 4 * 16 + 2 * (lane / 4) + e / 2 % 2.
+// The accumulators of 8 heads, transposed so that no register is wasted: element e is of the head 2 * (lane %
+// 4) + e % 2, in the column e / 4 * 16 + 2 * (lane / 4) + e / 2 % 2.
 template <int Width>
-struct SumsOfEight {
+struct EightRowAccumulators {
   float of[Width / 16][4] = {};
 
   // Each lane gives the factor of the head lane / 4.
   QC_DEVICE void rescale(float factor) {
-    const float factors[] = {__shfl_sync(~0U, factor, 4 * sum_column(0)),
-                             __shfl_sync(~0U, factor, 4 * sum_column(1))};
+    const float factors[] = {__shfl_sync(~0U, factor, 4 * acc_column(0)),
+                             __shfl_sync(~0U, factor, 4 * acc_column(1))};
     QC_UNROLL
     for (int e = 0; e < Width / 4; ++e) of[e / 4][e % 4] *= factors[e % 2];
   }
 
-  // row_of(head) is where a head's sums go.
+  // row_of(head) is where a head's accumulators go.
   template <class RowOf>
   QC_DEVICE void store(int heads, RowOf row_of) const {
     QC_UNROLL
     for (int i = 0; i < 2; ++i) {
-      if (sum_column(i) >= heads) continue;
-      auto* to = reinterpret_cast<float2*>(row_of(sum_column(i))) + lane_index() / 4;
+      if (acc_column(i) >= heads) continue;
+      auto* to = reinterpret_cast<float2*>(row_of(acc_column(i))) + lane_index() / 4;
       QC_UNROLL
       for (int step = 0; step < Width / 16; ++step) to[8 * step] = {of[step][i], of[step][2 + i]};
     }
   }
 };
 
-// sums += weights * values. In bf16 a block's scale goes into the weights, since it does not fit that type;
-// in f16 it goes into the values, since the weights would underflow.
+// accumulators += weights * values. In bf16 a block's scale goes into the weights, since it does not fit that
+// type; in f16 it goes into the values, since the weights would underflow.
 template <class T, KvFormat Format, int Halves, int Width, class RowOf>
-QC_DEVICE void add_coded_values(SumsOfEight<Width> (&sums)[Halves], const float (&weights)[8], RowOf row_of) {
+QC_DEVICE void add_coded_values(EightRowAccumulators<Width> (&acc)[Halves], const float (&weights)[8],
+                                RowOf row_of) {
   using Block = CodedBlock<Format>;
   constexpr bool scales_weights = Block::has_scale && T::dtype == QC_BF16;
   constexpr bool scales_values = Block::has_scale && T::dtype == QC_F16;
@@ -152,7 +152,7 @@ QC_DEVICE void add_coded_values(SumsOfEight<Width> (&sums)[Halves], const float 
     for (int e = 0; e < 8; ++e)
       scaled[e] = scales_weights ? weights[e] * rows.scale<Format>(block, e) : weights[e];
     uint32_t right[4];
-    sums_as_operand<T>(scaled, 0, right);
+    acc_as_operand<T>(scaled, 0, right);
     QC_UNROLL
     for (int step = 0; step < 2; ++step) {
       uint32_t left[4];
@@ -166,7 +166,7 @@ QC_DEVICE void add_coded_values(SumsOfEight<Width> (&sums)[Halves], const float 
       }
       QC_UNROLL
       for (int half = 0; half < Halves; ++half)
-        T::mma(sums[half].of[2 * block + step], left, right[half], right[2 + half]);
+        T::mma(acc[half].of[2 * block + step], left, right[half], right[2 + half]);
     }
   }
 }

@@ -2,11 +2,10 @@
 // copy all pairs at once.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/rowwise/job.hpp>
 
 namespace qc::serving {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct PagePairs {
   int32_t count, rows, heads;
@@ -68,54 +67,54 @@ struct PagePairs {
     return of.data + number / heads * of.row_stride + number % heads * of.head_stride;
   }
 
-  template <class Team>
-  QC_HD void copy_page(const Team& team, Page to, Page from) const {
+  template <class ThreadGroup>
+  QC_HD void copy_page(const ThreadGroup& cg, Page to, Page from) const {
     const auto is_dense = [&](Page one) {
       return one.head_stride == head_bytes && one.row_stride == heads * head_bytes;
     };
-    if (is_dense(to) && is_dense(from)) return team.copy(to.data, from.data, page_bytes());
-    team.split(rows * heads, static_cast<int>(head_bytes / 16),
-               [&](const auto& part, int i) { part.copy(head_of(to, i), head_of(from, i), head_bytes); });
+    if (is_dense(to) && is_dense(from)) return cg.copy(to.data, from.data, page_bytes());
+    cg.split(rows * heads, static_cast<int>(head_bytes / 16),
+             [&](const auto& part, int i) { part.copy(head_of(to, i), head_of(from, i), head_bytes); });
   }
 };
 
-// A span is a pair.
+// A task is a pair.
 struct PutPagesAside : PagePairs {
   using PagePairs::PagePairs;
 
-  // Few pairs have anything to copy, so teams are small.
-  [[nodiscard]] Spans spans() const { return {count, 512}; }
+  // Few pairs have anything to copy, so thread groups are small.
+  [[nodiscard]] Tasks tasks() const { return {count, 512}; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t pair) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t pair) const {
     const int64_t own = source(pair);
     const bool overwritten = is_used(pair) && has_source(pair) &&
-                             team.any_of(count, [&](int other) { return destination(other) == own; });
-    if (team.leads()) is_aside[pair] = overwritten ? 1 : 0;
+                             cg.any_of(count, [&](int other) { return destination(other) == own; });
+    if (cg.leads()) is_aside[pair] = overwritten ? 1 : 0;
     for (int side = 0; overwritten && side < cache_count(); ++side)
-      copy_page(team, page_aside(side, pair), page(side, own));
+      copy_page(cg, page_aside(side, pair), page(side, own));
   }
 };
 
-// A span is a pair in one cache.
+// A task is a pair in one cache.
 struct CopyPages : PagePairs {
   using PagePairs::PagePairs;
 
-  [[nodiscard]] Spans spans() const { return {int64_t{count} * cache_count(), page_bytes() / 16}; }
+  [[nodiscard]] Tasks tasks() const { return {int64_t{count} * cache_count(), page_bytes() / 16}; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const int side = span >= count ? 1 : 0;
-    const int64_t pair = span - int64_t{side} * count;
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const int side = task >= count ? 1 : 0;
+    const int64_t pair = task - int64_t{side} * count;
     const bool was_put_aside = is_aside[pair] != 0;
     if (!is_used(pair)) return;
     const Page to = page(side, destination(pair));
     if (!has_source(pair)) {
       QC_ROLLED
-      for (int i = 0; i < rows * heads; ++i) team.copy(head_of(to, i), nullptr, head_bytes, invalid_byte);
+      for (int i = 0; i < rows * heads; ++i) cg.copy(head_of(to, i), nullptr, head_bytes, invalid_byte);
       return;
     }
-    copy_page(team, to, was_put_aside ? page_aside(side, pair) : page(side, source(pair)));
+    copy_page(cg, to, was_put_aside ? page_aside(side, pair) : page(side, source(pair)));
   }
 };
 

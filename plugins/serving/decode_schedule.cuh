@@ -1,43 +1,44 @@
-// Shares out decoding evenly, whatever the sequences' lengths, which only the device knows.
+// Split-KV decoding. It shares out the keys evenly, whatever the sequences' lengths, which only the device
+// knows.
 //
-// A unit is some query heads that share a KV head, and a team has one worker for each unit. Its workers read
-// the same pages at about the same time. All sequences' tiles of keys are laid end to end, and each team
-// takes an equal run of them. It leaves a part in the workspace for each sequence in its run, and merge_parts
-// joins a sequence's parts in order.
+// A head group is some query heads that share a KV head, and a split has one worker for each head group. Its
+// workers read the same pages at about the same time. All sequences' tiles of keys are laid end to end, and
+// each split takes an equal run of them. It leaves a part in the workspace for each sequence in its run, and
+// merge_parts joins a sequence's parts in order.
 #pragma once
 
+#include <kernels/attention/key_tiles.cuh>
 #include <quixicore/sdk/cuda/scan.cuh>
-#include <quixicore/sdk/detail/attention/key_tiles.cuh>
 
 #include "parts.cuh"
 #include "problems.hpp"
 
 namespace qc::serving {
 
-// The teams that have parts of a sequence.
-struct alignas(8) Sharers {
+// The splits that have parts of a sequence.
+struct alignas(8) SplitRange {
   int32_t first;
   int32_t last;
 };
 
 struct DecodeSchedule {
-  int32_t teams;
-  int32_t units;  // of a sequence
-  int32_t units_per_kv_head;
-  int32_t unit_rows;
+  int32_t splits;
+  int32_t head_groups;  // of a sequence
+  int32_t head_groups_per_kv_head;
+  int32_t head_rows;
   int32_t least_tiles;  // Shorter runs would spend more on their partial results than they save.
   int32_t query_heads;
   int32_t part_width;
-  int32_t sequences_per_team;
-  Divisor by_teams, by_units, by_units_per_kv_head, by_sequences, by_teams_per_sequence;
-  bool has_team_blocks;  // A block has several workers, which are always of one team.
-  Sharers* sharers;
+  int32_t sequences_per_split;
+  Divisor by_splits, by_head_groups, by_head_groups_per_kv_head, by_sequences, by_splits_per_sequence;
+  bool has_split_blocks;  // A block has several workers, which are always of one split.
+  SplitRange* split_ranges;
   RowMass* part_masses;
-  float* part_sums;
+  float* part_acc;
 
-  // Each new part is a new team's or a new sequence's, so no two have the same sum.
-  [[nodiscard]] QC_HD int64_t part_row(int team, int batch, int head) const {
-    return (int64_t{team} + batch) * query_heads + head;
+  // Each new part is a new split's or a new sequence's, so no two have the same sum.
+  [[nodiscard]] QC_HD int64_t part_row(int split, int batch, int head) const {
+    return (int64_t{split} + batch) * query_heads + head;
   }
 };
 
@@ -48,14 +49,15 @@ class Segments {
   QueryRows rows;
   KeyRange keys;
 
-  // A rehearsal writes nothing, and may read lengths that are still being written.
+  // A speculative walk, which serves to prefetch, writes nothing, and may read lengths that are still being
+  // written.
   QC_DEVICE Segments(const AttentionProblem& problem, const DecodeSchedule& schedule, int worker,
-                     bool rehearsal = false)
+                     bool is_speculative = false)
       : problem_(problem),
         schedule_(schedule),
-        team_(schedule.by_units.quotient(worker)),
-        unit_(worker - team_ * schedule.units),
-        rehearsal_(rehearsal) {
+        split_(schedule.by_head_groups.quotient(worker)),
+        head_group_(worker - split_ * schedule.head_groups),
+        is_speculative_(is_speculative) {
     // Each lane counts the tiles of some neighbouring sequences.
     const int each = ceil_div(problem.queries.count, 32);
     const int first = lane_index() * each;
@@ -66,7 +68,7 @@ class Segments {
     const int end = sum_up_to_lane(own);
     const int total = __shfl_sync(~0U, end, 31);
     share_ = choose_share(total);
-    const int position = team_ * share_;
+    const int position = split_ * share_;
     left_ = clamped(total - position, 0, share_);
     if (left_ == 0) return;
     const int lane = __popc(__ballot_sync(~0U, end <= position));
@@ -77,19 +79,19 @@ class Segments {
 
   QC_DEVICE bool next() {
     if (left_ == 0 || batch_ >= problem_.queries.count) return false;
-    const Sequence sequence = sequence_of(batch_, rehearsal_ ? Faults{} : problem_.faults);
+    const Sequence sequence = sequence_of(batch_, is_speculative_ ? Faults{} : problem_.faults);
     const int tiles = tiles_of(sequence);
     const int taken = smaller(left_, tiles - tile_);
     const KeyRange all = problem_.visible_keys(sequence, 0, 0);
     keys = uniform_range(
         {all.begin + tile_ * TileKeys, smaller(all.end, all.begin + (tile_ + taken) * TileKeys)});
-    const int kv_head = schedule_.by_units_per_kv_head.quotient(unit_);
+    const int kv_head = schedule_.by_head_groups_per_kv_head.quotient(head_group_);
     rows = QueryRows::of(problem_, sequence, kv_head,
-                         (unit_ - kv_head * schedule_.units_per_kv_head) * schedule_.unit_rows,
-                         schedule_.unit_rows);
-    if (!rehearsal_ && unit_ == 0 && lane_index() == 0) {
-      if (tile_ == 0) schedule_.sharers[batch_].first = team_;
-      if (tile_ + taken == tiles) schedule_.sharers[batch_].last = team_;
+                         (head_group_ - kv_head * schedule_.head_groups_per_kv_head) * schedule_.head_rows,
+                         schedule_.head_rows);
+    if (!is_speculative_ && head_group_ == 0 && lane_index() == 0) {
+      if (tile_ == 0) schedule_.split_ranges[batch_].first = split_;
+      if (tile_ + taken == tiles) schedule_.split_ranges[batch_].last = split_;
     }
     left_ -= taken;
     tile_ = 0;
@@ -100,8 +102,8 @@ class Segments {
   // The current segment's.
   [[nodiscard]] QC_DEVICE Part part() const {
     const int64_t row =
-        schedule_.part_row(team_, rows.sequence.batch, rows.kv_head * problem_.group + rows.first);
-    return {schedule_.part_masses + row, schedule_.part_sums + row * schedule_.part_width,
+        schedule_.part_row(split_, rows.sequence.batch, rows.kv_head * problem_.group + rows.first);
+    return {schedule_.part_masses + row, schedule_.part_acc + row * schedule_.part_width,
             schedule_.part_width, rows.count};
   }
 
@@ -119,10 +121,10 @@ class Segments {
 
   // A run that is a little longer is the quicker if it ends where sequences of the mean length do.
   [[nodiscard]] QC_DEVICE int choose_share(int total) const {
-    const int even = schedule_.by_teams.quotient(total - 1) + 1;
+    const int even = schedule_.by_splits.quotient(total - 1) + 1;
     const int mean = schedule_.by_sequences.quotient(total - 1) + 1;
     const int fitted =
-        (schedule_.by_teams_per_sequence.quotient(mean - 1) + 1) * schedule_.sequences_per_team;
+        (schedule_.by_splits_per_sequence.quotient(mean - 1) + 1) * schedule_.sequences_per_split;
     return larger(fitted <= even + even / 16 + 2 ? fitted : even, schedule_.least_tiles);
   }
 
@@ -141,8 +143,8 @@ class Segments {
 
   const AttentionProblem& problem_;
   const DecodeSchedule& schedule_;
-  int team_, unit_;
-  bool rehearsal_;
+  int split_, head_group_;
+  bool is_speculative_;
   int share_, left_;
   int batch_ = 0, tile_ = 0;
 };

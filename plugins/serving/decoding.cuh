@@ -13,25 +13,25 @@ class Decoding {
 
   template <class Shape, class Function>
   Decoding(const Planning& planning, const AttentionProblem& planned, Shape /*shape*/, Function kernel)
-      : decode_(planning, reinterpret_cast<const void*>(kernel), true),
-        merge_(planning,
-               reinterpret_cast<const void*>(planned.dtype == QC_F16 ? merge_parts<F16> : merge_parts<BF16>)),
+      : decode_(planning, kernel, true),
+        merge_(planning, planned.dtype == QC_F16 ? merge_parts<F16> : merge_parts<BF16>),
         tile_keys_(Shape::tile_keys),
         merging_warps_(4 * planning.raw().gpu->multiprocessors) {
     const qc_gpu_info& gpu = *planning.raw().gpu;
-    fixed_.units_per_kv_head = larger(ceil_div(planned.group, +Shape::unit_rows), 1);
-    fixed_.units = planned.kv_heads * fixed_.units_per_kv_head;
-    const int per_block = workers_per_block<Shape>(gpu, fixed_.units);
-    fixed_.teams = larger(gpu.multiprocessors * resident_workers<Shape>(gpu, per_block) / fixed_.units, 1);
-    fixed_.has_team_blocks = per_block > 1;
-    fixed_.by_teams = Divisor(fixed_.teams);
-    fixed_.by_units = Divisor(fixed_.units);
-    fixed_.by_units_per_kv_head = Divisor(fixed_.units_per_kv_head);
-    fixed_.unit_rows = Shape::unit_rows;
+    fixed_.head_groups_per_kv_head = larger(ceil_div(planned.group, +Shape::head_rows), 1);
+    fixed_.head_groups = planned.kv_heads * fixed_.head_groups_per_kv_head;
+    const int per_block = workers_per_block<Shape>(gpu, fixed_.head_groups);
+    fixed_.splits =
+        larger(gpu.multiprocessors * resident_workers<Shape>(gpu, per_block) / fixed_.head_groups, 1);
+    fixed_.has_split_blocks = per_block > 1;
+    fixed_.by_splits = Divisor(fixed_.splits);
+    fixed_.by_head_groups = Divisor(fixed_.head_groups);
+    fixed_.by_head_groups_per_kv_head = Divisor(fixed_.head_groups_per_kv_head);
+    fixed_.head_rows = Shape::head_rows;
     fixed_.least_tiles = Shape::least_tiles;
     fixed_.query_heads = planned.kv_heads * planned.group;
     fixed_.part_width = Shape::value_width;
-    grid_ = {dim3(fixed_.teams * fixed_.units / per_block), 32 * Shape::warps * per_block,
+    grid_ = {dim3(fixed_.splits * fixed_.head_groups / per_block), 32 * Shape::warps * per_block,
              Shape::shared_bytes * per_block, 1, true};
   }
 
@@ -42,13 +42,13 @@ class Decoding {
     const int sequences = larger(problem.queries.count, 1);
     Arguments::checked_extent("the count of tiles",
                               int64_t{sequences} * (problem.keys.tokens / tile_keys_ + 1));
-    plan.sequences_per_team = ceil_div(sequences, plan.teams);
+    plan.sequences_per_split = ceil_div(sequences, plan.splits);
     plan.by_sequences = Divisor(sequences);
-    plan.by_teams_per_sequence = Divisor(larger(plan.teams / sequences, 1));
-    const int64_t rows = plan.part_row(plan.teams, problem.queries.count, 0);
-    plan.sharers = in.workspace<Sharers>(problem.queries.count);
+    plan.by_splits_per_sequence = Divisor(larger(plan.splits / sequences, 1));
+    const int64_t rows = plan.part_row(plan.splits, problem.queries.count, 0);
+    plan.split_ranges = in.workspace<SplitRange>(problem.queries.count);
     plan.part_masses = in.workspace<RowMass>(rows);
-    plan.part_sums = in.workspace<float>(rows * plan.part_width);
+    plan.part_acc = in.workspace<float>(rows * plan.part_width);
     return plan;
   }
 
@@ -76,19 +76,20 @@ class Decoding {
     return per_block * smaller(blocks, Shape::workers_per_multiprocessor / per_block);
   }
 
-  // A divisor of the team, as large as can be without leaving much of a multiprocessor empty.
+  // A divisor of the split, as large as can be without leaving much of a multiprocessor empty.
   template <class Shape>
-  static int workers_per_block(const qc_gpu_info& gpu, int units) {
+  static int workers_per_block(const qc_gpu_info& gpu, int head_groups) {
     int count = 1;
     if constexpr (requires { Shape::least_in_block; }) count = Shape::least_in_block;
-    while (count < Shape::most_in_block && units % (2 * count) == 0 &&
+    while (count < Shape::most_in_block && head_groups % (2 * count) == 0 &&
            5 * resident_workers<Shape>(gpu, 2 * count) >= 4 * resident_workers<Shape>(gpu, count)) {
       count *= 2;
     }
     return count;
   }
 
-  GpuFunction decode_, merge_;
+  GpuKernel<AttentionProblem, DecodeSchedule> decode_;
+  GpuKernel<PartsToMerge> merge_;
   DecodeSchedule fixed_{};
   Grid grid_{};
   int tile_keys_ = 1, merging_warps_ = 0;

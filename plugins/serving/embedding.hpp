@@ -1,11 +1,10 @@
 // The dense embedding table and its gradient.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/rowwise/job.hpp>
 
 namespace qc::serving {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct EmbeddingLookup {
   qc_dtype dtype;
@@ -24,20 +23,20 @@ struct EmbeddingLookup {
         add(in.rows("add")),
         out(in.rows("out")) {}
 
-  [[nodiscard]] Spans spans() const { return pieces.spans(); }
+  [[nodiscard]] Tasks tasks() const { return pieces.tasks(); }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const Pieces::Piece piece = pieces[span];
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const Pieces::Piece piece = pieces[task];
     const int32_t id = ids.at<int32_t>(piece.row);
     const Vector entry = id >= 0 && id < vocabulary ? table.row(id) : Vector{};
-    const auto row = hold_short(team, piece.length, [&](int column) {
-      return both(load_optional(team, entry, piece.first + column),
-                  load_optional(team, add.row(piece.row), piece.first + column));
+    const auto row = hold_short(cg, piece.length, [&](int column) {
+      return both(load_optional(cg, entry, piece.first + column),
+                  load_optional(cg, add.row(piece.row), piece.first + column));
     });
     row.each([&](int column, const auto& held) {
-      team.store(out.row(piece.row), piece.first + column,
-                 team.values([&](int i) { return scale * held.first[i] + held.second[i]; }));
+      cg.store(out.row(piece.row), piece.first + column,
+               cg.values([&](int i) { return scale * held.first[i] + held.second[i]; }));
     });
   }
 };
@@ -67,10 +66,10 @@ struct Occurrences {
 struct ClearOccurrences : Occurrences {
   using Occurrences::Occurrences;
 
-  [[nodiscard]] Spans spans() const { return {vocabulary, 1}; }
+  [[nodiscard]] Tasks tasks() const { return {vocabulary, 1}; }
 
-  template <class Team>
-  QC_HD void run(const Team& /*team*/, int64_t id) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& /*cg*/, int64_t id) const {
     lists[id] = {};
   }
 };
@@ -78,13 +77,13 @@ struct ClearOccurrences : Occurrences {
 struct FindOccurrences : Occurrences {
   using Occurrences::Occurrences;
 
-  [[nodiscard]] Spans spans() const { return {tokens, 1}; }
+  [[nodiscard]] Tasks tasks() const { return {tokens, 1}; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t token) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t token) const {
     const int32_t id = ids.at<int32_t>(token);
     if (id < 0 || id >= vocabulary) return;
-    const int place = team.add_to(lists[id].count, 1);
+    const int place = cg.add_to(lists[id].count, 1);
     if (place < most_listed) lists[id].tokens[place] = static_cast<int32_t>(token);
   }
 };
@@ -103,28 +102,29 @@ struct EmbeddingGradient : Occurrences {
         dy(in.rows("dy")),
         dtable(in.rows("dtable")) {}
 
-  [[nodiscard]] Spans spans() const { return pieces.spans(); }
+  [[nodiscard]] Tasks tasks() const { return pieces.tasks(); }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const Pieces::Piece piece = pieces[span];
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const Pieces::Piece piece = pieces[task];
     const List list = lists[piece.row];
     const Vector row = dtable.row(piece.row);
     if (list.count == 0)
-      return team.copy(row.data + piece.first * sizeof(float), nullptr, piece.length * sizeof(float));
-    const auto sums = hold_short(team, piece.length, [](int /*column*/) { return Floats<Team::width>{}; });
+      return cg.copy(row.data + piece.first * sizeof(float), nullptr, piece.length * sizeof(float));
+    const auto sums =
+        hold_short(cg, piece.length, [](int /*column*/) { return Floats<ThreadGroup::width>{}; });
     int token = -1;
     QC_ROLLED
     for (int done = 0; done < list.count; ++done) {
-      token = list.count <= most_listed ? next_listed(list, token) : find(team, piece.row, token + 1);
-      hold_short(team, piece.length, [&](int column) {
-        return team.load(dy.row(token), piece.first + column);
+      token = list.count <= most_listed ? next_listed(list, token) : find(cg, piece.row, token + 1);
+      hold_short(cg, piece.length, [&](int column) {
+        return cg.load(dy.row(token), piece.first + column);
       }).each_with(sums, [&](int /*column*/, const auto& term, auto& sum) {
-        sum = team.values([&](int i) { return sum[i] + term[i]; });
+        sum = cg.values([&](int i) { return sum[i] + term[i]; });
       });
     }
     sums.each([&](int column, const auto& sum) {
-      team.store_any(row, piece.first + column, team.values([&](int i) { return scale * sum[i]; }));
+      cg.store_any(row, piece.first + column, cg.values([&](int i) { return scale * sum[i]; }));
     });
   }
 
@@ -138,17 +138,17 @@ struct EmbeddingGradient : Occurrences {
     return next;
   }
 
-  // The first token from `first` on that has this id. The team searches ever longer windows.
-  template <class Team>
-  QC_HD int find(const Team& team, int64_t id, int first) const {
+  // The first token from `first` on that has this id. The thread group searches ever longer windows.
+  template <class ThreadGroup>
+  QC_HD int find(const ThreadGroup& cg, int64_t id, int first) const {
     constexpr int longest = 1 << 16;
     for (int window = 256; first < tokens; window = smaller(2 * window, longest)) {
       const int count = smaller(window, tokens - first);
       float nearest = longest;
-      team.for_each(count, [&](int i) {
+      cg.for_each(count, [&](int i) {
         if (ids.at<int32_t>(first + i) == id) nearest = fminf(nearest, static_cast<float>(i));
       });
-      nearest = team.reduce(nearest, longest, [](float a, float b) { return fminf(a, b); });
+      nearest = cg.reduce(nearest, longest, [](float a, float b) { return fminf(a, b); });
       if (nearest < longest) return first + static_cast<int>(nearest);
       first += count;
     }

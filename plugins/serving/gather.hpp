@@ -41,7 +41,7 @@ struct PagedTokens {
   }
 };
 
-// A span is one head of a key or of a value.
+// A task is one head of a key or of a value.
 struct Gather : KvCaches {
   PagedTokens paged;
 
@@ -59,11 +59,11 @@ struct Gather : KvCaches {
            dense[0].strides[1] == bytes && dense[1].strides[1] == bytes;
   }
 
-  [[nodiscard]] Spans spans() const { return {paged.tokens() * 2 * heads, length}; }
+  [[nodiscard]] Tasks tasks() const { return {paged.tokens() * 2 * heads, length}; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const TokenPart at(span, 2 * heads);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const TokenPart at(task, 2 * heads);
     const PagedTokens::Stretch found = paged.stretch_from(paged.checked(), static_cast<int>(at.token), 1);
     const int side = at.part >= heads ? 1 : 0;
     const RowPlace place{found.place.outer, found.place.inner, at.part - side * heads};
@@ -71,13 +71,14 @@ struct Gather : KvCaches {
     const Vector to = dense[side].row(at.token, place.head);
     const int64_t bytes = int64_t{length} * float_bytes(dtype);
     if (!place.exists() || format == KvFormat::plain)
-      return team.copy(to.data, place.exists() ? cache.row(place).data : nullptr, bytes, found.filler());
-    if (cache.is_packed()) return team.for_each(length, [&](int i) { to.put(i, cache.value(place, i)); });
+      return cg.copy(to.data, place.exists() ? cache.row(place).data : nullptr, bytes, found.filler());
+    if (cache.is_packed()) return cg.for_each(length, [&](int i) { to.put(i, cache.value(place, i)); });
     const float by = scale(side, place.head);
-    team.hold(length, [&](int column) { return team.load_e4m3(cache.row(place).data, column); })
-        .each([&](int column, const auto& codes) {
-          team.store(to, column, team.values([&](int i) { return codes[i] * by; }));
-        });
+    cg.hold(length, [&](int column) {
+        return cg.load_e4m3(cache.row(place).data, column);
+      }).each([&](int column, const auto& codes) {
+      cg.store(to, column, cg.values([&](int i) { return codes[i] * by; }));
+    });
   }
 };
 

@@ -29,7 +29,7 @@ struct IndexerCache {
   }
 };
 
-// A span is a group.
+// A task is a group.
 struct InsertIndexerKeys {
   qc_dtype dtype;
   int64_t tokens;
@@ -49,59 +49,58 @@ struct InsertIndexerKeys {
         slot_mapping(in.view("slot_mapping")),
         faults(in.faults()) {}
 
-  [[nodiscard]] Spans spans() const { return {tokens * cache.groups(), cache.group_size}; }
+  [[nodiscard]] Tasks tasks() const { return {tokens * cache.groups(), cache.group_size}; }
   [[nodiscard]] static bool is_common() { return true; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const TokenPart at(span, cache.groups());
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const TokenPart at(task, cache.groups());
     const int first = at.part * cache.group_size;
     const auto row =
-        team.hold(cache.group_size, [&](int column) { return team.load(k.row(at.token), first + column); });
+        cg.hold(cache.group_size, [&](int column) { return cg.load(k.row(at.token), first + column); });
     const RowPlace place = pages.of_slot(slot_mapping, at.token, 0, faults);
     if (!place.exists()) return;
     const float scale = dynamic_scale(row, rule);
     char* const kept = cache.scales(place) + sizeof scale * at.part;
     // Whole chunks imply an aligned cache.
-    if (team.leads() && Team::width > 1) *reinterpret_cast<float*>(kept) = scale;
-    if (team.leads() && Team::width == 1) memcpy(kept, &scale, sizeof scale);
-    const auto encoder = team.encoder(rule, scale);
+    if (cg.leads() && ThreadGroup::width > 1) *reinterpret_cast<float*>(kept) = scale;
+    if (cg.leads() && ThreadGroup::width == 1) memcpy(kept, &scale, sizeof scale);
+    const auto encoder = cg.encoder(rule, scale);
     row.each([&](int column, const auto& chunk) {
-      encoder.store(cache.codes(place), first + column, as_floats(team, chunk));
+      encoder.store(cache.codes(place), first + column, as_floats(cg, chunk));
     });
   }
 };
 
-// A span is a few tokens. Those of one page are copied together.
+// A task is a few tokens. Those of one page are copied together.
 struct GatherIndexerKeys {
   IndexerCache cache;
   PagedTokens paged;
   View codes, scale;
-  int32_t span_tokens = codes.strides[0] == cache.length && scale.strides[0] == 4 * cache.groups()
+  int32_t task_tokens = codes.strides[0] == cache.length && scale.strides[0] == 4 * cache.groups()
                             ? clamped(cache.page_rows, 1, 64)
                             : 1;
 
   explicit GatherIndexerKeys(Arguments& in)
       : cache(in), paged(in), codes(in.view("codes")), scale(in.view("scale")) {}
 
-  [[nodiscard]] Spans spans() const {
-    return {ceil_div<int64_t>(paged.tokens(), span_tokens), int64_t{span_tokens} * cache.length / 16};
+  [[nodiscard]] Tasks tasks() const {
+    return {ceil_div<int64_t>(paged.tokens(), task_tokens), int64_t{task_tokens} * cache.length / 16};
   }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
     const CheckedBatch sequences = paged.checked();
-    const auto end = static_cast<int>(smaller<int64_t>((span + 1) * span_tokens, paged.batch.tokens));
+    const auto end = static_cast<int>(smaller<int64_t>((task + 1) * task_tokens, paged.batch.tokens));
     QC_ROLLED
-    for (auto token = static_cast<int>(span * span_tokens); token < end;) {
+    for (auto token = static_cast<int>(task * task_tokens); token < end;) {
       const PagedTokens::Stretch found = paged.stretch_from(sequences, token, end - token);
       const int64_t code_bytes = int64_t{found.count} * cache.length;
       const int64_t scale_bytes = int64_t{found.count} * 4 * cache.groups();
       const bool exists = found.place.exists();
-      team.copy(codes.row(token).data, exists ? cache.codes(found.place) : nullptr, code_bytes,
-                found.filler());
-      team.copy(scale.row(token).data, exists ? cache.scales(found.place) : nullptr, scale_bytes,
-                found.filler());
+      cg.copy(codes.row(token).data, exists ? cache.codes(found.place) : nullptr, code_bytes, found.filler());
+      cg.copy(scale.row(token).data, exists ? cache.scales(found.place) : nullptr, scale_bytes,
+              found.filler());
       token += found.count;
     }
   }

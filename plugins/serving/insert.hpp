@@ -1,7 +1,7 @@
 // Writing tokens to a paged cache.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/quantized_output.hpp>
+#include <kernels/rowwise/quantized_output.hpp>
 
 #include "problems.hpp"
 
@@ -26,19 +26,18 @@ QC_HD_CALLED inline bool pack_block(KvFormat format, const float* values, char* 
 }
 
 // Into a row that is plain or fp8.
-template <class Team, class Values>
-QC_HD void store_unpacked_chunk(const Team& team, const Values& chunk, const StoredRows& cache,
+template <class ThreadGroup, class Values>
+QC_HD void store_unpacked_chunk(const ThreadGroup& cg, const Values& chunk, const StoredRows& cache,
                                 RowPlace place, int column, float scale) {
-  if (cache.format == KvFormat::plain) return team.store(cache.row(place), column, chunk);
-  team.encoder({QC_E4M3, false, false, 0}, scale)
-      .store(cache.row(place).data, column, as_floats(team, chunk));
+  if (cache.format == KvFormat::plain) return cg.store(cache.row(place), column, chunk);
+  cg.encoder({QC_E4M3, false, false, 0}, scale).store(cache.row(place).data, column, as_floats(cg, chunk));
 }
 
-template <class Team, class Row>
-QC_HD void store_unpacked(const Team& team, const Row& values, const StoredRows& cache, RowPlace place,
+template <class ThreadGroup, class Row>
+QC_HD void store_unpacked(const ThreadGroup& cg, const Row& values, const StoredRows& cache, RowPlace place,
                           int first, float scale) {
   values.each([&](int column, const auto& chunk) {
-    store_unpacked_chunk(team, chunk, cache, place, first + column, scale);
+    store_unpacked_chunk(cg, chunk, cache, place, first + column, scale);
   });
 }
 
@@ -68,43 +67,42 @@ struct KvCaches {
   }
 };
 
-// A span is one head of a key or of a value.
+// A task is one head of a key or of a value.
 struct Scatter : KvCaches {
   Pages pages;
   View slot_mapping;
 
   explicit Scatter(Arguments& in) : KvCaches(in), pages(in), slot_mapping(in.view("slot_mapping")) {}
 
-  [[nodiscard]] Spans spans() const { return {tokens * 2 * heads, length}; }
+  [[nodiscard]] Tasks tasks() const { return {tokens * 2 * heads, length}; }
   [[nodiscard]] bool is_common() const { return format == KvFormat::plain || format == KvFormat::fp8; }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const TokenPart at(span, 2 * heads);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const TokenPart at(task, 2 * heads);
     const int side = at.part >= heads ? 1 : 0;
-    copy_head(team, side, at.token, at.part - side * heads);
+    copy_head(cg, side, at.token, at.part - side * heads);
   }
 
-  template <class Team>
-  QC_HD void copy_head(const Team& team, int side, int64_t token, int head) const {
+  template <class ThreadGroup>
+  QC_HD void copy_head(const ThreadGroup& cg, int side, int64_t token, int head) const {
     const Vector from = dense[side].row(token, head);
-    store_head(team, team.hold(length, [&](int column) { return team.load(from, column); }), side, token,
-               head);
+    store_head(cg, cg.hold(length, [&](int column) { return cg.load(from, column); }), side, token, head);
   }
 
-  template <class Team, class Row>
-  QC_HD void store_head(const Team& team, const Row& values, int side, int64_t token, int head) const {
+  template <class ThreadGroup, class Row>
+  QC_HD void store_head(const ThreadGroup& cg, const Row& values, int side, int64_t token, int head) const {
     const RowPlace place = pages.of_slot(slot_mapping, token, head, faults);
     if (!place.exists()) return;
-    if (Team::is_common || !caches[side].is_packed())
-      return store_unpacked(team, values, caches[side], place, 0, scale(side, head));
-    team.for_each(length / kv_block_length, [&](int block) {
+    if (ThreadGroup::is_common || !caches[side].is_packed())
+      return store_unpacked(cg, values, caches[side], place, 0, scale(side, head));
+    cg.for_each(length / kv_block_length, [&](int block) {
       float weights[kv_block_length];
       QC_ROLLED
-      for (int first = 0; first < kv_block_length; first += Team::width) {
+      for (int first = 0; first < kv_block_length; first += ThreadGroup::width) {
         const auto chunk = values.at(block * kv_block_length + first);
         QC_UNROLL
-        for (int i = 0; i < Team::width; ++i) weights[first + i] = chunk[i];
+        for (int i = 0; i < ThreadGroup::width; ++i) weights[first + i] = chunk[i];
       }
       faults.check(pack_block(format, weights, caches[side].row(place).data, block), QC_FAULT_VALUE,
                    side == 0 ? "k" : "v", token, NAN);

@@ -9,14 +9,14 @@ struct AmpereLatent {
   static constexpr int width = mla_latent + mla_rotary;
   static constexpr int warps = 4;
   static constexpr int most_in_block = 1;
-  static constexpr int unit_rows = 16;
+  static constexpr int head_rows = 16;
   static constexpr int tile_keys = 16;
   static constexpr int least_tiles = 4;
   static constexpr int workers_per_multiprocessor = 2;
   static constexpr int value_width = mla_latent;
   static constexpr int stages = 3;
-  static constexpr int tile_bytes = (unit_rows + stages * tile_keys) * SharedTile<width>::stride;
-  static constexpr int shared_bytes = tile_bytes + warps * unit_rows * tile_keys * 4;
+  static constexpr int tile_bytes = (head_rows + stages * tile_keys) * SharedTile<width>::stride;
+  static constexpr int shared_bytes = tile_bytes + warps * head_rows * tile_keys * 4;
 };
 
 // Leaves every warp with the sum of all warps' scores.
@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::worker
   let_next_kernel_start();
   const int warp = warp_index();
   const SharedTile<Shape::width> q{dynamic_shared()};
-  const auto stage = [&](int tile) { return q.from(Shape::unit_rows + tile % Shape::stages * tile_keys); };
+  const auto stage = [&](int tile) { return q.from(Shape::head_rows + tile % Shape::stages * tile_keys); };
   wait_for_previous_kernel();
   Segments<tile_keys> segment(problem, schedule, blockIdx.x);
   while (segment.next()) {
@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::worker
     load_queries<BF16, warp_rows, Shape::width, Plain>(q, problem, segment.rows, warp * warp_rows);
     RunningSoftmax softmax;
     softmax.start(problem, segment.rows, 0, Plain);
-    float sums[1][columns / 2] = {};
+    float acc[1][columns / 2] = {};
     CachedKeys<tile_keys> coming = look_up(0);
     uint64_t present = 0;  // 16 bits for each stage, the newest highest
     bool met_bad_page = false;
@@ -85,13 +85,13 @@ __global__ void __launch_bounds__(32 * AmpereLatent::warps, AmpereLatent::worker
       add_across_warps(scores[0], reinterpret_cast<float*>(q.bytes + Shape::tile_bytes), warp);
       float rescale[2];
       softmax.weigh(problem.scoring, scores[0], range.begin + tile * tile_keys, range.end, rescale, present);
-      RunningSoftmax::rescale_sums(sums[0], rescale);
-      add_weighted_rows<BF16>(sums, scores, stage(tile).from(0, warp * columns));
+      RunningSoftmax::rescale_acc(acc[0], rescale);
+      add_weighted_rows<BF16>(acc, scores, stage(tile).from(0, warp * columns));
     }
     wait_for_all_copies();
     if (__any_sync(~0U, met_bad_page)) softmax.spoil();
     if (warp == 0) segment.part().store_masses(softmax);
-    segment.part().store_sums(sums[0], 0, warp * columns);
+    segment.part().store_acc(acc[0], 0, warp * columns);
   }
 }
 

@@ -1,10 +1,11 @@
 // MLA decoding by wgmma, for 64 heads at a time. See decode_schedule.cuh.
 //
 // A block is a worker. While its first warpgroup turns one tile of keys into weights, the second loads the
-// next tile. Then each weighs half of the values' columns, which is as many sums as its registers hold.
+// next tile. Then each weighs half of the values' columns, which is as many accumulators as its registers
+// hold.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/boxed_tile.cuh>
+#include <kernels/attention/boxed_tile.cuh>
 
 #include "decode_schedule.cuh"
 
@@ -14,7 +15,7 @@ struct HopperLatent {
   static constexpr int width = mla_latent + mla_rotary;
   static constexpr int warps = 8;
   static constexpr int most_in_block = 1;
-  static constexpr int unit_rows = 64;
+  static constexpr int head_rows = 64;
   static constexpr int tile_keys = 64;
   static constexpr int least_tiles = 2;
   static constexpr int workers_per_multiprocessor = 1;
@@ -73,7 +74,7 @@ class LatentBlock {
     } else {
       load_queries<BF16, 16, Shape::width, Plain>(queries(), problem_, rows, first_row_);
     }
-    float sums[columns / 2];
+    float acc[columns / 2];
     int first = range.begin;
     int stage = 0;
     QC_ROLLED
@@ -87,10 +88,10 @@ class LatentBlock {
         load_tile(first + Shape::tile_keys, stage ^ 1);
       }
       __syncthreads();
-      add_values(sums, stage, first > range.begin);
+      add_values(acc, stage, first > range.begin);
       stage ^= 1;
     } while ((first += Shape::tile_keys) < range.end);
-    store(segment, softmax, sums);
+    store(segment, softmax, acc);
   }
 
  private:
@@ -112,41 +113,41 @@ class LatentBlock {
     if (!problem_.faults.check(handover().in_bad_pages[stage] == 0, QC_FAULT_INDEX, "block_table", 0, 0))
       softmax.spoil();
     wgmma_wait<0>();
-    pin_sums(scores);
+    pin_acc(scores);
     float rescale[2];
     softmax.weigh(problem_.scoring, scores, left.begin, left.end, rescale, present);
     handover().rescale[rank()] = {rescale[0], rescale[1]};
     QC_UNROLL
     for (int step = 0; step < steps; ++step) {
       uint32_t words[4];
-      sums_as_operand<BF16>(scores, step, words);
+      acc_as_operand<BF16>(scores, step, words);
       handover().weights[step][rank()] = {words[0], words[1], words[2], words[3]};
     }
   }
 
-  QC_DEVICE void add_values(float (&sums)[columns / 2], int stage, bool keep) const {
+  QC_DEVICE void add_values(float (&acc)[columns / 2], int stage, bool keep) const {
     const float2 rescale = handover().rescale[rank()];
     uint4 weights[steps];
     QC_UNROLL
     for (int step = 0; step < steps; ++step) weights[step] = handover().weights[step][rank()];
     if (__any_sync(~0U, rescale.x != 1 || rescale.y != 1))
-      RunningSoftmax::rescale_sums(sums, {rescale.x, rescale.y});
+      RunningSoftmax::rescale_acc(acc, {rescale.x, rescale.y});
     const Tile half{cached(stage).at(0, loads_ ? columns : 0)};
     wgmma_fence();
     QC_UNROLL
     for (int step = 0; step < steps; ++step) {
       const uint32_t words[4] = {weights[step].x, weights[step].y, weights[step].z, weights[step].w};
-      wgmma(Untransposed<BF16>{}, sums, words, half.rows(step), keep || step > 0);
+      wgmma(Untransposed<BF16>{}, acc, words, half.rows(step), keep || step > 0);
     }
     wgmma_commit();
     wgmma_wait<0>();
-    pin_sums(sums);
+    pin_acc(acc);
   }
 
   QC_DEVICE void store(const Segments<Shape::tile_keys>& segment, const RunningSoftmax& softmax,
-                       const float (&sums)[columns / 2]) const {
+                       const float (&acc)[columns / 2]) const {
     if (!loads_) segment.part().store_masses(softmax, first_row_);
-    segment.part().store_sums(sums, first_row_, loads_ ? columns : 0);
+    segment.part().store_acc(acc, first_row_, loads_ ? columns : 0);
   }
 
   const AttentionProblem& problem_;

@@ -42,21 +42,21 @@ __global__ void __launch_bounds__(32 * most_merging_warps)
   const int head = smaller(warp >> (__ffs(step) - 1), schedule.query_heads - 1);
   const int column = static_cast<int>(blockIdx.z) * merged_columns + 4 * lane_index();
   const int64_t first_row = schedule.part_row(0, batch, head);
-  const float* const first_sums =
-      schedule.part_sums + first_row * schedule.part_width + smaller(column, schedule.part_width - 4);
+  const float* const first_acc =
+      schedule.part_acc + first_row * schedule.part_width + smaller(column, schedule.part_width - 4);
   auto* const to = reinterpret_cast<uint16_t*>(work.o.row(batch, 0, head).data) + column;
   prefetch_parameter(work);
-  prefetch_line(first_sums);
+  prefetch_line(first_acc);
   prefetch_line(to);
   wait_for_previous_kernel();
 
-  const Sharers sharers = schedule.sharers[batch];
+  const SplitRange split_ranges = schedule.split_ranges[batch];
   const float sink = work.sinks.present() ? work.sinks.at<float>(head) : -INFINITY;
   const float value_scale = work.v.head_scale(work.by_group.quotient(head), work.faults, "v_scale");
   Merged own;
-  own.add_all(sharers.first + turn, step, sharers.last + 1, [&](int team) -> Merged {
-    const int rows = team * schedule.query_heads;
-    return {*reinterpret_cast<const float4*>(first_sums + rows * schedule.part_width),
+  own.add_all(split_ranges.first + turn, step, split_ranges.last + 1, [&](int split) -> Merged {
+    const int rows = split * schedule.query_heads;
+    return {*reinterpret_cast<const float4*>(first_acc + rows * schedule.part_width),
             schedule.part_masses[first_row + rows]};
   });
   if (step > 1) {

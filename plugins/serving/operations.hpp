@@ -9,7 +9,7 @@
 namespace qc::serving {
 
 template <class Device>
-void add_span_operations(Plugin& plugin) {
+void add_rowwise_operations(Plugin& plugin) {
   add_jobs<Device, Scatter>(plugin, "kv_cache_scatter");
   add_jobs<Device, Gather>(plugin, "kv_cache_gather");
   add_jobs<Device, PutPagesAside, CopyPages>(plugin, "kv_cache_copy_blocks");
@@ -21,6 +21,6 @@ void add_span_operations(Plugin& plugin) {
   add_jobs<Device, ClearOccurrences, FindOccurrences, EmbeddingGradient>(plugin, "embedding_backward");
 }
 
-void add_cuda_spans(Plugin& plugin);
+void add_cuda_rowwise(Plugin& plugin);
 
 }  // namespace qc::serving

@@ -1,26 +1,26 @@
 // Attention for one query a sequence, which is bound by reading the cache. See decode_schedule.cuh.
 //
-// Each warp is a worker, and copies the next tile's bytes while it works on this one. Warps of one team keep
+// Each warp is a worker, and copies the next tile's bytes while it works on this one. Warps of one split keep
 // in step, because their rows are neighbours and the memory is faster when they are asked for together.
 #pragma once
 
-#include "unit_sums.cuh"
+#include "head_accumulators.cuh"
 
 namespace qc::serving {
 
-// Of one worker. Its unit has 8 * Halves heads.
+// Of one worker. Its head group has 8 * Halves heads.
 template <int Width, KvFormat Format, int Halves>
 struct PagedShape {
   static constexpr int warps = 1;
   static constexpr int most_in_block = Format == KvFormat::plain ? 4 : 8;
   static constexpr bool keeps_step = Format != KvFormat::q4_0;  // which is bound by arithmetic
-  static constexpr int unit_rows = 8 * Halves;
+  static constexpr int head_rows = 8 * Halves;
   static constexpr int tile_keys = 16;
   static constexpr int least_tiles = 2;
   static constexpr int workers_per_multiprocessor = Width > 128 ? 8 : Halves == 1 ? 16 : 12;
   static constexpr int value_width = Width;
   using Tile = CacheTile<Width, Format>;
-  static constexpr int query_bytes = unit_rows * SharedTile<Width>::stride;
+  static constexpr int query_bytes = head_rows * SharedTile<Width>::stride;
   static constexpr int shared_bytes = query_bytes + 2 * Tile::bytes;
 };
 
@@ -115,7 +115,7 @@ __global__ void __launch_bounds__(32 * PagedShape<Width, Format, Halves>::worker
   const SharedTile<Width> q{dynamic_shared() + warp_index() * Shape::shared_bytes};
   uint8_t* const tiles = q.bytes + Shape::query_bytes;
   if (problem.k.length < Width) Tile::clear(tiles, 2);
-  OwnStages<Tile> stages(problem, tiles, Shape::keeps_step && schedule.has_team_blocks);
+  OwnStages<Tile> stages(problem, tiles, Shape::keeps_step && schedule.has_split_blocks);
   decode_segments<T, Width, Format, Halves>(problem, schedule, q, stages);
 }
 

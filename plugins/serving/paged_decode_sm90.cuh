@@ -33,7 +33,7 @@ struct SideBySide : PagedShape<128, Format, 1> {
   static constexpr int shared_bytes = queries_offset / heads + Base::query_bytes;
 
   static bool suits(const AttentionProblem& planned) {
-    return planned.k.length == width && planned.group <= Base::unit_rows && planned.kv_heads % heads == 0;
+    return planned.k.length == width && planned.group <= Base::head_rows && planned.kv_heads % heads == 0;
   }
 
   static bool can_copy(const StoredRows& rows) {

@@ -1,19 +1,18 @@
 // A part is some query heads' attention to some of their keys. Workers store parts, and others join them.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/softmax.cuh>
+#include <kernels/attention/softmax.cuh>
 
 namespace qc::serving {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct Part {
   RowMass* masses;
-  float* first_sums;
+  float* first_acc;
   int stride;
   int rows;
 
-  [[nodiscard]] QC_DEVICE float* sums(int row) const { return first_sums + row * stride; }
+  [[nodiscard]] QC_DEVICE float* acc(int row) const { return first_acc + row * stride; }
 
   // For that many halves of the 16 rows from first_row on.
   template <int Halves = 2>
@@ -21,17 +20,17 @@ struct Part {
     QC_UNROLL
     for (int half = 0; half < Halves; ++half) {
       const RowMass mass = softmax.mass(half);
-      if (first_row + sum_row(half) < rows && lane_index() % 4 == 0) masses[first_row + sum_row(half)] = mass;
+      if (first_row + acc_row(half) < rows && lane_index() % 4 == 0) masses[first_row + acc_row(half)] = mass;
     }
   }
 
-  // For sums that are the columns from first_column on.
+  // For accumulators that are the columns from first_column on.
   template <int Count>
-  QC_DEVICE void store_sums(const float (&given)[Count], int first_row = 0, int first_column = 0) const {
+  QC_DEVICE void store_acc(const float (&given)[Count], int first_row = 0, int first_column = 0) const {
     QC_UNROLL
     for (int half = 0; half < 2; ++half) {
-      if (first_row + sum_row(half) >= rows) continue;
-      float* to = sums(first_row + sum_row(half)) + first_column + sum_column(0);
+      if (first_row + acc_row(half) >= rows) continue;
+      float* to = acc(first_row + acc_row(half)) + first_column + acc_column(0);
       QC_UNROLL
       for (int e = 2 * half; e < Count; e += 4)
         *reinterpret_cast<float2*>(to + e / 4 * 8) = {given[e], given[e + 1]};
@@ -43,7 +42,7 @@ inline constexpr int merged_columns = 128;
 
 // Four columns, summed over some parts with the weights that their masses give.
 struct alignas(16) Merged {
-  float4 sums{};
+  float4 acc{};
   RowMass mass;
 
   // Takes in part(first), part(first + step) and so on.
@@ -68,8 +67,8 @@ struct alignas(16) Merged {
     Merged joined{{}, {most}};
     const auto take = [&](const Merged& one) {
       const float by = quick_exp2((one.mass.largest - base) * log2_of_e);
-      joined.sums = {fmaf(by, one.sums.x, joined.sums.x), fmaf(by, one.sums.y, joined.sums.y),
-                     fmaf(by, one.sums.z, joined.sums.z), fmaf(by, one.sums.w, joined.sums.w)};
+      joined.acc = {fmaf(by, one.acc.x, joined.acc.x), fmaf(by, one.acc.y, joined.acc.y),
+                    fmaf(by, one.acc.z, joined.acc.z), fmaf(by, one.acc.w, joined.acc.w)};
       joined.mass.total = fmaf(by, one.mass.total, joined.mass.total);
     };
     take(*this);
@@ -83,8 +82,8 @@ struct alignas(16) Merged {
   // As many of the columns as there is room for.
   template <class T>
   QC_DEVICE void store(uint16_t* to, int room, float factor) const {
-    const uint32_t pairs[] = {T::pack(sums.x * factor, sums.y * factor),
-                              T::pack(sums.z * factor, sums.w * factor)};
+    const uint32_t pairs[] = {T::pack(acc.x * factor, acc.y * factor),
+                              T::pack(acc.z * factor, acc.w * factor)};
     if (reinterpret_cast<uintptr_t>(to) % 8 == 0 && room >= 4) {
       *reinterpret_cast<uint2*>(to) = {pairs[0], pairs[1]};
       return;

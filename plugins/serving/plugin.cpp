@@ -1,16 +1,16 @@
-#include <quixicore/sdk/detail/attention/cpu.hpp>
-#include <quixicore/sdk/detail/spans/cpu.hpp>
+#include <kernels/attention/cpu.hpp>
+#include <kernels/rowwise/cpu.hpp>
 
 #include "operations.hpp"
 
 QC_PLUGIN(plugin) {
   using namespace qc::serving;
-  add_span_operations<CpuSpans>(plugin);
+  add_rowwise_operations<CpuRowwise>(plugin);
   plugin.add<CpuAttention<read_paged>>("paged_attention_advanced", QC_CPU);
   plugin.add<CpuAttention<read_quantized>>("quantized_attention", QC_CPU);
   plugin.add<CpuAttention<read_mla, true>>("mla_decode", QC_CPU);
 #ifdef QC_WITH_CUDA
-  add_cuda_spans(plugin);
+  add_cuda_rowwise(plugin);
   add_cuda_attention(plugin);
 #endif
 }

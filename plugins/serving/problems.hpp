@@ -1,11 +1,10 @@
 // The arguments of the operations that attend to a cache.
 #pragma once
 
-#include <quixicore/sdk/detail/attention/problem.hpp>
+#include <kernels/attention/problem.hpp>
 
 namespace qc::serving {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 inline constexpr int mla_latent = 512;
 inline constexpr int mla_rotary = 64;

@@ -1,13 +1,13 @@
 // rope_kv_insert.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/rotary.hpp>
+#include <kernels/rowwise/rotary.hpp>
 
 #include "insert.hpp"
 
 namespace qc::serving {
 
-// A span is a few heads of a key, of a value or of a query.
+// A task is a few heads of a key, of a value or of a query.
 struct RotateAndScatter : Scatter {
   static constexpr bool needs_many_registers = true;
 
@@ -25,45 +25,45 @@ struct RotateAndScatter : Scatter {
     if (!q.present()) query_heads = 0;
   }
 
-  [[nodiscard]] Spans spans() const { return {tokens * token_spans(), 2 * int64_t{length}}; }
+  [[nodiscard]] Tasks tasks() const { return {tokens * token_tasks(), 2 * int64_t{length}}; }
   [[nodiscard]] bool is_common() const { return Scatter::is_common() && rotary.is_common(length); }
 
-  template <class Team>
-  QC_HD void run(const Team& team, int64_t span) const {
-    const TokenPart at(span, token_spans());
-    const int per_side = ceil_div(heads, span_heads);
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const TokenPart at(task, token_tasks());
+    const int per_side = ceil_div(heads, task_heads);
     const int side = at.part < per_side ? 0 : at.part < 2 * per_side ? 1 : queries;
-    const int first = (at.part - side * per_side) * span_heads;
-    const int count = smaller((side == queries ? query_heads : heads) - first, +span_heads);
+    const int first = (at.part - side * per_side) * task_heads;
+    const int count = smaller((side == queries ? query_heads : heads) - first, +task_heads);
     if (side != queries && slot_mapping.at<int64_t>(at.token) < 0) return;
-    if constexpr (Team::is_common) {
-      share_heads(team, first, count, [&](const Team& part, int from, int heads_taken) {
+    if constexpr (ThreadGroup::is_common) {
+      share_heads(cg, first, count, [&](const ThreadGroup& part, int from, int heads_taken) {
         run_together(part, at.token, side, from, heads_taken);
       });
     } else {
       QC_ROLLED
-      for (int head = first; head < first + count; ++head) run_head(team, at.token, side, head);
+      for (int head = first; head < first + count; ++head) run_head(cg, at.token, side, head);
     }
   }
 
  private:
   static constexpr int queries = 2;  // as a side
 
-  [[nodiscard]] QC_HD int token_spans() const {
-    return 2 * ceil_div(heads, span_heads) + ceil_div(query_heads, span_heads);
+  [[nodiscard]] QC_HD int token_tasks() const {
+    return 2 * ceil_div(heads, task_heads) + ceil_div(query_heads, task_heads);
   }
 
-  template <class Team>
-  QC_HD void run_head(const Team& team, int64_t token, int side, int head) const {
-    if (side == 1) return copy_head(team, 1, token, head);
+  template <class ThreadGroup>
+  QC_HD void run_head(const ThreadGroup& cg, int64_t token, int side, int head) const {
+    if (side == 1) return copy_head(cg, 1, token, head);
     const Vector from = side == queries ? q.row(token, head) : dense[0].row(token, head);
-    const auto turned = rotary.apply(team, from, length, token, norms[side / 2]);
-    if (side == 0) return store_head(team, turned, 0, token, head);
-    turned.each([&](int column, const auto& values) { team.store(from, column, values); });
+    const auto turned = rotary.apply(cg, from, length, token, norms[side / 2]);
+    if (side == 0) return store_head(cg, turned, 0, token, head);
+    turned.each([&](int column, const auto& values) { cg.store(from, column, values); });
   }
 
-  template <class Team>
-  QC_HD void run_together(const Team& team, int64_t token, int side, int first, int count) const {
+  template <class ThreadGroup>
+  QC_HD void run_together(const ThreadGroup& cg, int64_t token, int side, int first, int count) const {
     const View& source = side == queries ? q : dense[side];
     const RowPlace place = side == queries ? RowPlace{} : pages.of_slot(slot_mapping, token, first, faults);
     if (!place.exists()) return;
@@ -71,25 +71,25 @@ struct RotateAndScatter : Scatter {
     const int64_t stride = side == queries ? q.strides[1] : caches[side].data.strides[2];
     const auto store = [&](int h, int column, const auto& values) {
       if (side == queries || format == KvFormat::plain)
-        return team.store({target + h * stride, dtype}, column, values);
-      team.encoder({QC_E4M3, false, false, 0}, scale(side, first + h))
-          .store(target + h * stride, column, as_floats(team, values));
+        return cg.store({target + h * stride, dtype}, column, values);
+      cg.encoder({QC_E4M3, false, false, 0}, scale(side, first + h))
+          .store(target + h * stride, column, as_floats(cg, values));
     };
     if (side != 1) {
       return rotary.turn_pairs(
-          team, token, count, team.rank * Team::width, norms[side / 2],
+          cg, token, count, cg.rank * ThreadGroup::width, norms[side / 2],
           [&](int h) { return source.row(token, first + h); }, store);
     }
-    const int column = 2 * team.rank * Team::width;
+    const int column = 2 * cg.rank * ThreadGroup::width;
     if (column >= length) return;
-    Both<typename Team::Chunk> held[Team::held];
+    Both<typename ThreadGroup::Chunk> held[ThreadGroup::held];
     QC_UNROLL
-    for (int h = 0; h < Team::held; ++h) {
+    for (int h = 0; h < ThreadGroup::held; ++h) {
       const Vector head = source.row(token, first + smaller(h, count - 1));
-      held[h] = {team.load(head, column / 2), team.load(head, (column + length) / 2)};
+      held[h] = {cg.load(head, column / 2), cg.load(head, (column + length) / 2)};
     }
     QC_UNROLL
-    for (int h = 0; h < Team::held; ++h) {
+    for (int h = 0; h < ThreadGroup::held; ++h) {
       if (h >= count) break;
       store(h, column / 2, held[h].first);
       store(h, (column + length) / 2, held[h].second);

@@ -1,17 +1,17 @@
 // paged_decode for a few short sequences, where the launch that joins the parts would take as long as all
-// else. A cluster takes one unit of one sequence, and its warps share out the keys. Their parts meet in
+// else. A cluster takes one head group of one sequence, and its warps share out the keys. Their parts meet in
 // shared memory: first in each block, and then in the block that writes that piece of the output.
 #pragma once
 
+#include <kernels/qgemm/scheduler/schedules.hpp>
 #include <quixicore/sdk/cuda/cluster.cuh>
 #include <quixicore/sdk/cuda/launch.hpp>
-#include <quixicore/sdk/detail/configs.hpp>
 
 #include "paged_decode.cuh"
 
 namespace qc::serving {
 
-// Shared memory: | each warp's queries and tiles, which then take its part | barrier | inbox |
+// Shared memory: | each warp's queries and tiles, which then take its part | barrier | reduce buffer |
 template <int Width>
 struct ShortShape : PagedShape<Width, KvFormat::plain, 2> {
   using Base = PagedShape<Width, KvFormat::plain, 2>;
@@ -21,20 +21,20 @@ struct ShortShape : PagedShape<Width, KvFormat::plain, 2> {
   static constexpr int row_pieces = ceil_div(Width, merged_columns);
 
   // What one block has of one piece.
-  struct Letter {
-    float4 sums[32];
+  struct Partial {
+    float4 acc[32];
     float4 mass;
   };
 
   QC_DEVICE static Part part_of(int warp, int rows) {
     constexpr int stride = Width + 8;  // against bank conflicts
-    auto* const sums = reinterpret_cast<float*>(dynamic_shared() + warp * Base::shared_bytes);
-    return {reinterpret_cast<RowMass*>(sums + Base::unit_rows * stride), sums, stride, rows};
+    auto* const acc = reinterpret_cast<float*>(dynamic_shared() + warp * Base::shared_bytes);
+    return {reinterpret_cast<RowMass*>(acc + Base::head_rows * stride), acc, stride, rows};
   }
 
   static int block_bytes(int warps, int group) {
-    const int letters = round_up(smaller(group, +Base::unit_rows) * row_pieces, blocks);
-    return warps * Base::shared_bytes + 16 + letters * int{sizeof(Letter)};
+    const int partials = round_up(smaller(group, +Base::head_rows) * row_pieces, blocks);
+    return warps * Base::shared_bytes + 16 + partials * int{sizeof(Partial)};
   }
 };
 
@@ -42,7 +42,7 @@ struct ShortShape : PagedShape<Width, KvFormat::plain, 2> {
 template <class T, int Width>
 struct ShortBlock {
   using Shape = ShortShape<Width>;
-  using Letter = typename Shape::Letter;
+  using Partial = typename Shape::Partial;
 
   const AttentionProblem& problem;
   int kv_head;
@@ -50,28 +50,28 @@ struct ShortBlock {
   int warp = warp_index();
   int warps = static_cast<int>(blockDim.x / 32);
   int rank = static_cast<int>(blockIdx.x);
-  int pieces = smaller(problem.group - first_row, +Shape::unit_rows) * Shape::row_pieces;
+  int pieces = smaller(problem.group - first_row, +Shape::head_rows) * Shape::row_pieces;
   int own_pieces = (pieces - rank + Shape::blocks - 1) / Shape::blocks;
-  Letter* inbox = reinterpret_cast<Letter*>(dynamic_shared() + warps * Shape::shared_bytes + 16);
-  Barrier arrived{shared_address(inbox) - 16};
+  Partial* reduce_buffer = reinterpret_cast<Partial*>(dynamic_shared() + warps * Shape::shared_bytes + 16);
+  Barrier arrived{shared_address(reduce_buffer) - 16};
 
   // Nothing may be sent before all blocks have set up their barriers.
-  QC_DEVICE void open_inbox() const {
+  QC_DEVICE void init_reduce_buffer() const {
     if (threadIdx.x == 0) arrived.init(1);
     cluster_arrive();
     cluster_wait();
-    if (threadIdx.x == 0) arrived.arrive_expecting(own_pieces * Shape::blocks * sizeof(Letter));
+    if (threadIdx.x == 0) arrived.arrive_expecting(own_pieces * Shape::blocks * sizeof(Partial));
   }
 
   [[nodiscard]] QC_DEVICE QueryRows rows(const Faults& faults) const {
     const Sequence sequence = problem.paged_sequence(static_cast<int>(blockIdx.z), {0, 1}, faults);
-    return QueryRows::of(problem, sequence, kv_head, first_row, Shape::unit_rows);
+    return QueryRows::of(problem, sequence, kv_head, first_row, Shape::head_rows);
   }
 
-  [[nodiscard]] QC_DEVICE KeyRange own_keys(const QueryRows& unit) const {
-    const KeyRange all = problem.visible_keys(unit.sequence, 0, 0);
-    const Share tiles = share_of(ceil_div(all.end - all.begin, +Shape::tile_keys), warps * Shape::blocks,
-                                 warp * Shape::blocks + rank);
+  [[nodiscard]] QC_DEVICE KeyRange own_keys(const QueryRows& head_group) const {
+    const KeyRange all = problem.visible_keys(head_group.sequence, 0, 0);
+    const EvenSplit split(ceil_div(all.end - all.begin, +Shape::tile_keys), warps * Shape::blocks);
+    const Share tiles = split[warp * Shape::blocks + rank];
     const auto key = [&](int tile) { return smaller(all.begin + tile * Shape::tile_keys, all.end); };
     return uniform_range({key(tiles.begin), key(tiles.end)});
   }
@@ -83,14 +83,14 @@ struct ShortBlock {
       Merged own;
       own.add_all(0, 1, warps, [&](int other) -> Merged {
         const Part part = Shape::part_of(other, 0);
-        return {*reinterpret_cast<const float4*>(part.sums(row) + smaller(column_of(piece), Width - 4)),
+        return {*reinterpret_cast<const float4*>(part.acc(row) + smaller(column_of(piece), Width - 4)),
                 part.masses[row]};
       });
       const int receiver = piece % Shape::blocks;
-      const Letter& letter = inbox[piece - receiver + rank];
-      send_to_block(receiver, shared_address(&letter.sums[lane_index()]), own.sums, arrived);
+      const Partial& partial = reduce_buffer[piece - receiver + rank];
+      send_to_block(receiver, shared_address(&partial.acc[lane_index()]), own.acc, arrived);
       if (lane_index() == 0)
-        send_to_block(receiver, shared_address(&letter.mass), {own.mass.largest, own.mass.total}, arrived);
+        send_to_block(receiver, shared_address(&partial.mass), {own.mass.largest, own.mass.total}, arrived);
     }
   }
 
@@ -104,8 +104,8 @@ struct ShortBlock {
       arrived.wait(0);
       Merged all;
       all.template add<Shape::blocks>(0, 1, Shape::blocks, [&](int sender) -> Merged {
-        const Letter& letter = inbox[turn * Shape::blocks + sender];
-        return {letter.sums[lane_index()], {letter.mass.x, letter.mass.y}};
+        const Partial& partial = reduce_buffer[turn * Shape::blocks + sender];
+        return {partial.acc[lane_index()], {partial.mass.x, partial.mass.y}};
       });
       const RowTotal total = all.mass.with_sink(sink);
       const int column = column_of(piece);
@@ -121,7 +121,7 @@ struct ShortBlock {
 };
 #endif
 
-// The grid is a cluster by units by sequences.
+// The grid is a cluster by head groups by sequences.
 template <class T, int Width>
 __global__ void __launch_bounds__(32 * ShortShape<Width>::most_warps, 1)
     short_decode_sm90(const __grid_constant__ AttentionProblem problem) {
@@ -129,12 +129,12 @@ __global__ void __launch_bounds__(32 * ShortShape<Width>::most_warps, 1)
   using Shape = ShortShape<Width>;
   using Tile = typename Shape::Tile;
   let_next_kernel_start();
-  const int per_head = ceil_div(problem.group, +Shape::unit_rows);
-  const auto unit = static_cast<int>(blockIdx.y);
-  const ShortBlock<T, Width> block{problem, unit / per_head, unit % per_head * Shape::unit_rows};
+  const int per_head = ceil_div(problem.group, +Shape::head_rows);
+  const auto head_group = static_cast<int>(blockIdx.y);
+  const ShortBlock<T, Width> block{problem, head_group / per_head, head_group % per_head * Shape::head_rows};
   const SharedTile<Width> q{dynamic_shared() + block.warp * Shape::shared_bytes};
   if (problem.k.length < Width) Tile::clear(q.bytes + Shape::query_bytes, 2);
-  block.open_inbox();
+  block.init_reduce_buffer();
   prefetch_parameter(problem);
   const QueryRows guess = block.rows({});
   prefetch_tiles<Tile, Shape::most_tiles>(problem, guess, block.own_keys(guess));
@@ -154,18 +154,17 @@ class ShortDecoding {
   template <int Width>
   ShortDecoding(const Planning& planning, const AttentionProblem& planned, ShortShape<Width> shape)
       : function_(planning,
-                  reinterpret_cast<const void*>(planned.dtype == QC_F16 ? short_decode_sm90<F16, Width>
-                                                                        : short_decode_sm90<BF16, Width>),
+                  planned.dtype == QC_F16 ? short_decode_sm90<F16, Width> : short_decode_sm90<BF16, Width>,
                   true) {
     const qc_gpu_info& gpu = *planning.raw().gpu;
     // Half of a multiprocessor is left to the kernels before and after.
     const int budget = smaller(gpu.shared_bytes_per_block, gpu.shared_bytes_per_multiprocessor / 2 - 1024);
     int warps = shape.most_warps;
     while (warps > 1 && shape.block_bytes(warps, planned.group) > budget) --warps;
-    const int units = planned.kv_heads * ceil_div(planned.group, +shape.unit_rows);
-    grid_ = {dim3(shape.blocks, units), 32 * warps, shape.block_bytes(warps, planned.group), shape.blocks,
-             true};
-    most_sequences_ = gpu.multiprocessors / larger(units * shape.blocks, 1);
+    const int head_groups = planned.kv_heads * ceil_div(planned.group, +shape.head_rows);
+    grid_ = {dim3(shape.blocks, head_groups), 32 * warps, shape.block_bytes(warps, planned.group),
+             shape.blocks, true};
+    most_sequences_ = gpu.multiprocessors / larger(head_groups * shape.blocks, 1);
     most_tokens_ = shape.most_tiles * warps * shape.blocks * shape.tile_keys;
   }
 
@@ -183,7 +182,7 @@ class ShortDecoding {
   }
 
  private:
-  GpuFunction function_;
+  GpuKernel<AttentionProblem> function_;
   Grid grid_{};
   int most_sequences_ = 0, most_tokens_ = 0;
 };

@@ -64,8 +64,8 @@ class CudaConvolution : public Kernel {
     const auto kernel = !fits || planned.dtype == QC_F32 ? convolve_rows<0>
                         : planned.dtype == QC_F16        ? convolve_rows<QC_F16>
                                                          : convolve_rows<QC_BF16>;
-    filters_ = GpuFunction(planning, reinterpret_cast<const void*>(transform_filters), true);
-    rows_ = GpuFunction(planning, reinterpret_cast<const void*>(kernel), true);
+    filters_ = {planning, transform_filters, true};
+    rows_ = {planning, kernel, true};
     variant = fits ? "shared" : "workspace";
     reason =
         fits ? "a row's transform fits in shared memory" : "a row's transform is too long for shared memory";
@@ -89,7 +89,7 @@ class CudaConvolution : public Kernel {
   int64_t most_blocks_;
   int64_t workspace_points_;
   int shared_bytes_;
-  GpuFunction filters_, rows_;
+  GpuKernel<Convolution, Complex*> filters_, rows_;
 };
 
 }  // namespace

@@ -3,14 +3,14 @@
 // apart, multiplied by the filter's, and put together again.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/rowwise/job.hpp>
 
 #include <bit>
 
 #include "fft.hpp"
 
 namespace qc::ssm {
-using namespace sdk::detail;
+using namespace kernels;
 
 // One frequency of the even samples, and of the odd ones.
 struct alignas(16) EvenAndOdd {
@@ -59,31 +59,31 @@ struct Convolution {
   [[nodiscard]] QC_HD int pairs() const { return (1 << (bits - 1)) + 1; }
   [[nodiscard]] QC_HD int64_t rows() const { return length > 0 ? int64_t{sequences} * heads : 0; }
 
-  template <class Team>
-  QC_HD void transform_filter(const Team& team, Complex* memory, int64_t head) const {
+  template <class ThreadGroup>
+  QC_HD void transform_filter(const ThreadGroup& cg, Complex* memory, int64_t head) const {
     const Transform transform{memory, bits};
     const Vector row = filter.row(head);
     // The transform has at least four samples. A smaller circle is that one with its filter repeated.
     const auto sample = [&](int t) { return (t & (size - 1)) < filter_length ? row.get(t & (size - 1)) : 0; };
-    transform.forward(team, [&](int index) { return Complex{sample(2 * index), sample(2 * index + 1)}; });
+    transform.forward(cg, [&](int index) { return Complex{sample(2 * index), sample(2 * index + 1)}; });
     const float gain = power_of_two(-2 - bits);
-    team.for_each(pairs(), [&](int index) {
+    cg.for_each(pairs(), [&](int index) {
       const EvenAndOdd parts = MirroredPair(index, bits).apart(transform);
       spectra[head * pairs() + index] = {parts.even * gain, parts.odd * gain};
     });
-    team.sync();
+    cg.sync();
   }
 
   // `known` is the dtype, which a GPU has as a constant. Neighbouring rows share a filter.
-  template <class Team>
-  QC_HD void convolve(const Team& team, Complex* memory, int64_t row, qc_dtype known) const {
+  template <class ThreadGroup>
+  QC_HD void convolve(const ThreadGroup& cg, Complex* memory, int64_t row, qc_dtype known) const {
     const Transform transform{memory, bits};
     const int64_t head = row / sequences;
     const Vector from{u.row(row % sequences, head).data, known};
     const Vector to{y.row(row % sequences, head).data, known};
     const auto sample = [&](int t) { return t < length ? from.get(t) : 0; };
-    transform.forward(team, [&](int index) { return Complex{sample(2 * index), sample(2 * index + 1)}; });
-    team.for_each(pairs(), [&](int index) {
+    transform.forward(cg, [&](int index) { return Complex{sample(2 * index), sample(2 * index + 1)}; });
+    cg.for_each(pairs(), [&](int index) {
       const EvenAndOdd by = spectra[head * pairs() + index];
       const MirroredPair pair(index, bits);
       const EvenAndOdd x = pair.apart(transform);
@@ -93,8 +93,8 @@ struct Convolution {
       transform[pair.second] = even.conjugate() + odd.conjugate().times_i();
       transform[pair.first] = even + odd.times_i();
     });
-    team.sync();
-    transform.inverse(team, [&](int index, Complex value) {
+    cg.sync();
+    transform.inverse(cg, [&](int index, Complex value) {
       if (2 * index < length) to.put(2 * index, value.re);
       if (2 * index + 1 < length) to.put(2 * index + 1, value.im);
     });
@@ -117,12 +117,12 @@ template <bool OfFilters>
 struct CpuConvolution : Convolution {
   using Convolution::Convolution;
 
-  [[nodiscard]] Spans spans() const { return {OfFilters && rows() > 0 ? heads : rows(), 1}; }
+  [[nodiscard]] Tasks tasks() const { return {OfFilters && rows() > 0 ? heads : rows(), 1}; }
 
-  template <class Team>
-  void run(const Team& team, int64_t span) const {
+  template <class ThreadGroup>
+  void run(const ThreadGroup& cg, int64_t task) const {
     std::vector<Complex> memory(Transform::size(bits));
-    OfFilters ? transform_filter(team, memory.data(), span) : convolve(team, memory.data(), span, dtype);
+    OfFilters ? transform_filter(cg, memory.data(), task) : convolve(cg, memory.data(), task, dtype);
   }
 };
 

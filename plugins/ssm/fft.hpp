@@ -77,10 +77,10 @@ QC_HD void apply_twiddles(Complex (&x)[1 << Levels], Complex root) {
   }
 }
 
-// The points lie 2^apart from each other. A team has for_each(count, body) and sync().
-template <int Levels, bool IsInverse, class Team, class Load, class Store>
-QC_HD void transform_pass(const Team& team, int bits, int apart, Load load, Store store) {
-  team.for_each(1 << (bits - Levels), [&](int index) {
+// The points lie 2^apart from each other. A thread group has for_each(count, body) and sync().
+template <int Levels, bool IsInverse, class ThreadGroup, class Load, class Store>
+QC_HD void transform_pass(const ThreadGroup& cg, int bits, int apart, Load load, Store store) {
+  cg.for_each(1 << (bits - Levels), [&](int index) {
     const int offset = index & ((1 << apart) - 1);
     const int first = (index - offset) << Levels | offset;
     Complex x[1 << Levels];
@@ -92,7 +92,7 @@ QC_HD void transform_pass(const Team& team, int bits, int apart, Load load, Stor
     QC_UNROLL
     for (int i = 0; i < 1 << Levels; ++i) store(first + (i << apart), x[i]);
   });
-  team.sync();
+  cg.sync();
 }
 
 // 2^bits points, at least two, with a gap after every 16 to keep the last pass's threads in different banks.
@@ -104,21 +104,21 @@ struct Transform {
   QC_HD Complex& operator[](int index) const { return points[index + (index >> 4)]; }
 
   // The first pass takes its points from load(index).
-  template <class Team, class Load>
-  QC_HD void forward(const Team& team, Load load) const {
-    outer_pass<false>(team, load, in_place());
+  template <class ThreadGroup, class Load>
+  QC_HD void forward(const ThreadGroup& cg, Load load) const {
+    outer_pass<false>(cg, load, in_place());
     QC_ROLLED
     for (int apart = inner_levels() - 4; apart >= 0; apart -= 4)
-      transform_pass<4, false>(team, bits, apart, in_place(), in_place());
+      transform_pass<4, false>(cg, bits, apart, in_place(), in_place());
   }
 
   // Without dividing by the count of points.
-  template <class Team, class Store>
-  QC_HD void inverse(const Team& team, Store store) const {
+  template <class ThreadGroup, class Store>
+  QC_HD void inverse(const ThreadGroup& cg, Store store) const {
     QC_ROLLED
     for (int apart = 0; apart < inner_levels(); apart += 4)
-      transform_pass<4, true>(team, bits, apart, in_place(), in_place());
-    outer_pass<true>(team, in_place(), store);
+      transform_pass<4, true>(cg, bits, apart, in_place(), in_place());
+    outer_pass<true>(cg, in_place(), store);
   }
 
  private:
@@ -132,13 +132,13 @@ struct Transform {
   [[nodiscard]] QC_HD Access in_place() const { return {*this}; }
   [[nodiscard]] QC_HD int inner_levels() const { return (bits - 1) / 4 * 4; }
 
-  template <bool IsInverse, class Team, class Load, class Store>
-  QC_HD void outer_pass(const Team& team, Load load, Store store) const {
+  template <bool IsInverse, class ThreadGroup, class Load, class Store>
+  QC_HD void outer_pass(const ThreadGroup& cg, Load load, Store store) const {
     const int apart = inner_levels();
-    if (bits - apart == 1) transform_pass<1, IsInverse>(team, bits, apart, load, store);
-    if (bits - apart == 2) transform_pass<2, IsInverse>(team, bits, apart, load, store);
-    if (bits - apart == 3) transform_pass<3, IsInverse>(team, bits, apart, load, store);
-    if (bits - apart == 4) transform_pass<4, IsInverse>(team, bits, apart, load, store);
+    if (bits - apart == 1) transform_pass<1, IsInverse>(cg, bits, apart, load, store);
+    if (bits - apart == 2) transform_pass<2, IsInverse>(cg, bits, apart, load, store);
+    if (bits - apart == 3) transform_pass<3, IsInverse>(cg, bits, apart, load, store);
+    if (bits - apart == 4) transform_pass<4, IsInverse>(cg, bits, apart, load, store);
   }
 };
 

@@ -1,7 +1,7 @@
 // The selective scan: along the sequence for long ones, and token by token for short ones.
 #include <quixicore/sdk/cuda/launch.hpp>
 
-#include <quixicore/sdk/detail/divisor.hpp>
+#include <kernels/common/divisor.hpp>
 
 #include "scan_parallel.cuh"
 
@@ -64,14 +64,14 @@ __global__ void __launch_bounds__(serial_threads)
   const CheckedBatch checked = scan.checked_batch();
   const ScanSequence sequence = scan.sequence(checked, index);
   const int lanes = 1 << shares.lane_bits;
-  const int team = (blockIdx.x - index * shares.blocks) * (serial_threads >> shares.lane_bits) +
-                   (threadIdx.x >> shares.lane_bits);
-  if (team < scan.channels && (lane_index() & (lanes - 1)) == 0) scan.mark_outputs(checked, sequence, team);
+  const int cg = (blockIdx.x - index * shares.blocks) * (serial_threads >> shares.lane_bits) +
+                 (threadIdx.x >> shares.lane_bits);
+  if (cg < scan.channels && (lane_index() & (lanes - 1)) == 0) scan.mark_outputs(checked, sequence, cg);
   __syncwarp();
   if (sequence.length < 0 || sequence.length > shares.longest) return;
-  const int channel = smaller(team, scan.channels - 1);
+  const int channel = smaller(cg, scan.channels - 1);
   const int group = shares.by_group_channels.quotient(channel);
-  const LaneStates own{team < scan.channels ? scan.states : 0, 4 * (lane_index() & (lanes - 1)), 4 * lanes};
+  const LaneStates own{cg < scan.channels ? scan.states : 0, 4 * (lane_index() & (lanes - 1)), 4 * lanes};
   float held[lane_states] = {}, rates[lane_states] = {};
   if (sequence.has_state) own.move<false>(scan.state.row(sequence.slot, channel).data, held);
   own.move<false>(scan.rates.row(channel).data, rates);
@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(serial_threads)
       sum = fmaf(held[i], load(scan.c.row(group, own[i])), sum);
     }
     for (int distance = 1; distance < lanes; distance *= 2) sum += __shfl_xor_sync(~0U, sum, distance);
-    if (own.first == 0 && team < scan.channels)
+    if (own.first == 0 && cg < scan.channels)
       store_float(scan.y.row(channel).data, Dtype, sequence.first + token,
                   scan.output(channel, sum, input, gate));
     const int slot = scan.stores_after(sequence, token) ? scan.slot_after(sequence, token) : -1;
@@ -128,12 +128,13 @@ class CudaScan : public Kernel {
  private:
   template <qc_dtype Dtype>
   void plan(const Planning& planning) {
-    parallel_ = GpuFunction(planning, reinterpret_cast<const void*>(scan_in_parallel<Dtype>));
-    serial_ = GpuFunction(planning, reinterpret_cast<const void*>(scan_serially<Dtype>));
+    parallel_ = {planning, scan_in_parallel<Dtype>};
+    serial_ = {planning, scan_serially<Dtype>};
   }
 
   std::vector<Slot> slots_;
-  GpuFunction parallel_, serial_;
+  GpuKernel<Scan, int> parallel_;
+  GpuKernel<Scan, SerialShares> serial_;
 };
 
 }  // namespace

@@ -1,13 +1,12 @@
 // One call of the selective scan, as plain values for either device.
 #pragma once
 
+#include <kernels/recurrent/sequences.hpp>
+#include <kernels/rowwise/job.hpp>
 #include <quixicore/sdk/activations.hpp>
-#include <quixicore/sdk/detail/recurrent/sequences.hpp>
-#include <quixicore/sdk/detail/spans/job.hpp>
 
 namespace qc::ssm {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 using recurrent::log2_e;
 
 inline constexpr int most_states = 256;

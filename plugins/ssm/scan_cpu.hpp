@@ -5,17 +5,17 @@
 
 namespace qc::ssm {
 
-// A span is one channel of one sequence.
+// A task is one channel of one sequence.
 struct CpuScan : Scan {
   using Scan::Scan;
 
-  [[nodiscard]] Spans spans() const { return {int64_t{batch.count} * channels, 1}; }
+  [[nodiscard]] Tasks tasks() const { return {int64_t{batch.count} * channels, 1}; }
 
-  template <class Team>
-  void run(const Team& /*team*/, int64_t span) const {
+  template <class ThreadGroup>
+  void run(const ThreadGroup& /*cg*/, int64_t task) const {
     const CheckedBatch checked = checked_batch();
-    const ScanSequence own = sequence(checked, static_cast<int>(span / channels));
-    const auto channel = static_cast<int>(span % channels);
+    const ScanSequence own = sequence(checked, static_cast<int>(task / channels));
+    const auto channel = static_cast<int>(task % channels);
     mark_outputs(checked, own, channel);
     const int group = group_of(channel);
     double held[most_states] = {};

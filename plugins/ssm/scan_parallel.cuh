@@ -2,8 +2,8 @@
 // each state the lanes scan their own tokens, and then their totals. A block's channels share b and c.
 #pragma once
 
+#include <kernels/rowwise/whole_chunks.cuh>
 #include <quixicore/sdk/cuda/cache_hints.cuh>
-#include <quixicore/sdk/detail/spans/whole_chunks.cuh>
 
 #include "scan.hpp"
 

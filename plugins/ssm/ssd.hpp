@@ -1,12 +1,12 @@
 // Mamba-2 as the SDK's recurrence: c is the query, b the key and x the value.
 #pragma once
 
-#include <quixicore/sdk/detail/recurrent/problem.hpp>
+#include <kernels/recurrent/problem.hpp>
 
 namespace qc::ssm {
 
-struct Ssd : sdk::recurrent::Recurrence {
-  explicit Ssd(sdk::detail::Arguments& in) {
+struct Ssd : kernels::recurrent::Recurrence {
+  explicit Ssd(kernels::Arguments& in) {
     dtype = in.dtype("dtype");
     sequences = in.extent("B");
     length = in.extent("L");
@@ -19,7 +19,7 @@ struct Ssd : sdk::recurrent::Recurrence {
     v = in.rows("x");
     o = in.rows("y");
     decay = in.view("a");
-    decay_kind = sdk::recurrent::Decay::logs;
+    decay_kind = kernels::recurrent::Decay::logs;
     state_in = in.view("state_in");
     state_out = in.view("state_out");
   }

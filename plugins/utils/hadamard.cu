@@ -1,8 +1,8 @@
 // A thread holds eight neighbours from each of a few rows. They meet farther values by shuffles, and those of
 // other warps through shared memory.
+#include <kernels/rowwise/whole_chunks.cuh>
 #include <quixicore/sdk/cuda/launch.hpp>
 #include <quixicore/sdk/cuda/shared.cuh>
-#include <quixicore/sdk/detail/spans/whole_chunks.cuh>
 
 #include "hadamard.hpp"
 
@@ -102,14 +102,13 @@ __global__ void __launch_bounds__(1024) transform_rows(const __grid_constant__ H
 
 class CudaHadamard : public Kernel {
  public:
-  explicit CudaHadamard(const Planning& planning)
-      : any_(planning, reinterpret_cast<const void*>(transform_rows<0>)) {
+  explicit CudaHadamard(const Planning& planning) : any_(planning, transform_rows<0>) {
     Arguments in(planning, slots_);
     const qc_dtype dtype = Hadamard(in).dtype;
     const auto kernel = dtype == QC_F32   ? transform_rows<QC_F32>
                         : dtype == QC_F16 ? transform_rows<QC_F16>
                                           : transform_rows<QC_BF16>;
-    aligned_ = GpuFunction(planning, reinterpret_cast<const void*>(kernel));
+    aligned_ = {planning, kernel};
   }
 
   void run(const Call& call) const override {
@@ -124,7 +123,7 @@ class CudaHadamard : public Kernel {
 
  private:
   std::vector<Slot> slots_;
-  GpuFunction any_, aligned_;
+  GpuKernel<Hadamard> any_, aligned_;
 };
 
 }  // namespace

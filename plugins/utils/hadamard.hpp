@@ -1,14 +1,13 @@
 // The Walsh-Hadamard transform of each row.
 #pragma once
 
-#include <quixicore/sdk/detail/spans/job.hpp>
+#include <kernels/rowwise/job.hpp>
 
 #include <bit>
 #include <utility>
 
 namespace qc::utils {
-using namespace sdk;
-using namespace sdk::detail;
+using namespace kernels;
 
 struct Hadamard {
   qc_dtype dtype;
@@ -32,14 +31,14 @@ struct Hadamard {
   }
 };
 
-// A span is a row.
+// A task is a row.
 struct CpuHadamard : Hadamard {
   using Hadamard::Hadamard;
 
-  [[nodiscard]] Spans spans() const { return {tokens, length}; }
+  [[nodiscard]] Tasks tasks() const { return {tokens, length}; }
 
-  template <class Team>
-  void run(const Team& /*team*/, int64_t token) const {
+  template <class ThreadGroup>
+  void run(const ThreadGroup& /*cg*/, int64_t token) const {
     const auto sign = [&](int i, bool applies) {
       return applies && signs.present() ? signs.at<float>(i) : 1.0;
     };

@@ -6,12 +6,12 @@
 namespace qc::utils {
 
 template <class Device>
-void add_span_operations(Plugin& plugin) {
+void add_rowwise_operations(Plugin& plugin) {
   add_jobs<Device, CrossEntropy>(plugin, "cross_entropy");
   add_jobs<Device, CrossEntropyGradient>(plugin, "cross_entropy_backward");
   add_jobs<Device, Dropping>(plugin, "dropout");
 }
 
-void add_cuda_spans(Plugin& plugin);
+void add_cuda_rowwise(Plugin& plugin);
 
 }  // namespace qc::utils

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import subprocess
 import sys
@@ -12,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 BENCH = Path(sys.argv.pop(1)).resolve()
-BASELINE = Path(__file__).resolve().parents[2] / "bench" / "baseline.py"
-PLOT = BASELINE.with_name("plot.py")
+ROOT = Path(__file__).resolve().parents[2]
+os.environ["PYTHONPATH"] = str(ROOT)
 
 Record = dict[str, Any]
 
@@ -193,7 +194,7 @@ class Baselines(InScratchFolder):
         }
         (self.folder / "run.json").write_text(json.dumps(run))
         (self.folder / "results.jsonl").write_text("".join(json.dumps(good | row) + "\n" for row in rows))
-        self.execute([sys.executable, str(BASELINE), "--into", "kept", "."], status)
+        self.execute([sys.executable, "-Bm", "bench.reports.baseline", "--into", "kept", "."], status)
         return self.folder / "kept" / "cuda-nvidia-h100-80gb-hbm3-sm90"
 
     def test_keeps_only_checked_quiet_rows(self) -> None:
@@ -234,12 +235,14 @@ class Baselines(InScratchFolder):
             for variant, m, ms in (("v", 32, 0.01), ("v batch_invariant=true", 32, 0.02), ("v", 64, 0.01))
             for (n, k), size in shapes.items()
         ]
-        page = self.folder / "performance.md"
+        page = self.folder / "measurements.md"
         page.write_text(
             "Kept\n<!-- table:formats -->stale<!-- /table --><!-- table:forced --><!-- /table -->"
         )
         folder = self.save("aaa", rows[:-1])
-        self.execute([sys.executable, str(PLOT), str(folder), "--docs", ".", "--tables-only"], 0)
+        self.execute(
+            [sys.executable, "-Bm", "bench.reports.plot", str(folder), "--docs", ".", "--tables-only"], 0
+        )
         text = page.read_text(encoding="utf-8")
         self.assertTrue(text.startswith("Kept\n") and "stale" not in text)
         self.assertIn("| q4_0 | 4.5 | 0.080 | - | - | 20.0 (3.00) | - |", text)

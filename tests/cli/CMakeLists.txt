@@ -21,7 +21,7 @@ quixicore_add_test(cli
   SOURCES checkpoints.cpp coverage.cpp new_formats.cpp quixi.cpp raw_files.cpp registry_commands.cpp usage.cpp
   LIBRARIES quixicore_hosttools nlohmann_json::nlohmann_json $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>
   SUITES cuda_build outside sources terminal)
-target_include_directories(test_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/plugins/sdk/src/shared)
+target_include_directories(test_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/plugins/sdk/src)
 _quixicore_architectures(architectures)
 list(JOIN architectures " " architectures)
 target_compile_definitions(test_cli PRIVATE "QC_ARCHITECTURES=\"${architectures}\"")

@@ -31,7 +31,9 @@ TEST_CASE("verify passes a bundled format, whatever the case of its name") {
   CHECK(report["checks"].size() >= 16);
   for (const Json& check : report["checks"]) {
     CHECK(check["plugin"] == "q8_0");
-    CHECK(check["outcome"] == "passed");
+    // Its CPU kernels are their own reference, so only the checks of the format itself can pass.
+    const bool is_operation = check["check"].get<std::string>().ends_with(" on cpu");
+    CHECK(check["outcome"] == (is_operation ? "unchecked" : "passed"));
   }
 }
 

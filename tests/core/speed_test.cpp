@@ -99,7 +99,7 @@ TEST_SUITE("speed") {
   TEST_CASE_FIXTURE(RealDeclarations, "opening 40 formats and 120 operations takes under 50 ms") {
     if (!can_time()) return;
     write_file(folder / "libqc_q4_0.so", "");
-    const std::string format = read_file(QUIXICORE_SOURCE_DIR "/manifests/formats/q4_0.yaml");
+    const std::string format = read_file(QUIXICORE_PLUGIN_DIR "/q4_0.yaml");
     for (int i = 0; i < 40; ++i) {
       const std::string name = "format" + std::to_string(i);
       write_file(folder / (name + ".yaml"),
@@ -132,7 +132,7 @@ TEST_SUITE("speed") {
                     "opening and describing take a time that is linear in the number of manifests") {
     if (!can_time()) return;
     write_file(folder / "libqc_q4_0.so", "");
-    const std::string format = read_file(QUIXICORE_SOURCE_DIR "/manifests/formats/q4_0.yaml");
+    const std::string format = read_file(QUIXICORE_PLUGIN_DIR "/q4_0.yaml");
     int written = 0;
     const auto seconds_for_each = [&](int count) {
       for (; written < count; ++written) {

@@ -72,12 +72,12 @@ def cases_of(module):
     ]
 
 
-def python_jobs(build):
-    oracle = [sys.executable, TESTS / "oracle/run.py", build / "lib/libquixicore.so", "cuda"]
+def python_jobs():
+    oracle = [sys.executable, TESTS / "oracle/run.py", "cuda"]
     package = [sys.executable, TESTS / "python/run.py", "cuda"]
     modules = (TESTS / "python/on_both_devices.txt").read_text().split()
     on_gpu = [case for module in modules for case in cases_of(module)]
-    on_gpu += ["test_gpu.Torch", "test_gpu.CuPy"]
+    on_gpu += ["test_gpu.Torch", "test_gpu.CuPy", "test_peft", "test_offloading"]
     return [
         *(
             Job(f"oracle.{file.stem}", [*oracle, file.stem])
@@ -107,6 +107,6 @@ def all_jobs(build):
     return [
         *harness_jobs(build, operations),
         *doctest_jobs(build),
-        *python_jobs(build),
+        *python_jobs(),
         *sanitizer_jobs(build, operations),
     ]

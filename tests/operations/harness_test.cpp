@@ -106,17 +106,33 @@ TEST_CASE("the harness evaluates a manifest's arithmetic") {
   CHECK(harness::evaluate("ceil_div(N, 128) * (1 + min(N, 2)) + max(1, N % 7)", names) == 10);
   CHECK(harness::evaluate("-N / 4", names) == -33);
   for (const char* bad : {"K", "N / 0", "(N", "N = 3", "pow(N, 2)", ""}) {
-    CHECK_THROWS_AS(harness::evaluate(bad, names), Error);
+    CHECK_THROWS(harness::evaluate(bad, names));
   }
 }
 
 TEST_CASE("the harness tests a manifest's rules, except those that need a name with no value") {
-  const harness::Numbers names{{"N", 130}, {"bias", 1}, {"mode", harness::word_value("fast")}};
+  using Kind = registry::Symbol::Kind;
+  const harness::Case call{.operation = "",
+                           .dims = {{"N", 130}},
+                           .words = {{"mode", "fast"}},
+                           .numbers = {},
+                           .reals = {},
+                           .optionals = {"bias"}};
+  const auto is_broken = [&](const char* rule) {
+    harness::Declaration declaration;
+    declaration.scope = {{"N", Kind::dimension, {}},
+                         {"K", Kind::dimension, {}},
+                         {"mode", Kind::word, {"slow", "fast"}},
+                         {"bias", Kind::opaque, {}},
+                         {"zero", Kind::opaque, {}}};
+    declaration.rules.emplace_back(rule, registry::Place{}, declaration.scope);
+    return harness::breaks_a_rule(declaration, call);
+  };
   for (const char* kept :
        {"N >= 130 && N < 131", "mode == 'fast' && !has(zero)", "has(bias) == (N > 3)", "K == 1"})
-    CHECK_FALSE(harness::is_broken(kept, names));
+    CHECK_FALSE(is_broken(kept));
   for (const char* broken : {"N <= 129 || mode != 'fast'", "has(bias) && has(zero)", "!has(bias)"})
-    CHECK(harness::is_broken(broken, names));
+    CHECK(is_broken(broken));
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
 """Paged caches for the tests. The weight formats' own plugins pack and unpack their rows."""
 
 import torch
-from binding import Call, Weights
 from checks import E4M3, divided, encoded, poisoned
+
+from bench.method.calls import Call, weights_in
 
 BLOCK_BYTES = {"q8_0": 34, "q4_0": 18, "fp8_e4m3": 34}
 KV_FORMATS = ("auto", "fp8", *BLOCK_BYTES)
@@ -10,7 +11,7 @@ KV_FORMATS = ("auto", "fp8", *BLOCK_BYTES)
 
 def convert(operation, name, dense, packed):
     rows = dense.flatten(0, -2)
-    Call(operation, dense=rows, w=Weights.of(packed.flatten(0, -2), name, dense.shape[-1])).run()
+    Call(operation, dense=rows, w=weights_in(packed.flatten(0, -2), name, dense.shape[-1])).run()
 
 
 def stored(x, name, scale=None):

@@ -6,10 +6,11 @@ import os
 import unittest
 
 import torch
-from binding import Call, Refused
+from quixicore import Error
 
-KERNELS = os.environ.get("QUIXICORE_DEVICE", "cpu")
-DEVICE = "cpu" if KERNELS == "simulated" else KERNELS
+from bench.method.calls import Call
+
+DEVICE = os.environ.get("QUIXICORE_DEVICE", "cpu")
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (*HALVES, torch.float32)
 E4M3 = torch.float8_e4m3fn
@@ -63,7 +64,7 @@ def far_apart(tensor):
 
 def gpu_variants(*names):
     """The CPU has one code path."""
-    return ("auto",) if KERNELS == "cpu" else ("auto", *names)
+    return ("auto",) if DEVICE == "cpu" else ("auto", *names)
 
 
 def bits(tensor):
@@ -125,14 +126,14 @@ class Case(unittest.TestCase):
         call = Call(operation, **named)
         try:
             call.run()
-        except Refused as error:
+        except Error as error:
             self.assertIn(cause, str(error))
         else:
-            self.assertNotEqual(KERNELS, "cpu", "the CPU kernel returned no error")
+            self.assertNotEqual(DEVICE, "cpu", "the CPU kernel returned no error")
         self.assertEqual(call.status.item(), fault)
 
     def assert_refused(self, cause, operation, **named):
-        with self.assertRaises(Refused) as caught:
+        with self.assertRaises(Error) as caught:
             Call(operation, **named).run()
         self.assertIn(cause, str(caught.exception))
 

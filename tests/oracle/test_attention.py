@@ -2,8 +2,9 @@ import itertools
 
 import torch
 from attending import SCORINGS, AttentionCase, attend, with_tensors
-from binding import FAULT_INDEX
 from checks import DEVICE, HALVES, ints, like, misaligned, normal, offsets, poisoned
+
+from bench.method.calls import FAULT_INDEX
 
 VARIANTS = ("auto",) if DEVICE == "cpu" else ("auto", "tile_sm80")
 

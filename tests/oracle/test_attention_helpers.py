@@ -3,8 +3,9 @@ import random
 
 import torch
 from attending import attend
-from binding import FAULT_INDEX, FAULT_VALUE
 from checks import E4M3, FLOATS, Case, angle_table, ints, like, misaligned, normal, poisoned, rope
+
+from bench.method.calls import FAULT_INDEX, FAULT_VALUE
 
 
 class Rope(Case):

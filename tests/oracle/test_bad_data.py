@@ -2,9 +2,10 @@
 
 import torch
 from attending import attend
-from binding import FAULT_INDEX, FAULT_VALUE, packed_weights
 from caches import BLOCK_BYTES, Pages, decoded, stored
 from checks import E4M3, Case, angle_table, gpu_variants, ints, normal, offsets, rope
+
+from bench.method.calls import FAULT_INDEX, FAULT_VALUE, packed_weights
 
 BF16 = torch.bfloat16
 

@@ -1,6 +1,5 @@
 import torch
 import torch.nn.functional as F
-from binding import FAULT_INDEX
 from caches import KV_FORMATS, Pages, decoded, head_scales, stored
 from checks import (
     E4M3,
@@ -19,6 +18,8 @@ from checks import (
     poisoned,
     rope,
 )
+
+from bench.method.calls import FAULT_INDEX
 
 LENGTHS = (5, 0, 17, 1)
 

@@ -1,9 +1,10 @@
 import math
 
 import torch
-from binding import FAULT_VALUE, packed_weights
 from checks import FLOATS, Case, ints, like, normal, poisoned
 from drawing import chi_square_z, draw, filtered, random_bits
+
+from bench.method.calls import FAULT_VALUE, packed_weights
 
 FILTERS = (
     {},

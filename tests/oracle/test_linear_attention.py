@@ -2,7 +2,6 @@ import inspect
 
 import torch
 import torch.nn.functional as F
-from binding import FAULT_INDEX, FAULT_VALUE
 from checks import (
     FLOATS,
     HALVES,
@@ -16,6 +15,8 @@ from checks import (
     offsets,
     poisoned,
 )
+
+from bench.method.calls import FAULT_INDEX, FAULT_VALUE
 
 BF16 = torch.bfloat16
 

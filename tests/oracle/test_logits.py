@@ -3,9 +3,10 @@ import math
 import unittest
 
 import torch
-from binding import FAULT_INDEX
 from checks import FLOATS, Case, ints, like, normal, poisoned
 from drawing import gumbel
+
+from bench.method.calls import FAULT_INDEX
 
 LENGTHS = (700, 0, 1, 45)
 

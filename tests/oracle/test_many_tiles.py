@@ -2,12 +2,13 @@
 
 import torch
 import torch.nn.functional as F
-from binding import packed_weights
-from checks import HALVES, KERNELS, Case, bits, ints, normal, poisoned
+from checks import DEVICE, HALVES, Case, bits, ints, normal, poisoned
+
+from bench.method.calls import packed_weights
 
 # A format of each length of unit, and one that has a table.
 FORMATS = ("q4_0", "q6_K", "iq4_xs")
-SHRINKING = 1 if KERNELS == "cuda" else 16
+SHRINKING = 1 if DEVICE == "cuda" else 16
 
 
 def operands(tokens, shape, name, dtype):

@@ -2,12 +2,11 @@ import unittest
 
 import torch
 import torch.nn.functional as F
-from binding import FAULT_VALUE, Call
 from checks import (
+    DEVICE,
     E4M3,
     FLOATS,
     HALVES,
-    KERNELS,
     Case,
     far_apart,
     gpu_variants,
@@ -17,13 +16,15 @@ from checks import (
     poisoned,
 )
 
+from bench.method.calls import FAULT_VALUE, Call
+
 # M, N and K. They reach every tile and pairing, several tiles a block, and more steps than stages.
 SHAPES = [(1, 40, 96), (24, 1200, 80), (136, 72, 1424), (392, 776, 144), (120, 1528, 48), (248, 328, 208)]
-if KERNELS == "cuda":
+if DEVICE == "cuda":
     SHAPES += [(2304, 4104, 656), (24, 16000, 1552), (64, 16600, 1296), (120, 33400, 656), (504, 4000, 1040)]
 ODD_SHAPES = [(1, 1, 1), (33, 21, 77), (5, 96, 544), (3, 9, 1)]
 VARIANTS = gpu_variants("tile_sm80")
-WITH_LIBRARY = (*VARIANTS, "cublaslt") if KERNELS == "cuda" else VARIANTS
+WITH_LIBRARY = (*VARIANTS, "cublaslt") if DEVICE == "cuda" else VARIANTS
 
 
 def turned(matrix):
@@ -143,19 +144,19 @@ class EightBits(Case):
             self.assert_fault(FAULT_VALUE, f"{name}[2]", "fp8_scaled_gemm", a=a, b=a, y=y, **scales)
 
 
-@unittest.skipUnless(KERNELS == "cuda", "cuBLASLt needs a GPU")
+@unittest.skipUnless(DEVICE == "cuda", "cuBLASLt needs a GPU")
 class Library(Case):
     def test_large_products_take_it(self):
         x, w = normal(2048, 2048, dtype=torch.float16), normal(4104, 2048, dtype=torch.float16, size=0.02)
         bias, y = normal(4104, dtype=x.dtype), poisoned(2048, 4104, dtype=x.dtype)
         for activation, variant in (("none", "cublaslt"), ("gelu_tanh", "cublaslt"), ("gelu_erf", "tile")):
             named = {"x": x, "w": w, "bias": bias, "y": y, "activation": activation}
-            self.assertIn(variant, Call("linear_epilogue", **named).variant())
+            self.assertIn(variant, Call("linear_epilogue", **named).variant)
             self.call("linear_epilogue", **named)
             sums = F.linear(x.double(), w.double(), bias.double())
             approximate = "tanh" if activation == "gelu_tanh" else "none"
             self.assert_rows(y, sums if activation == "none" else F.gelu(sums, approximate=approximate))
-        self.assertIn("tile", Call("linear_epilogue", x=x[:64], w=w, y=y[:64]).variant())
+        self.assertIn("tile", Call("linear_epilogue", x=x[:64], w=w, y=y[:64]).variant)
 
     def test_its_scales_are_checked(self):
         a, y = normal(256, 512).to(E4M3), poisoned(256, 256, dtype=torch.bfloat16)

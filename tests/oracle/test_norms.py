@@ -1,6 +1,5 @@
 import torch
 import torch.nn.functional as F
-from binding import FAULT_INDEX, FAULT_VALUE
 from checks import (
     E4M3,
     FLOATS,
@@ -14,6 +13,8 @@ from checks import (
     poisoned,
     rope,
 )
+
+from bench.method.calls import FAULT_INDEX, FAULT_VALUE
 
 LENGTHS = (1, 7, 128, 4104, 20008)
 

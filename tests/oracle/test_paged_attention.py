@@ -1,7 +1,6 @@
 import torch
 import torch.nn.functional as F
 from attending import SCORINGS, AttentionCase, attend, with_tensors
-from binding import FAULT_INDEX, FAULT_VALUE
 from caches import BLOCK_BYTES, KV_FORMATS, Pages, decoded, head_scales, stored
 from checks import (
     E4M3,
@@ -19,6 +18,8 @@ from checks import (
     poisoned,
     rope,
 )
+
+from bench.method.calls import FAULT_INDEX, FAULT_VALUE
 
 LENGTHS = (70, 0, 1, 333, 16)
 QUERIES = (70, 2, 1, 40, 0)

@@ -1,9 +1,10 @@
 import math
 
 import torch
-from binding import FAULT_INDEX, FAULT_VALUE
 from checks import Case, ints, normal, offsets, poisoned
 from drawing import chi_square_z, gumbel, uniform
+
+from bench.method.calls import FAULT_INDEX, FAULT_VALUE
 
 DRAFTS = (4, 0, 1, 3, 4, 4, 2, 4)
 PARENTS = (-1, 0, 0, 1, 1, 2, 3, -1, 0)

@@ -1,7 +1,8 @@
 import torch
 import torch.nn.functional as F
-from binding import FAULT_INDEX
 from checks import FLOATS, Case, far_apart, ints, like, misaligned, normal, offsets, poisoned
+
+from bench.method.calls import FAULT_INDEX
 
 BF16 = torch.bfloat16
 

@@ -1,8 +1,9 @@
 import torch
 import torch.nn.functional as F
-from binding import FAULT_INDEX, FAULT_VALUE
 from checks import FLOATS, Case, far_apart, ints, like, misaligned, normal, poisoned
 from drawing import uniform
+
+from bench.method.calls import FAULT_INDEX, FAULT_VALUE
 
 BF16 = torch.bfloat16
 

@@ -1,7 +1,8 @@
 import torch
-from binding import FAULT_INDEX, FAULT_VALUE
 from caches import Pages
 from checks import E4M3, FLOATS, Case, bits, divided, encoded, like, normal, poisoned
+
+from bench.method.calls import FAULT_INDEX, FAULT_VALUE
 
 
 def hadamard(x):

@@ -2,8 +2,9 @@
 
 import torch
 import torch.nn.functional as F
-from binding import packed_weights
 from checks import Case, ints, normal, poisoned
+
+from bench.method.calls import packed_weights
 
 SIZES = (1e-8, 1e5)
 TOKENS = (3, 70)

@@ -1,4 +1,5 @@
-list(JOIN QUIXICORE_CUDA_ARCHITECTURES "," architectures)
+_quixicore_architectures(architectures)
+list(JOIN architectures "," architectures)
 set(environment CMAKE=${CMAKE_COMMAND} CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER}
                 CMAKE_GENERATOR=${CMAKE_GENERATOR} CUDA=${QUIXICORE_HAS_CUDA} ARCHITECTURES=${architectures}
                 CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
@@ -15,6 +16,6 @@ function(add_package_tests script)
 endfunction()
 
 add_package_tests(use_package.sh cmake pkg-config build-tree)
-add_package_tests(add_format.sh new-format faults nf4 row_codebook sparse24)
+add_package_tests(add_format.sh new-format faults rebuild nf4 row_codebook sparse24)
 add_package_tests(add_operation.sh leaky_relu version1)
 add_package_tests(pip_install.sh pip)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds a format outside the tree. The case is new-format, faults, or the name of an example.
+# Builds a format outside the tree. The case is new-format, faults, rebuild, or the name of an example.
 source "$(dirname "$0")/outsider.sh"
 
 use_format() {
@@ -35,14 +35,40 @@ find_faults() {
   expect_fault 'the encoder overruns its block of 18 bytes'
   edit 's/encode_with_scale(source, out, 0);/& if (source.importance != nullptr) __builtin_trap();/'
   expect_fault 'FAILED +quantize on cpu: the plugin crashed with signal .* in quantize'
-  edit '' 's/operation: prepare,.*/&\n  - {operation: qgemm_int, devices: [cpu]}/'
+  edit '' 's/^sdk_kernels.*/&\nkernels:\n  - {operation: qgemm_int, devices: [cpu]}/'
   expect_fault 'the manifest lists the cpu kernel .* of qgemm_int for mine, which the library lacks'
-  edit '' 's/operation: prepare,.*/&\n  - {operation: levitate, devices: [cpu]}/'
+  edit '' 's/^sdk_kernels.*/&\nkernels:\n  - {operation: levitate, devices: [cpu]}/'
   expect_fault 'FAILED +the manifest: .*levitate'
 
-  edit '/static void encode/,/^  }/d' '/operation: quantize,/d'
+  edit '/static void encode/,/^  }/d' 's/^sdk_kernels.*/sdk_kernels: {without: [quantize, qgemm_glu]}/'
   expect 0 '' compile
-  expect 0 'passed +qgemm on cpu' quixi verify mine
+  expect 0 'unchecked +qgemm on cpu' quixi verify mine
+  expect 1 '^0$' grep -c 'quantize"\|qgemm_glu' <(quixi info mine --json)
+
+  # As people save it: with a byte order mark and CRLF, indented, and as one flow mapping.
+  edit '' '1s/^/\xef\xbb\xbf/; s/$/\r/'
+  expect 0 '' compile
+  expect 0 'qgemm_glu' quixi info mine
+  edit '' 's/^/  /; 1i # schema_version: 1 lists its kernels'
+  expect 0 '' compile
+  expect 0 'qgemm_glu' quixi info mine
+  echo '{"schema_version": 2, "name": "mine", "family": "quantization", "library": "libqc_mine.so", "abi": 1,
+    "formats": {"mine": {"block_length": 32, "block_bytes": 18}}, "sdk_kernels": "all"}' >project/mine.yaml
+  expect 0 '' compile
+  expect 0 'qgemm_glu' quixi info mine
+}
+
+# As a later release would: a row in the table, and nothing else.
+gain_an_operation() {
+  local table=$prefix/share/quixicore/kernels/format/operations.cpp
+  mv "$table" whole.cpp
+  sed '/{"moe_grouped_qswiglu"/d' whole.cpp >"$table"
+  configure OFF
+  expect 0 '' compile
+  expect 1 '^0$' grep -c moe_grouped_qswiglu <(quixi info mine)
+  cp whole.cpp "$table"
+  expect 0 '' compile
+  expect 0 'unchecked +moe_grouped_qswiglu on cpu' quixi verify mine
 }
 
 case $case in
@@ -59,6 +85,10 @@ case $case in
   faults)
     quixi new-format mine project
     find_faults
+    ;;
+  rebuild)
+    quixi new-format mine project
+    gain_an_operation
     ;;
   *)
     cp -r "$source/hosttools/examples/formats/$case" project

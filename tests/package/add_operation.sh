@@ -13,5 +13,5 @@ expect 0 ' 0 failed' quixi verify project/build
 if [[ $case == version1 ]]; then
   expect 0 'should be 560' project/build/host project/build
 else
-  expect 0 "passed +$case on cpu" quixi verify "$case"
+  expect 0 "unchecked +$case on cpu" quixi verify "$case"
 fi

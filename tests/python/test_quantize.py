@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import struct
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import quixicore.torch as qt
 import safetensors
 import schemes
 import torch
+
 from support import DEVICE, Case
 
 FIRST_VERSION = Path(__file__).parent / "version1.safetensors"
@@ -130,7 +132,7 @@ class Safetensors(QuantizeCase):
 
     def test_a_format_from_outside_the_tree(self):
         plugins = self.outside_format()
-        dense, with_plugin = torch.randn(5, 12), {"env": {"QUIXICORE_PLUGIN_PATH": str(plugins)}}
+        dense, with_plugin = torch.randn(5, 12), {"env": os.environ | {"QUIXICORE_PLUGIN_PATH": str(plugins)}}
         for words in (
             (self.save({"w": dense}), "out.safetensors", "--format", "row8"),
             ("out.safetensors", "back.safetensors", "--format", "f32"),

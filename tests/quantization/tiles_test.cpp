@@ -1,5 +1,5 @@
 // The choice of tiles for the dense matmuls, which needs no GPU.
-#include <quixicore/sdk/detail/dense/tiles.hpp>
+#include <kernels/dense/tiles.hpp>
 
 #include "common/numbers.hpp"
 #include "support/support.hpp"
@@ -7,7 +7,7 @@
 
 #include <set>
 
-namespace qc::sdk::dense {
+namespace qc::kernels::dense {
 namespace {
 
 constexpr int multiprocessors = 132;
@@ -80,4 +80,4 @@ TEST_CASE("the shapes of the GPU test reach every tile and pairing") {
 }
 
 }  // namespace
-}  // namespace qc::sdk::dense
+}  // namespace qc::kernels::dense

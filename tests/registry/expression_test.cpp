@@ -5,6 +5,7 @@
 #include <cmath>
 #include <random>
 
+using namespace qc;
 using namespace qc::registry;
 
 namespace {

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+using namespace qc;
 using namespace qc::registry;
 using qc::test::write_file;
 namespace fs = std::filesystem;

@@ -4,6 +4,7 @@
 
 #include <random>
 
+using namespace qc;
 using namespace qc::registry;
 
 namespace {
@@ -75,8 +76,8 @@ TEST_CASE("mistakes at the top level") {
   CHECK_CONTAINS(refusal("- a"), "but is a list");
   CHECK_CONTAINS(refusal("name: a\nfamily: b"), "needs the key \"schema_version\"");
   CHECK_CONTAINS(refusal("schema_version: 1\nfamily: b"), "needs the key \"name\"");
-  CHECK_CONTAINS(refusal("schema_version: 2\nnovelty: 1"),
-                 "1:17: schema_version is 2, but this QuixiCore reads 1");
+  CHECK_CONTAINS(refusal("schema_version: 3\nnovelty: 1"),
+                 "1:17: schema_version is 3, but this QuixiCore reads 1 to 2");
   CHECK_CONTAINS(refusal("schema_version: 1\nname: ../x"), "\"../x\" is not a name");
   CHECK_CONTAINS(refusal(cat(kHead, "library: x")), "needs the key \"abi\"");
   CHECK_CONTAINS(refusal(cat(kHead, "library: x\nabi: 2")), "needs ABI 2, but this QuixiCore speaks ABI 1");

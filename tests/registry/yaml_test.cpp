@@ -4,6 +4,7 @@
 
 #include <random>
 
+using namespace qc;
 using namespace qc::registry;
 
 namespace {

@@ -1,11 +1,16 @@
 // Kernel choice, with no GPU. A shape that breaks one of these rules would hang or miss outputs.
+#include <quixicore/types.hpp>
+
+#include <algorithm>
 #include <random>
 #include <set>
 
-#include "gemm_costs.hpp"
+#include <kernels/qgemm/heuristics/costs.hpp>
+#include <kernels/qgemm/scheduler/schedules.hpp>
+
 #include "support/support.hpp"
 
-namespace qc::sdk::detail {
+namespace qc::kernels {
 namespace {
 
 constexpr Target a100{108, 166912, 167936, 80};
@@ -26,7 +31,7 @@ constexpr Geometry geometries[] = {{1, 32, 18, 128, 2304, 1024, {}},
                                    {2, 16, 22, 128, 2816, 0, {0, 0, 0, scratch_tile_bytes, false}}};
 
 GemmRequest plain(int tokens, int rows = 4096, int cols = 4096) {
-  return {geometries[0], tokens, rows, cols, 0, false, false, Variant::automatic};
+  return {geometries[0], tokens, rows, cols, 0, false, false};
 }
 
 GemmRequest random_request(std::mt19937& random) {
@@ -38,22 +43,31 @@ GemmRequest random_request(std::mt19937& random) {
   request.cols = up_to_power(8) * request.geometry.block_length;
   request.block_tokens = random() % 4 == 0 ? up_to_power(8) : 0;
   request.gated = random() % 4 == 0;
-  if (request.gated) request.rows = round_up(request.rows, 2 * panel_rows);
+  if (request.gated) request.rows = round_up(request.rows, 2 * n_tile_rows);
   return request;
 }
 
-// True when the teams' shares follow each other from the first panel to the last, and none is too large.
+// True when the blocks' shares follow each other from the first n-tile to the last, and none is too large.
 template <class ShareOf>
-bool covers_panels(const GemmRequest& request, int teams, int most, ShareOf share_of_team) {
+bool covers_n_tiles(const GemmRequest& request, int grid_n, int most, ShareOf share_of) {
   int next = 0;
-  for (int team = 0; team < teams; ++team) {
-    const Share share = share_of_team(team);
+  for (int block_n = 0; block_n < grid_n; ++block_n) {
+    const Share share = share_of(block_n);
     if (share.begin != next || share.end < next || share.end - next > most ||
         (request.gated && share.end % 2 != 0))
       return false;
     next = share.end;
   }
-  return next == request.panels();
+  return next == request.n_tiles();
+}
+
+Problem problem_of(const GemmRequest& request, int token_tiles) {
+  Problem problem{};
+  problem.n_tiles = request.n_tiles();
+  problem.k_blocks = request.geometry.k_blocks(request.cols);
+  problem.token_tiles = token_tiles;
+  if (request.gated) problem.epilogue.mode = EpilogueParams::Mode::gate;
+  return problem;
 }
 
 void check_stream(const GemmRequest& request, const Target& target, const StreamConfig& config) {
@@ -62,21 +76,22 @@ void check_stream(const GemmRequest& request, const Target& target, const Stream
   REQUIRE(config.threads() <= 32 * StreamConfig::max_warps);
   REQUIRE(config.stages >= 2);
   REQUIRE(config.stages <= StreamConfig::max_stages);
-  REQUIRE(config.slab_warps % request.geometry.slabs_per_unit() == 0);
-  REQUIRE(config.panel_warps % granule == 0);
+  REQUIRE(config.warps_k % request.geometry.k_tiles_per_k_block() == 0);
+  REQUIRE(config.warps_n % granule == 0);
   REQUIRE((!config.bulk_copies || config.token_warps == 1));
-  if (config.splits() == 1) return;
+  if (config.split_k() == 1) return;
   REQUIRE(config.bulk_copies);
   REQUIRE(request.token_tiles(config.tokens) == 1);
-  REQUIRE(covers_panels(request, config.teams, config.panel_warps,
-                        [&](int team) { return share_of(request.panels(), config.teams, team, granule); }));
+  REQUIRE(covers_n_tiles(request, config.grid_n, config.warps_n, [&](int block_n) {
+    return EvenSplit(request.n_tiles(), config.grid_n, granule)[block_n];
+  }));
 }
 
 void check_ampere(const GemmRequest& request, const Target& /*target*/, const AmpereConfig& config) {
   REQUIRE(config.shared_bytes(request.geometry) <= 99 * 1024);
-  REQUIRE(config.splits <= ceil_div(request.cols, slab_length));
-  REQUIRE(covers_panels(request, config.teams, AmpereConfig::panels, [&](int team) {
-    return share_of(request.panels(), config.teams, team, request.gated ? 2 : 1);
+  REQUIRE(config.split_k <= ceil_div(request.cols, k_tile_cols));
+  REQUIRE(covers_n_tiles(request, config.grid_n, AmpereConfig::n_tiles, [&](int block_n) {
+    return EvenSplit(request.n_tiles(), config.grid_n, request.gated ? 2 : 1)[block_n];
   }));
 }
 
@@ -85,20 +100,20 @@ void check_hopper(const GemmRequest& request, const Target& target, const Hopper
   REQUIRE(config.threads() <= config.shape.max_threads);
   REQUIRE(smaller(config.token_stages, config.weight_stages) >= 2);
   REQUIRE(larger(config.token_stages, config.weight_stages) <= HopperConfig::max_stages);
-  REQUIRE(request.geometry.units(request.cols) / config.splits >= config.unit_groups);
-  REQUIRE(covers_panels(request, config.teams, config.panels(), [&](int team) {
-    return config.team_panels(request.panels(), request.gated ? 2 : 1, team);
-  }));
-  REQUIRE(config.teams % config.sharers == 0);
-  REQUIRE(config.most_blocks % config.sharers == 0);
-  if (config.sharers == 1 && config.most_blocks == 0) return;
+  REQUIRE(request.geometry.k_blocks(request.cols) / config.split_k >= config.warpgroups_k);
+  const HopperSchedule schedule(problem_of(request, 1), config);
+  REQUIRE(covers_n_tiles(request, config.grid_n, config.n_tiles(),
+                         [&](int block_n) { return schedule.n_tiles_of(block_n); }));
+  REQUIRE(config.grid_n % config.multicast == 0);
+  REQUIRE(config.persistent_blocks % config.multicast == 0);
+  if (config.multicast == 1 && config.persistent_blocks == 0) return;
   REQUIRE(config.shape.is_large());
-  REQUIRE(config.splits * config.unit_groups == 1);
-  if (config.most_blocks == 0) return;
-  const int sums_bytes = config.shape.tokens * sums_stride(config.panels()) * 4;
-  REQUIRE(config.sums_offset == (config.token_stages - config.sums_stages) * config.token_stage_bytes);
+  REQUIRE(config.split_k * config.warpgroups_k == 1);
+  if (config.persistent_blocks == 0) return;
+  const int acc_bytes = config.shape.tokens * acc_stride(config.n_tiles()) * 4;
+  REQUIRE(config.acc_offset == (config.token_stages - config.acc_stages) * config.token_stage_bytes);
   REQUIRE(config.weights_offset >=
-          larger(config.sums_offset + sums_bytes, config.token_stages * config.token_stage_bytes));
+          larger(config.acc_offset + acc_bytes, config.token_stages * config.token_stage_bytes));
 }
 
 TEST_CASE("every launch shape on offer fits its GPU and covers its problem") {
@@ -132,16 +147,19 @@ TEST_CASE("each tile has one number, and the blocks of a cluster have the same t
   std::mt19937 random(11);
   for (int round = 0; round < 200; ++round) {
     HopperConfig config{};
-    config.sharers = 1 + round % 2;
-    config.teams = config.sharers * static_cast<int>(1 + random() % 9);
+    config.multicast = 1 + round % 2;
+    config.grid_n = config.multicast * static_cast<int>(1 + random() % 9);
     config.band_tiles = static_cast<int>(1 + random() % 16);
-    config.cut(static_cast<int>(1 + random() % 40), 128);
+    config.split_k = config.warpgroups_n = 1;
+    const auto token_tiles = static_cast<int>(1 + random() % 40);
+    const HopperSchedule schedule(problem_of(plain(128), token_tiles), config);
     std::set<std::pair<int, int>> seen;
-    for (uint32_t number = 0; number < config.tiles; ++number) {
-      const TilePlace place = config.locate(number, config.sharers);
-      REQUIRE((place.token_tile < static_cast<int>(config.token_tiles) && place.team < config.teams));
-      REQUIRE(place.token_tile == config.locate(number - number % config.sharers, config.sharers).token_tile);
-      REQUIRE(seen.emplace(place.token_tile, place.team).second);
+    for (uint32_t number = 0; number < schedule.tiles; ++number) {
+      const TilePlace place = schedule.locate(number, config.multicast);
+      REQUIRE((place.token_tile < token_tiles && place.block_n < config.grid_n));
+      REQUIRE(place.token_tile ==
+              schedule.locate(number - number % config.multicast, config.multicast).token_tile);
+      REQUIRE(seen.emplace(place.token_tile, place.block_n).second);
     }
   }
 }
@@ -158,21 +176,34 @@ TEST_CASE("a few tokens stream, and more take the GPU's tile kernel") {
   experts.block_tokens = 16;
   CHECK(choose_gemm(experts, h100).variant == Variant::stream_sm90);
 
-  GemmRequest dealing = plain(16);
-  dealing.geometry.decoder.deals_x = true;
-  CHECK(choose_gemm(dealing, h100).variant == Variant::stream_sm90);
+  GemmRequest permuting = plain(16);
+  permuting.geometry.decoder.permutes_k = true;
+  CHECK(choose_gemm(permuting, h100).variant == Variant::stream_sm90);
 }
 
 TEST_CASE("a forced variant is used, or refused with the reason") {
   GemmRequest request = plain(512);
-  request.variant = Variant::stream_sm80;
+  request.variant = "stream_sm80";
   CHECK_FALSE(choose_gemm(request, h100).stream.bulk_copies);
   CHECK_CONTAINS(explain_gemm(request, h100, choose_gemm(request, h100)), "forced");
-  request.variant = Variant::tile_sm90;
+  request.variant = "tile_sm90";
   CHECK_THROWS_WITH_AS(choose_gemm(request, a100), doctest::Contains("needs a Hopper GPU"), Error);
-  request.variant = Variant::stream_sm90;
+  request.variant = "stream_sm90";
   request.batch_invariant = true;
   CHECK_THROWS_WITH_AS(choose_gemm(request, h100), doctest::Contains("not batch invariant"), Error);
+}
+
+TEST_CASE("a launch shape can be taken by its number") {
+  GemmRequest request = plain(64);
+  const std::vector<double> cycles = estimate_launch_shapes(request, h100);
+  const auto description = [&] { return explain_gemm(request, h100, choose_gemm(request, h100)); };
+  const std::string usual = description();
+  request.launch_shape = static_cast<int32_t>(std::ranges::min_element(cycles) - cycles.begin());
+  CHECK(description() == usual);
+  request.launch_shape = static_cast<int32_t>(std::ranges::max_element(cycles) - cycles.begin());
+  CHECK(description() != usual);
+  request.launch_shape = static_cast<int32_t>(cycles.size());
+  CHECK_THROWS_WITH_AS(description(), doctest::Contains("launch_shape is"), Error);
 }
 
 TEST_CASE("batch invariance never splits K") {
@@ -180,8 +211,8 @@ TEST_CASE("batch invariance never splits K") {
     GemmRequest request = plain(tokens, 1024, 16384);
     request.batch_invariant = true;
     const HopperConfig hopper = choose_gemm(request, h100).hopper;
-    CHECK(hopper.splits * hopper.unit_groups == 1);
-    CHECK(choose_gemm(request, a100).ampere.splits == 1);
+    CHECK(hopper.split_k * hopper.warpgroups_k == 1);
+    CHECK(choose_gemm(request, a100).ampere.split_k == 1);
   }
 }
 
@@ -203,9 +234,9 @@ TEST_CASE("every token count falls in a size class that is large enough") {
     REQUIRE((size == 0 || tokens > largest_of_size_class(size - 1)));
   }
   const GemmRequest largest = plain(largest_of_size_class(size_class(70000)), 33, 256);
-  CHECK(choose_gemm(largest, h100).hopper.splits == 1);
-  CHECK(partial_sum_bytes(largest, choose_gemm(largest, a100)) == 0);
+  CHECK(choose_gemm(largest, h100).hopper.split_k == 1);
+  CHECK(split_k_bytes(largest, choose_gemm(largest, a100)) == 0);
 }
 
 }  // namespace
-}  // namespace qc::sdk::detail
+}  // namespace qc::kernels

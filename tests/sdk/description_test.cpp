@@ -1,6 +1,6 @@
 // The description vocabulary and the prepared layout, on code widths and field orders beyond those of the
 // bundled plugins.
-#include <quixicore/sdk/detail/rearrange.hpp>
+#include <kernels/qgemm/layout/prepare.hpp>
 #include <quixicore/sdk/format.hpp>
 
 #include <cstring>
@@ -9,7 +9,7 @@
 
 #include "support/support.hpp"
 
-namespace qc::sdk::detail {
+namespace qc::kernels {
 namespace {
 
 template <int Length, int Bytes, int GroupLength, class CodeField, class Value>
@@ -85,10 +85,10 @@ struct BothLayouts {
         0};
     prepared.assign(geometry.prepared_bytes(shape.rows, cols), 0xEE);
     job = {{shape, canonical.data(), 1, 0, false}, {shape, prepared.data(), 1, 0, true}, 0};
-    for (int64_t tile = 0; tile < job.tiles_down() * geometry.units(cols); ++tile) {
+    for (int64_t tile = 0; tile < job.tiles_down() * geometry.k_blocks(cols); ++tile) {
       for (int lane = 0; lane < 32; ++lane) {
-        prepare_lane<F>(job, 0, tile / geometry.units(cols) * tile_rows,
-                        tile % geometry.units(cols) * geometry.unit_length, lane);
+        prepare_lane<F>(job, 0, tile / geometry.k_blocks(cols) * tile_rows,
+                        tile % geometry.k_blocks(cols) * geometry.k_block_cols, lane);
       }
     }
   }
@@ -136,4 +136,4 @@ TEST_CASE("sub-scales may be a stream of bits") {
 }
 
 }  // namespace
-}  // namespace qc::sdk::detail
+}  // namespace qc::kernels

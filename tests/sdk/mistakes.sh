@@ -10,8 +10,8 @@ status=0
 errors_after() {
   sed "$1" "$source/hosttools/cli/template/NEW_FORMAT.hpp.in" >"$scratch/format.hpp"
   LC_ALL=C "$compiler" -std=c++20 -fsyntax-only -Wfatal-errors -I"$source/core/include" -I"$source/plugins/sdk/include" \
-    -DQC_PLUGIN_NAME='"mistaken"' -DQC_FORMAT_HEADER="\"$scratch/format.hpp\"" \
-    "$source/plugins/sdk/src/format/plugin.cpp" 2>&1 | grep 'error:' || true
+    -I"$source/plugins" -DQC_PLUGIN_NAME='"mistaken"' -DQC_FORMAT_HEADER="\"$scratch/format.hpp\"" \
+    "$source/plugins/kernels/format/code.cpp" 2>&1 | grep 'error:' || true
 }
 
 expect() {

@@ -6,13 +6,16 @@ find_package(Boost REQUIRED COMPONENTS context)
 find_package(TBB REQUIRED)
 
 set(QUIXICORE_SIMULATED_ARCH 90 CACHE STRING "The simulated GPU: 80 or 90")
-set(QUIXICORE_MORE_SIMULATED "" CACHE STRING "Plugins to simulate beside those that the tests use")
+# Each kind of decoder, and planes.
+set(QUIXICORE_SIMULATED_FORMATS "q4_K;q8_0;fp8_raw;nvfp4;iq2_s;bitnet" CACHE STRING "The formats to simulate")
+get_directory_property(quixicore_families DIRECTORY ${PROJECT_SOURCE_DIR}/plugins DEFINITION families)
 set(folder ${PROJECT_BINARY_DIR}/simulated)
 set(sdk ${PROJECT_SOURCE_DIR}/plugins/sdk)
+set(kernels ${PROJECT_SOURCE_DIR}/plugins/kernels)
 
 add_library(simulator SHARED arithmetic.cpp copies.cpp cudart.cpp instructions.cpp machine.cpp matrices.cpp)
 target_compile_definitions(simulator PRIVATE QC_SIM_ARCH=${QUIXICORE_SIMULATED_ARCH})
-target_include_directories(simulator PUBLIC ${sdk}/include)
+target_include_directories(simulator PUBLIC ${sdk}/include ${PROJECT_SOURCE_DIR}/plugins)
 target_include_directories(simulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(simulator PUBLIC QuixiCore::headers PRIVATE Boost::context)
 # Its own symbol versions keep it apart from a real runtime in the same process.
@@ -29,8 +32,8 @@ function(simulate_source like source result)
             "-D$<JOIN:$<TARGET_PROPERTY:${like},COMPILE_DEFINITIONS>,;-D>"
             "-I$<JOIN:$<TARGET_PROPERTY:${like},INCLUDE_DIRECTORIES>,;-I>"
     COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/translate.py ${base}.ii ${base}.ii
-    # A GPU faults on a misaligned access, so the copy must too.
-    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CMAKE_CXX_COMPILER} -std=c++20 -O1 -w -fPIC -fvisibility=hidden
+    # A GPU faults on a misaligned access, so the copy must too. nvcc lets a member hide its own type; GCC must be told to.
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CMAKE_CXX_COMPILER} -std=c++20 -O1 -w -fpermissive -fPIC -fvisibility=hidden
             -fno-strict-aliasing -ffp-contract=off -fsanitize=alignment -fsanitize-undefined-trap-on-error
             -c ${base}.ii -o ${base}.o)
   set(${result} ${base}.o PARENT_SCOPE)
@@ -40,7 +43,8 @@ endfunction()
 function(simulate_sources original copy)
   get_target_property(sources ${original} SOURCES)
   get_target_property(base ${original} SOURCE_DIR)
-  list(TRANSFORM sources REPLACE ".*_sm90>" ${sdk}/src/format/tile_sm90.cu)
+  list(TRANSFORM sources REPLACE ".*_portable>" ${kernels}/format/portable.cu)
+  list(TRANSFORM sources REPLACE ".*_sm90>" ${kernels}/format/tile_sm90.cu)
   foreach(source IN LISTS sources)
     if(NOT source MATCHES "TARGET_OBJECTS")
       get_filename_component(source ${source} ABSOLUTE BASE_DIR ${base})
@@ -55,7 +59,7 @@ function(simulate_sources original copy)
 endfunction()
 
 # The SDK's host code serves as it is. Its one CUDA file comes first, so the real one is not linked.
-simulate_source(quixicore_sdk ${sdk}/src/shared/gemm_helpers.cu helpers)
+simulate_source(quixicore_sdk ${kernels}/qgemm/helper_kernels.cu helpers)
 add_library(simulated_sdk STATIC ${helpers})
 set_target_properties(simulated_sdk PROPERTIES LINKER_LANGUAGE CXX)
 
@@ -66,7 +70,10 @@ if(earlier)
 endif()
 
 add_custom_target(simulated_plugins ALL)
-foreach(name cuda linear_attention matmul optimizers quantization ssm utils ${QUIXICORE_MORE_SIMULATED})
+foreach(name cuda ${quixicore_families} ${QUIXICORE_SIMULATED_FORMATS})
+  if(NOT TARGET qc_${name})
+    continue()
+  endif()
   add_library(simulated_${name} MODULE)
   simulate_sources(qc_${name} simulated_${name})
   target_link_libraries(simulated_${name} PRIVATE
@@ -96,3 +103,16 @@ expect_of_mistake(no_barrier "^wrong")
 expect_of_mistake(misaligned "stopped")
 expect_of_mistake(overrun "wrote past its shared memory")
 expect_of_mistake(deadlock "every thread waits")
+
+# The harness, on its smallest cases: every operation and variant against the CPU kernels.
+function(add_simulated_harness name case)
+  list(JOIN ARGN " " formats)
+  add_test(NAME simulator.${name} COMMAND test_operations --test-suite=gpu_smoke "--test-case=${case}")
+  set_tests_properties(simulator.${name} PROPERTIES ENVIRONMENT
+    "QUIXICORE_PLUGIN_PATH=${folder};QUIXICORE_TEST_FORMATS=${formats};QUIXICORE_TEST_SKIPPED_VARIANTS=cublaslt")
+endfunction()
+
+add_simulated_harness(kernels "every kernel runs*" ${QUIXICORE_SIMULATED_FORMATS})
+# The formats share the code that meets bad data.
+list(GET QUIXICORE_SIMULATED_FORMATS 0 first_format)
+add_simulated_harness(bad_data "bad data leads*" ${first_format})

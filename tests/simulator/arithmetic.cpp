@@ -1,12 +1,12 @@
 // Instructions on a thread's own registers.
-#include <quixicore/sdk/detail/act_quant.hpp>
+#include <kernels/common/act_quant.hpp>
 
 #include "instructions.hpp"
 
 namespace qc::sim {
 namespace {
 
-using namespace sdk;
+using namespace kernels;
 
 uint32_t pack(bool is_bf16, float low, float high) {
   const auto round = is_bf16 ? float_to_bf16 : float_to_f16;

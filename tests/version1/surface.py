@@ -88,14 +88,19 @@ def sdk():
     """The names at namespace scope. The project beside this file checks how some are used."""
     folder = ROOT / "plugins/sdk/include/quixicore/sdk"
     for header in folder.rglob("*.*"):
-        if "detail" in header.relative_to(folder).parts:
-            continue
         text = re.sub(r"namespace detail \{.*?\n\}", "", without_comments(header), flags=re.S)
         names = re.findall(
             r"^(?:struct|class|using|concept|enum class) (?!namespace|alignas)(\w+)", text, re.M
         )
         names += re.findall(r"^(?:QC_HD|QC_DEVICE|inline|void) [^(=\n]*?(\w+)(?:\(| =|\[)", text, re.M)
         yield from (f"header {header.relative_to(folder)} has {name}" for name in names)
+
+
+def undocumented_names():
+    """The SDK promises only what the manual and the examples show."""
+    pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("hosttools/examples/**/*.*")]
+    shown = set(re.findall(r"\w+", " ".join(page.read_text() for page in pages)))
+    return {fact for fact in sdk() if fact.split()[-1] not in shown}
 
 
 def python():
@@ -151,7 +156,7 @@ def main(quixi, compiler, *options):
     }
     kept = set(read_kept())
     if options == ("--add",):
-        write_kept(kept := kept | present)
+        write_kept(kept := kept | (present - undocumented_names()))
     broken = {fact for fact in kept - present if not needs_no_more(fact, present)} | (
         c_layout(compiler, HERE / "include") - c_layout(compiler, ROOT / "core/include")
     )

@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "checkpoint/source.hpp"
+#include "python/native/benchmarks.hpp"
 #include "python/native/checkpoints.hpp"
 #include "python/native/operation.hpp"
 #include "python/native/workspaces.hpp"
@@ -58,7 +59,8 @@ void bind_operation(nb::module_& module) {
            "vouched"_a = false, "flat_rows"_a = false);
   nb::class_<Operation>(module, "Operation")
       .def(nb::init<Registry, std::string, std::vector<Parameter>>())
-      .def("call", &Operation::call);
+      .def("call", &Operation::call)
+      .def("explain", &Operation::explain);
   module.def("release_workspaces", release_workspaces);
 }
 
@@ -78,4 +80,5 @@ NB_MODULE(_native, module) {
   bind_registry(module);
   bind_operation(module);
   bind_checkpoints(module);
+  bind_benchmarks(module);
 }

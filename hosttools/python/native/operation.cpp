@@ -221,6 +221,10 @@ void Operation::run(const Plan& plan, const Arguments& arguments, const RunOptio
   start();
 }
 
+std::string Operation::explain(const nb::dict& named, const RunOptions& options) const {
+  return prepare(Arguments(*this, named, options), options).plan.describe();
+}
+
 nb::object Operation::call(const nb::dict& named, const RunOptions& options) {
   Arguments arguments(*this, named, options);
   if (!options.vouched) arguments.library().refuse_if_traced(name_, named);

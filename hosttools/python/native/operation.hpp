@@ -33,6 +33,8 @@ class Operation {
   // Allocates the outputs that are required and absent, or given as True. Returns the output tensors: None,
   // the only one, or a tuple.
   nb::object call(const nb::dict& named, const RunOptions& options);
+  // What qc_plan_describe says of that call's plan.
+  [[nodiscard]] std::string explain(const nb::dict& named, const RunOptions& options) const;
 
  private:
   class Arguments;

@@ -1,6 +1,7 @@
 """Every registered operation, by name."""
 
 import copy
+import json
 from typing import Any
 
 from . import _native, _registry
@@ -56,7 +57,8 @@ class Operation:
         declared = _registry.description(_registry.OPERATION, name)
         self.name: str = declared["name"]
         self.__doc__ = _documentation(declared)
-        self._call = _native.Operation(_registry.registry(), self.name, _parameters(declared)).call
+        self._native = _native.Operation(_registry.registry(), self.name, _parameters(declared))
+        self._call = self._native.call
         self._options = DEFAULT_OPTIONS
         tensors = declared["tensors"]
         self._written = tuple(
@@ -68,6 +70,10 @@ class Operation:
 
     def __call__(self, /, **arguments: Any) -> Any:
         return self._call(arguments, self._options)
+
+    def explain(self, /, **arguments: Any) -> Any:
+        """Which kernel and variant that call would take, and why, as a dict. Nothing runs."""
+        return json.loads(self._native.explain(arguments, self._options))
 
     def with_options(
         self, *, status: Array = None, constant_weights: bool = False, kernel: str = ""

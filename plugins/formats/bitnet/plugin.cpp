@@ -1,9 +1,6 @@
 // The plugin's entry point, which adds qgemm_int to the operations that every format has.
-#include <quixicore/sdk/detail/int_gemm.hpp>
-
-#ifdef QC_WITH_CUDA
-#include <quixicore/sdk/cuda/launch.hpp>
-#endif
+#include <kernels/common/variants.hpp>
+#include <kernels/qgemm/int8_arguments.hpp>
 
 #include "int_gemm.hpp"
 
@@ -39,9 +36,9 @@ TernaryBlock read_block(const TernaryProduct& product, int64_t row, int index) {
       block.weights[i] = static_cast<int8_t>(Bitnet::Codes::get(bytes, i) - 1);
     return block;
   }
-  const uint8_t* tile = product.prepared_tile(row, index / BitnetLayout::blocks_per_unit);
-  const auto tile_row = static_cast<uint32_t>(row % detail::tile_rows);
-  const uint32_t column = index % BitnetLayout::blocks_per_unit * block_length;
+  const uint8_t* tile = product.prepared_tile(row, index / BitnetLayout::blocks_per_k_block);
+  const auto tile_row = static_cast<uint32_t>(row % tile_rows);
+  const uint32_t column = index % BitnetLayout::blocks_per_k_block * block_length;
   block.scale = block_scale(BitnetLayout::side(tile + BitnetLayout::side_offset, tile_row, column));
   for (int i = 0; i < block_length; ++i)
     block.weights[i] = static_cast<int8_t>(BitnetLayout::code(tile, tile_row, column + i) - 1);
@@ -60,17 +57,17 @@ class CpuTernaryGemm : public TernaryGemm {
       const int64_t row = task % product.rows;
       const int64_t first = task / product.rows * tile_tokens;
       const int64_t count = smaller(tile_tokens, product.tokens - first);
-      float sums[tile_tokens] = {};
+      float acc[tile_tokens] = {};
       for (int index = 0; index < product.blocks(); ++index) {
         const TernaryBlock block = read_block(product, row, index);
         for (int64_t token = 0; token < count; ++token) {
           const int8_t* x = product.x.row(first + token) + index * block_length;
           int32_t dot = 0;
           for (int i = 0; i < block_length; ++i) dot += x[i] * block.weights[i];
-          sums[token] += block.scale * static_cast<float>(dot);
+          acc[token] += block.scale * static_cast<float>(dot);
         }
       }
-      for (int64_t token = 0; token < count; ++token) product.finish(first + token, row, sums[token]);
+      for (int64_t token = 0; token < count; ++token) product.finish(first + token, row, acc[token]);
     });
   }
 };
@@ -82,31 +79,28 @@ class CudaTernaryGemm : public TernaryGemm {
       : TernaryGemm(planning),
         stage_(planning, ternary_staging_kernel()),
         multiply_(planning, ternary_gemm_kernel()) {
-    if (planning.text("variant") == "tile_sm90")
-      throw Error(QC_NOT_IMPLEMENTED, "bitnet has no variant tile_sm90; it runs tile_sm80 on every GPU");
-    workspace_bytes = staged_bytes(planned());
-    variant = "tile_sm80";
+    choose_variant(planning.text("variant"), {{"tile_sm90", "does not exist for bitnet"}, {"tile_sm80"}})
+        .explain(*this);
     reason = "each block of 32 weights is one mma.sync step, scaled in f32";
+    workspace_bytes = staged_bytes(planned());
   }
 
  private:
   static int64_t staged_bytes(const IntProduct& product) {
-    return int64_t{product.tokens} * round_up(product.cols, detail::slab_length);
+    return int64_t{product.tokens} * round_up(product.cols, k_tile_cols);
   }
 
   void multiply(const Call& call, const IntProduct& given) const override {
-    const TernaryProduct product = with_weights(call, given);
-    auto* staged = static_cast<uint32_t*>(call.launch().workspace);
+    TernaryProduct product = with_weights(call, given);
+    product.staged = static_cast<uint32_t*>(call.launch().workspace);
     Grid staging = grid_for(staged_bytes(product) / 4, ternary_threads);
     staging.dependent = true;
-    stage_.launch(call, staging, product, staged);
-    const dim3 blocks(ceil_div(product.tokens, ternary_tile_tokens) *
-                      ceil_div(product.rows, detail::panel_rows));
-    multiply_.launch(call, {.blocks = blocks, .threads = ternary_threads, .dependent = true}, product,
-                     staged);
+    stage_.launch(call, staging, product);
+    const dim3 blocks(ceil_div(product.tokens, ternary_tile_tokens) * ceil_div(product.rows, n_tile_rows));
+    multiply_.launch(call, {.blocks = blocks, .threads = ternary_threads, .dependent = true}, product);
   }
 
-  GpuFunction stage_, multiply_;
+  GpuKernel<TernaryProduct> stage_, multiply_;
 };
 #endif
 

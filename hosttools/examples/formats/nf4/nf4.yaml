@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: nf4
 version: 0.1.0
 description: QLoRA's 4-bit NormalFloat, with a scale for every 32.
@@ -14,16 +14,4 @@ formats:
     example:
       block: 0040 1032547698badcfe 1032547698badcfe  # a scale of 2, then the codes 0 to 15, twice
       weights: [-2, -1.39239, -1.05015, -0.78983, -0.56888, -0.36955, -0.1821, 0, 0.15916, 0.32186]
-kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: put_codes, devices: [cpu]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
+sdk_kernels: all

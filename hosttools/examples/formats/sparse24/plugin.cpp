@@ -1,8 +1,5 @@
 // The plugin's entry point, which adds a kernel of its own to those that the SDK builds.
 #include <quixicore/sdk/cpu.hpp>
-#ifdef QC_WITH_CUDA
-#include <quixicore/sdk/cuda/launch.hpp>
-#endif
 
 #include "sparse_gemv.hpp"
 
@@ -42,7 +39,7 @@ struct OnGpu : SparseGemv {
     kernel.launch(call, grid_for(32 * job.rows, 256), job);
   }
 
-  GpuFunction kernel;
+  GpuKernel<SparseProduct> kernel;
 };
 #endif
 

@@ -1,4 +1,4 @@
-schema_version: 1
+schema_version: 2
 name: sparse24
 version: 0.1.0
 description: Two 8-bit weights of every four, with a scale for every 2 x 16.
@@ -14,18 +14,8 @@ formats:
     example:
       block: 0038 02fc0608 000000000000000000000000 d8444444
       weights: [1, 0, -2, 0, 0, 3, 0, 4]
+sdk_kernels: {without: [put_codes]}
 kernels:
-  - {operation: quantize, devices: [cpu, cuda]}
-  - {operation: dequantize, devices: [cpu, cuda]}
-  - {operation: quantized_embedding, devices: [cpu, cuda]}
-  - {operation: prepare, devices: [cpu, cuda]}
-  - {operation: unprepare, devices: [cpu, cuda]}
-  - {operation: qgemm, devices: [cpu, cuda]}
-  - {operation: qgemm_glu, devices: [cpu, cuda]}
-  - {operation: qgemm_multi, devices: [cpu, cuda]}
-  - {operation: qgemm_select, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qgemm, devices: [cpu, cuda]}
-  - {operation: moe_grouped_qswiglu, devices: [cpu, cuda]}
   - {operation: sparse_gemv, devices: [cpu, cuda]}
 operations:
   sparse_gemv:

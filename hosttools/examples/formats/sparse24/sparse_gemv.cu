@@ -13,4 +13,4 @@ __global__ void sparse_gemv(const SparseProduct product) {
 
 }  // namespace
 
-const void* sparse_gemv_kernel() { return reinterpret_cast<const void*>(sparse_gemv); }
+KernelAddress<SparseProduct> sparse_gemv_kernel() { return sparse_gemv; }

@@ -1,6 +1,10 @@
 // What the two kernels of sparse_gemv share.
 #pragma once
 
+#ifdef QC_WITH_CUDA
+#include <quixicore/sdk/cuda/launch.hpp>
+#endif
+
 #include "sparse24.hpp"
 
 struct SparseProduct {
@@ -25,5 +29,7 @@ struct SparseProduct {
   }
 };
 
-// It takes a SparseProduct, and a warp for each row.
-const void* sparse_gemv_kernel();
+#ifdef QC_WITH_CUDA
+// A warp takes a row.
+KernelAddress<SparseProduct> sparse_gemv_kernel();
+#endif

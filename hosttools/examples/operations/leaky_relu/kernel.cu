@@ -10,10 +10,9 @@ __global__ void leaky_relu(LeakyRelu job) {
 }
 
 struct OnGpu : LeakyReluKernel {
-  GpuFunction function;
+  GpuKernel<LeakyRelu> function;
 
-  explicit OnGpu(const Planning& planning)
-      : LeakyReluKernel(planning), function(planning, reinterpret_cast<const void*>(leaky_relu)) {}
+  explicit OnGpu(const Planning& planning) : LeakyReluKernel(planning), function(planning, leaky_relu) {}
 
   void run(const Call& call) const override {
     const LeakyRelu job = read(call);

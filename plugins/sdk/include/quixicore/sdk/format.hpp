@@ -14,5 +14,10 @@
 
 #include <quixicore/sdk/format/check.hpp>
 
-// Ends a format's header, at global scope, and names the description that the plugin is built from.
+// Ends a format's header, at global scope. It checks the description, and in the format's own plugin it also
+// names the one that the kernels are built from.
+#ifdef QC_FORMAT_HEADER
 #define QC_FORMAT(Description) using QcPluginFormat = qc::sdk::detail::Checked<Description>::Format
+#else
+#define QC_FORMAT(Description) static_assert(sizeof(qc::sdk::detail::Checked<Description>::Format) > 0)
+#endif

@@ -1,32 +1,33 @@
-// The integer tensor cores: signed 8-bit operands, 32 to a step, and 32-bit sums that wrap.
+// The integer tensor cores: signed 8-bit operands, 32 to a step, and 32-bit accumulators that wrap.
 #pragma once
 
 #include <quixicore/sdk/cuda/wgmma_sm90.cuh>
 
 namespace qc::sdk {
 
-// sums[16 x 8] += a[16 x 32] * b[32 x 8]. The registers lie as for 16-bit operands, with four values in each.
-QC_DEVICE void mma_int8(int32_t* sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+// accumulators[16 x 8] += a[16 x 32] * b[32 x 8]. The registers lie as for 16-bit operands, with four values
+// in each.
+QC_DEVICE void mma_int8(int32_t* acc, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
       "{%0, %1, %2, %3};"
-      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "+r"(acc[0]), "+r"(acc[1]), "+r"(acc[2]), "+r"(acc[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 template <int Count>
-QC_DEVICE void pin_sums(int32_t (&sums)[Count]) {
+QC_DEVICE void pin_acc(int32_t (&acc)[Count]) {
   QC_UNROLL
-  for (int i = 0; i < Count; ++i) asm volatile("" : "+r"(sums[i])::"memory");
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+r"(acc[i])::"memory");
 }
 
-#define QC_WGMMA_INT8(n, count, operands, keep_operand)                                        \
-  QC_DEVICE void wgmma_int8(int32_t(&sums)[count], uint64_t a, uint64_t b, bool keep) {        \
-    asm volatile("{.reg .pred keep; setp.ne.b32 keep, " keep_operand                           \
-                 ", 0; wgmma.mma_async.sync.aligned.m64n" #n "k32.s32.s8.s8 {" QC_SUMS_##count \
-                 "}, " operands ", keep;}"                                                     \
-                 : QC_BIND_##count("+r", sums, 0)                                              \
-                 : "l"(a), "l"(b), "r"(static_cast<int>(keep)));                               \
+#define QC_WGMMA_INT8(n, count, operands, keep_operand)                                                      \
+  QC_DEVICE void wgmma_int8(int32_t(&acc)[count], uint64_t a, uint64_t b, bool keep) {                       \
+    asm volatile("{.reg .pred keep; setp.ne.b32 keep, " keep_operand                                         \
+                 ", 0; wgmma.mma_async.sync.aligned.m64n" #n "k32.s32.s8.s8 {" QC_ACC_##count "}, " operands \
+                                                                                              ", keep;}"     \
+                 : QC_BIND_##count("+r", acc, 0)                                                             \
+                 : "l"(a), "l"(b), "r"(static_cast<int>(keep)));                                             \
   }
 
 // As wgmma, but both operands are in shared memory, described by swizzled_operand.

@@ -32,7 +32,8 @@ struct Grid {
   bool dependent = false;
 };
 
-// A __global__ function, loaded on a plan's GPU so that even its first launch can be captured.
+// A __global__ function, loaded on a plan's GPU so that even its first launch can be captured. It knows only
+// the address: GpuKernel, below, also checks the arguments.
 class GpuFunction {
  public:
   GpuFunction() = default;
@@ -56,6 +57,34 @@ class GpuFunction {
   const void* function_ = nullptr;
   int32_t gpu_ = 0;
   int compiled_arch_ = 0;
+};
+
+// A __global__ function with these parameters. Files that nvcc does not compile get kernels in this form.
+template <class... Parameters>
+struct KernelAddress {
+  const void* address = nullptr;
+
+  KernelAddress() = default;
+  KernelAddress(void (*kernel)(Parameters...)) : address(reinterpret_cast<const void*>(kernel)) {}
+};
+
+template <class... Parameters>
+class GpuKernel {
+ public:
+  using Address = KernelAddress<Parameters...>;
+
+  GpuKernel() = default;
+  GpuKernel(const Planning& planning, Address kernel, bool large_shared = false)
+      : function_(planning, kernel.address, large_shared) {}
+
+  [[nodiscard]] int compiled_arch() const { return function_.compiled_arch(); }
+
+  void launch(const Call& call, const Grid& grid, const Parameters&... arguments) const {
+    function_.launch(call, grid, arguments...);
+  }
+
+ private:
+  GpuFunction function_;
 };
 
 // Blocks for a grid-stride loop over `count` items.

@@ -26,23 +26,23 @@ QC_DEVICE uint32_t both_halves(uint32_t pair, int half) {
   return result;
 }
 
-#define QC_PAIR_OPERATIONS(type)                                                                \
-  QC_DEVICE static uint32_t pack(float low, float high) {                                       \
-    uint32_t pair;                                                                              \
-    asm("cvt.rn." type "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));                \
-    return pair;                                                                                \
-  }                                                                                             \
-  QC_DEVICE static uint32_t fma(uint32_t a, uint32_t b, uint32_t c) {                           \
-    uint32_t pair;                                                                              \
-    asm("fma.rn." type "x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));             \
-    return pair;                                                                                \
-  }                                                                                             \
-  /* sums[16 x 8] += a[16 x 16] * b[16 x 8] */                                                  \
-  QC_DEVICE static void mma(float(&sums)[4], const uint32_t(&a)[4], uint32_t b0, uint32_t b1) { \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                  \
-        ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                  \
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                            \
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));                        \
+#define QC_PAIR_OPERATIONS(type)                                                               \
+  QC_DEVICE static uint32_t pack(float low, float high) {                                      \
+    uint32_t pair;                                                                             \
+    asm("cvt.rn." type "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));               \
+    return pair;                                                                               \
+  }                                                                                            \
+  QC_DEVICE static uint32_t fma(uint32_t a, uint32_t b, uint32_t c) {                          \
+    uint32_t pair;                                                                             \
+    asm("fma.rn." type "x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));            \
+    return pair;                                                                               \
+  }                                                                                            \
+  /* acc[16 x 8] += a[16 x 16] * b[16 x 8] */                                                  \
+  QC_DEVICE static void mma(float(&acc)[4], const uint32_t(&a)[4], uint32_t b0, uint32_t b1) { \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                 \
+        ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                 \
+        : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])                               \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));                       \
   }
 
 #define QC_PAIR_BINARY(name, instruction)                          \

@@ -1,16 +1,19 @@
 // A warp's products of 16-bit tiles in shared memory, by mma.sync.
 //
-// Sums lie as wgmma leaves them: a lane's element e is in the column e / 4 * 8 + lane % 4 * 2 + e % 2, and in
-// the row lane / 4 + e / 2 % 2 * 8 of its 16.
+// Accumulators lie as wgmma leaves them. With g = lane / 4 and t = lane % 4, a lane holds these elements e:
+//
+//   column      2t  2t+1 | 8+2t  8+2t+1 | ...
+//   row g        0    1  |   4      5   |
+//   row g + 8    2    3  |   6      7   |
 #pragma once
 
 #include <quixicore/sdk/cuda/shared.cuh>
 
 namespace qc::sdk {
 
-QC_DEVICE int sum_column(int e) { return e / 4 * 8 + lane_index() % 4 * 2 + e % 2; }
-QC_DEVICE constexpr int sum_half(int e) { return e / 2 % 2; }
-QC_DEVICE int sum_row(int half) { return lane_index() / 4 + 8 * half; }
+QC_DEVICE int acc_column(int e) { return e / 4 * 8 + lane_index() % 4 * 2 + e % 2; }
+QC_DEVICE constexpr int acc_half(int e) { return e / 2 % 2; }
+QC_DEVICE int acc_row(int half) { return lane_index() / 4 + 8 * half; }
 
 // Rows of Width values, padded so that ldmatrix meets no bank conflict.
 template <int Width>
@@ -26,24 +29,24 @@ struct SharedTile {
   [[nodiscard]] QC_DEVICE uint32_t address() const { return shared_address(bytes); }
 };
 
-// Sixteen columns of sums, as operand A of the next product.
+// Sixteen columns of accumulators, as operand A of the next product.
 template <class T, int Count>
-QC_DEVICE void sums_as_operand(const float (&sums)[Count], int step, uint32_t (&a)[4]) {
+QC_DEVICE void acc_as_operand(const float (&acc)[Count], int step, uint32_t (&a)[4]) {
   QC_UNROLL
-  for (int i = 0; i < 4; ++i) a[i] = T::pack(sums[8 * step + 2 * i], sums[8 * step + 2 * i + 1]);
+  for (int i = 0; i < 4; ++i) a[i] = T::pack(acc[8 * step + 2 * i], acc[8 * step + 2 * i + 1]);
 }
 
-// Adds a times the four matrices b to sixteen columns of sums.
+// Adds a times the four matrices b to sixteen columns of accumulators.
 template <class T, int Count>
-QC_DEVICE void add_product(float (&sums)[Count], int step, const uint32_t (&a)[4], const uint32_t (&b)[4]) {
+QC_DEVICE void add_product(float (&acc)[Count], int step, const uint32_t (&a)[4], const uint32_t (&b)[4]) {
   QC_UNROLL
   for (int i = 0; i < 2; ++i)
-    T::mma(reinterpret_cast<float(&)[4]>(sums[8 * step + 4 * i]), a, b[2 * i], b[2 * i + 1]);
+    T::mma(reinterpret_cast<float(&)[4]>(acc[8 * step + 4 * i]), a, b[2 * i], b[2 * i + 1]);
 }
 
-// sums += a * transpose(b), for 16 * Tiles rows of a, 2 * Count rows of b, and Depth columns of both.
+// acc += a * transpose(b), for 16 * Tiles rows of a, 2 * Count rows of b, and Depth columns of both.
 template <class T, int Depth, int Tiles, int Count, int Width>
-QC_DEVICE void add_row_products(float (&sums)[Tiles][Count], SharedTile<Width> a, SharedTile<Width> b) {
+QC_DEVICE void add_row_products(float (&acc)[Tiles][Count], SharedTile<Width> a, SharedTile<Width> b) {
   const int lane = lane_index();
   const uint32_t own_a = a.from(lane % 16, lane / 16 * 8).address();
   const uint32_t own_b = b.from(lane % 8 + lane / 16 * 8, lane / 8 % 2 * 8).address();
@@ -58,32 +61,32 @@ QC_DEVICE void add_row_products(float (&sums)[Tiles][Count], SharedTile<Width> a
       uint32_t right[4];
       load_matrices(right, own_b + 16 * n * b.stride + 32 * step);
       QC_UNROLL
-      for (int tile = 0; tile < Tiles; ++tile) add_product<T>(sums[tile], n, left[tile], right);
+      for (int tile = 0; tile < Tiles; ++tile) add_product<T>(acc[tile], n, left[tile], right);
     }
   }
 }
 
-// sums += weights * b, for 2 * Weights rows and 2 * Count columns of b. The weights are rounded to T.
+// acc += weights * b, for 2 * Weights rows and 2 * Count columns of b. The weights are rounded to T.
 template <class T, int Tiles, int Count, int Weights, int Width>
-QC_DEVICE void add_weighted_rows(float (&sums)[Tiles][Count], const float (&weights)[Tiles][Weights],
+QC_DEVICE void add_weighted_rows(float (&acc)[Tiles][Count], const float (&weights)[Tiles][Weights],
                                  SharedTile<Width> b) {
   const uint32_t own_b = b.from(lane_index() % 16, lane_index() / 16 * 8).address();
   QC_UNROLL
   for (int step = 0; step < Weights / 8; ++step) {
     uint32_t left[Tiles][4];
     QC_UNROLL
-    for (int tile = 0; tile < Tiles; ++tile) sums_as_operand<T>(weights[tile], step, left[tile]);
+    for (int tile = 0; tile < Tiles; ++tile) acc_as_operand<T>(weights[tile], step, left[tile]);
     QC_UNROLL
     for (int n = 0; n < Count / 8; ++n) {
       uint32_t right[4];
       load_transposed_matrices(right, own_b + 16 * step * b.stride + 32 * n);
       QC_UNROLL
-      for (int tile = 0; tile < Tiles; ++tile) add_product<T>(sums[tile], n, left[tile], right);
+      for (int tile = 0; tile < Tiles; ++tile) add_product<T>(acc[tile], n, left[tile], right);
     }
   }
 }
 
-// Over the four lanes that share a row of sums.
+// Over the four lanes that share a row of accumulators.
 template <class Combine>
 QC_DEVICE float row_reduce(float value, Combine combine) {
   value = combine(value, __shfl_xor_sync(~0U, value, 1));

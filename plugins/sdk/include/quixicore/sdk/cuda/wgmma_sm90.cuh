@@ -3,7 +3,7 @@
 //
 //   wgmma_fence(); wgmma(...); wgmma(...); wgmma_commit(); ...other work...; wgmma_wait<0>();
 //
-// A's registers and the sums must be left alone until the wait. Needs the sm_90a target.
+// A's registers and the accumulators must be left alone until the wait. Needs the sm_90a target.
 #pragma once
 
 #include <quixicore/sdk/cuda/pairs.cuh>
@@ -19,11 +19,11 @@ QC_DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
-// Keeps the compiler from reading sums before the wait that precedes this.
+// Keeps the compiler from reading accumulators before the wait that precedes this.
 template <int Count>
-QC_DEVICE void pin_sums(float (&sums)[Count]) {
+QC_DEVICE void pin_acc(float (&acc)[Count]) {
   QC_UNROLL
-  for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(acc[i])::"memory");
 }
 
 // Moves registers between the warpgroups of a block. All four warps call it.
@@ -46,17 +46,16 @@ QC_DEVICE uint64_t swizzled_operand(uint32_t address) {
 }
 
 // PTX wants every register spelt out.
-#define QC_SUMS_4 "%0, %1, %2, %3"
-#define QC_SUMS_8 QC_SUMS_4 ", %4, %5, %6, %7"
-#define QC_SUMS_16 QC_SUMS_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
-#define QC_SUMS_32 \
-  QC_SUMS_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define QC_SUMS_64                                                                                    \
-  QC_SUMS_32                                                                                          \
+#define QC_ACC_4 "%0, %1, %2, %3"
+#define QC_ACC_8 QC_ACC_4 ", %4, %5, %6, %7"
+#define QC_ACC_16 QC_ACC_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define QC_ACC_32 QC_ACC_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define QC_ACC_64                                                                                     \
+  QC_ACC_32                                                                                           \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, " \
   "%51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define QC_SUMS_128                                                                                   \
-  QC_SUMS_64                                                                                          \
+#define QC_ACC_128                                                                                    \
+  QC_ACC_64                                                                                           \
   ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, " \
   "%83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, " \
   "%102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, "  \
@@ -68,20 +67,21 @@ QC_DEVICE uint64_t swizzled_operand(uint32_t address) {
 #define QC_BIND_64(c, s, i) QC_BIND_32(c, s, i), QC_BIND_32(c, s, i + 32)
 #define QC_BIND_128(c, s, i) QC_BIND_64(c, s, i), QC_BIND_64(c, s, i + 64)
 
-#define QC_WGMMA_ONE(Type, Sum, constraint, suffix, tail, n, count, operands, keep_operand)                 \
-  QC_DEVICE void wgmma(Type, Sum(&sums)[count], const uint32_t(&a)[4], uint64_t b, bool keep) {             \
-    asm volatile("{.reg .pred keep; setp.ne.b32 keep, " keep_operand                                        \
-                 ", 0; wgmma.mma_async.sync.aligned.m64n" #n suffix " {" QC_SUMS_##count "}, " operands     \
-                                                                                         ", keep" tail ";}" \
-                 : QC_BIND_##count(constraint, sums, 0)                                                     \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(static_cast<int>(keep)));        \
+#define QC_WGMMA_ONE(Type, Sum, constraint, suffix, tail, n, count, operands, keep_operand)                \
+  QC_DEVICE void wgmma(Type, Sum(&acc)[count], const uint32_t(&a)[4], uint64_t b, bool keep) {             \
+    asm volatile("{.reg .pred keep; setp.ne.b32 keep, " keep_operand                                       \
+                 ", 0; wgmma.mma_async.sync.aligned.m64n" #n suffix " {" QC_ACC_##count "}, " operands     \
+                                                                                        ", keep" tail ";}" \
+                 : QC_BIND_##count(constraint, acc, 0)                                                     \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(static_cast<int>(keep)));       \
   }
 #define QC_WGMMA(n, count, operands, keep_operand)                                                 \
   QC_WGMMA_ONE(F16, float, "+f", "k16.f32.f16.f16", ", 1, 1, 0", n, count, operands, keep_operand) \
   QC_WGMMA_ONE(BF16, float, "+f", "k16.f32.bf16.bf16", ", 1, 1, 0", n, count, operands, keep_operand)
 
-// wgmma(T{}, sums, a, b, keep): sums = a * transpose(b) + (keep ? sums : 0), with N / 2 sums in each lane.
-// Start with keep = false: zeroing the sums by assignment makes ptxas serialise the instructions.
+// wgmma(T{}, accumulators, a, b, keep): accumulators = a * transpose(b) + (keep ? accumulators : 0), with N /
+// 2 accumulators in each lane. Start with keep = false: zeroing the accumulators by assignment makes ptxas
+// serialise the instructions.
 QC_WGMMA(8, 4, "{%4, %5, %6, %7}, %8", "%9")
 QC_WGMMA(16, 8, "{%8, %9, %10, %11}, %12", "%13")
 QC_WGMMA(32, 16, "{%16, %17, %18, %19}, %20", "%21")
@@ -109,10 +109,10 @@ QC_WGMMA_UNTRANSPOSED(128, 64, "{%64, %65, %66, %67}, %68", "%69")
 QC_WGMMA_UNTRANSPOSED(256, 128, "{%128, %129, %130, %131}, %132", "%133")
 
 #define QC_WGMMA_SHARED(Type, suffix)                                                                     \
-  QC_DEVICE void wgmma(Type, float(&sums)[32], uint64_t a, uint64_t b, bool keep) {                       \
+  QC_DEVICE void wgmma(Type, float(&acc)[32], uint64_t a, uint64_t b, bool keep) {                        \
     asm volatile("{.reg .pred keep; setp.ne.b32 keep, %34, 0; wgmma.mma_async.sync.aligned.m64n64" suffix \
-                 " {" QC_SUMS_32 "}, %32, %33, keep, 1, 1, 0, 0;}"                                        \
-                 : QC_BIND_32("+f", sums, 0)                                                              \
+                 " {" QC_ACC_32 "}, %32, %33, keep, 1, 1, 0, 0;}"                                         \
+                 : QC_BIND_32("+f", acc, 0)                                                               \
                  : "l"(a), "l"(b), "r"(static_cast<int>(keep)));                                          \
   }
 

@@ -1,0 +1,1 @@
+"""How Python's benchmarks call, time and record an operation."""

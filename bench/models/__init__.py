@@ -1,0 +1,1 @@
+"""Whole models: their speed, and how far packing moves them."""

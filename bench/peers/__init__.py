@@ -1,0 +1,1 @@
+"""Other libraries' kernels, to time beside ours."""

@@ -1,0 +1,1 @@
+"""Baselines, and the tables and plots that are made from them."""

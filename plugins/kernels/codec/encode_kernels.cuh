@@ -1,0 +1,72 @@
+// Shares out the pieces of encoding.hpp and rearrange.hpp among a grid's threads.
+#pragma once
+
+#include <kernels/codec/encode.hpp>
+#include <kernels/format/kernels.hpp>
+#include <kernels/qgemm/layout/prepare.hpp>
+#include <quixicore/sdk/cuda/threads.cuh>
+
+namespace qc::kernels {
+
+// Calls body(expert, row, column) for this thread's blocks.
+template <class F, class Body>
+QC_DEVICE void for_each_block(const PackedWeights& w, Body body) {
+  const int64_t row_blocks = w.info.cols / F::block_length;
+  const int64_t blocks = w.experts * Layout<F>::geometry().blocks(w.info.rows, w.info.cols);
+  for (int64_t block = grid_thread(); block < blocks; block += grid_threads()) {
+    const int64_t row = block / row_blocks * Layout<F>::block_rows;
+    body(row / w.info.rows, row % w.info.rows, block % row_blocks * F::block_length);
+  }
+}
+
+template <class F>
+__global__ void __launch_bounds__(encode_threads)
+    encode_regions(const __grid_constant__ Encoding job, int64_t tasks) {
+  for (int64_t task = grid_thread(); task < job.packed.experts * tasks; task += grid_threads()) {
+    encode_region<F>(job, task / tasks, task % tasks);
+  }
+}
+
+template <class F>
+__global__ void __launch_bounds__(encode_threads)
+    encode_blocks(const __grid_constant__ Encoding job, uint32_t* status) {
+  for_each_block<F>(job.packed, [&](int64_t expert, int64_t row, int64_t column) {
+    if (encode_block<F>(job, expert, row, column) != Encoded::whole && status != nullptr)
+      atomicOr(status, QC_FAULT_VALUE);
+  });
+}
+
+// A block takes an expert. That is slow, but so is any encoder that needs it.
+template <class F>
+__global__ void __launch_bounds__(1024) set_tensor_scales(const __grid_constant__ Encoding job) {
+  const WeightsInfo& shape = job.packed.info;
+  const DenseMatrix matrix = job.dense.matrix(blockIdx.x);
+  uint32_t largest = 0;
+  for (int64_t row = threadIdx.x / 32; row < shape.rows; row += blockDim.x / 32) {
+    for (int64_t column = lane_index(); column < shape.cols; column += 32)
+      largest = larger(largest, finite_magnitude(matrix.at(row, column)));
+  }
+  largest = block_reduce(largest, Largest{});
+  if (threadIdx.x == 0) put_tensor_scale(job, blockIdx.x, largest, F::largest_unscaled);
+}
+
+// A warp takes a tile.
+template <class F>
+__global__ void __launch_bounds__(codec_threads) prepare_tiles(const __grid_constant__ Rearranging job) {
+  const int64_t k_blocks = Layout<F>::geometry().k_blocks(job.canonical.info.cols);
+  for (int64_t tile = grid_thread() / 32; tile < job.canonical.experts * job.tiles_down() * k_blocks;
+       tile += grid_threads() / 32) {
+    const int64_t down = tile / k_blocks;
+    prepare_lane<F>(job, down / job.tiles_down(), down % job.tiles_down() * tile_rows,
+                    tile % k_blocks * Layout<F>::k_block_cols, lane_index());
+  }
+}
+
+template <class F>
+__global__ void __launch_bounds__(codec_threads) unprepare_blocks(const __grid_constant__ Rearranging job) {
+  for_each_block<F>(job.canonical, [&](int64_t expert, int64_t row, int64_t column) {
+    unprepare_block<F>(job, expert, row, column);
+  });
+}
+
+}  // namespace qc::kernels

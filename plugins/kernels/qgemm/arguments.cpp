@@ -1,0 +1,160 @@
+#include <kernels/qgemm/arguments.hpp>
+
+#include <kernels/common/activation_names.hpp>
+
+#include <kernels/codec/arguments.hpp>
+
+namespace qc::kernels {
+namespace {
+
+Glu planned_glu(const Planning& planning) {
+  return glu_named(planning.text("mode"), static_cast<float>(planning.real("alpha")),
+                   static_cast<float>(planning.real("limit")));
+}
+
+Rows rows_of(const qc_tensor* tensor) {
+  if (tensor == nullptr) return {};
+  return {tensor->data, tensor->rank == 2 ? tensor->strides[0] : 0};
+}
+
+}  // namespace
+
+GemmKernel::GemmKernel(const Planning& planning) {
+  const std::string_view operation = planning.raw().operation;
+  const bool grouped = operation.starts_with("moe_");
+  request_.geometry = format_code().geometry;
+  request_.tokens = planning.extent(grouped ? "C" : "M");
+  request_.cols = planning.extent("K");
+  request_.gated = operation == "qgemm_glu" || operation == "moe_grouped_qswiglu";
+  request_.variant = planning.text("variant");
+  request_.batch_invariant = planning.integer("batch_invariant") != 0;
+
+  fixed_.cols = request_.cols;
+  fixed_.k_blocks = static_cast<int32_t>(request_.geometry.k_blocks(request_.cols));
+  fixed_.epilogue.dtype = fixed_.epilogue.y_dtype = planning.dtype("dtype");
+  x_ = planning.slot(grouped ? "xs" : "x");
+  if (grouped) {
+    block_expert_ = planning.slot("block_expert");
+    request_.block_tokens = fixed_.block_tokens = planning.extent("block");
+  } else if (operation != "qgemm_multi") {
+    perm_ = planning.slot("perm");
+  }
+  if (request_.gated) {
+    fixed_.epilogue.mode = EpilogueParams::Mode::gate;
+    fixed_.epilogue.glu = planned_glu(planning);
+  }
+  if (operation == "qgemm") {
+    residual_ = planning.slot("residual");
+    request_.launch_shape = static_cast<int32_t>(planning.integer("launch_shape"));
+    fixed_.epilogue.glu.activation = activation_named(planning.text("activation"));
+  }
+  if (operation == "qgemm_multi") {
+    plan_matrices(planning);
+    return;
+  }
+  if (operation == "qgemm_select") plan_selection(planning);
+  request_.rows = request_.gated ? 2 * planning.extent("I") : planning.extent("N");
+  matrices_.push_back(
+      {planning.slot("w"), planning.slot("bias"), top_k_ > 0 ? Slot{} : planning.slot("y"), {}});
+}
+
+// Matrices in this plugin's format share a launch. Each of the others gets its own plugin's qgemm.
+void GemmKernel::plan_matrices(const Planning& planning) {
+  for (int i = 0; i < Problem::max_matrices; ++i) {
+    const auto named = [&](const char* stem) { return stem + std::to_string(i); };
+    MatrixSlots slots{planning.slot(named("w").c_str()),
+                      planning.slot(named("bias").c_str()),
+                      planning.slot(named("y").c_str()),
+                      {}};
+    const qc_arg format = planning.value(i == 0 ? "format" : named("format").c_str());
+    if (format.kind == QC_ARG_NONE) continue;
+    const int32_t rows = planning.extent(named("N").c_str());
+    if (std::string_view(format.value.string) == format_code().name) {
+      request_.rows += round_up(rows, n_tile_rows);
+    } else {
+      slots.delegate = SubPlan(planning, "qgemm",
+                               {{"format", format.value.string},
+                                planning.value("dtype"),
+                                planning.value("variant"),
+                                planning.value("batch_invariant"),
+                                {"M", request_.tokens},
+                                {"N", rows},
+                                {"K", request_.cols}});
+      workspace_bytes = std::max(workspace_bytes, slots.delegate->workspace_bytes());
+    }
+    matrices_.push_back(std::move(slots));
+  }
+}
+
+void GemmKernel::plan_selection(const Planning& planning) {
+  top_k_ = planning.extent("top_k");
+  fixed_.epilogue.mode = EpilogueParams::Mode::select;
+  fixed_.epilogue.selection.gumbel = planning.integer("gumbel") != 0;
+  selection_ = {planning.slot("temperature"), planning.slot("seed"), planning.slot("offset"),
+                planning.slot("index"), planning.slot("score")};
+}
+
+uint64_t GemmKernel::reserve(uint64_t bytes) {
+  const uint64_t offset = reserved_;
+  reserved_ += round_up<uint64_t>(bytes, QC_WORKSPACE_ALIGNMENT);
+  workspace_bytes = std::max(workspace_bytes, reserved_);
+  return offset;
+}
+
+Selection GemmKernel::selection(const Call& call) const {
+  Selection result = fixed_.epilogue.selection;
+  result.temperatures = call.data<const float>(selection_.temperature);
+  if (result.temperatures == nullptr)
+    result.temperature = static_cast<float>(call.real(selection_.temperature));
+  result.seeds = call.data<const uint32_t>(selection_.seed);
+  if (result.seeds == nullptr) result.seed = static_cast<uint32_t>(call.integer(selection_.seed));
+  result.offsets = call.data<const uint32_t>(selection_.offset);
+  return result;
+}
+
+Selected GemmKernel::selected(const Call& call) const {
+  return {top_k_, call.data<int32_t>(selection_.index), call.data<float>(selection_.score)};
+}
+
+void GemmKernel::run_delegate(const Call& call, const MatrixSlots& slots) const {
+  slots.delegate->run(call, 0,
+                      {call[x_], renamed(call[slots.w], "w"), renamed(call[slots.bias], "bias"),
+                       renamed(call[slots.y], "y")});
+}
+
+void GemmKernel::run(const Call& call) const {
+  const qc_tensor& x = *call.tensor(x_);
+  if (x.shape[0] == 0) return;
+  Problem problem = fixed_;
+  problem.x = rows_of(&x);
+  problem.tokens = static_cast<int32_t>(x.shape[0]);
+  problem.status = call.launch().status;
+  problem.constant_weights = (call.launch().flags & QC_RUN_CONSTANT_WEIGHTS) != 0;
+  if (block_expert_) {
+    problem.block_expert = call.data<const int32_t>(*block_expert_);
+  } else {
+    problem.block_tokens = problem.tokens;
+  }
+  if (residual_) problem.epilogue.residual = rows_of(call.tensor(*residual_));
+  if (top_k_ > 0) problem.epilogue.selection = selection(call);
+
+  for (const MatrixSlots& slots : matrices_) {
+    const qc_weights* w = call.weights(slots.w);
+    if (w == nullptr)
+      throw Error(QC_INVALID_ARGUMENT, "w2 is missing, but the plan was made for three matrices");
+    if (w->rows == 0 || slots.delegate) continue;
+    const auto n_tiles = static_cast<int32_t>(ceil_div<int64_t>(w->rows, n_tile_rows));
+    problem.matrices[problem.matrix_count++] = {packed_weights(*w), rows_of(call.tensor(slots.bias)),
+                                                top_k_ > 0 ? Rows{} : rows_of(call.tensor(slots.y)), n_tiles};
+    problem.n_tiles += n_tiles;
+  }
+  // With no expert to stand in for a bad one, nothing may be read.
+  if (problem.matrices[0].w.experts == 0) problem.matrices[0].w.info.cols = problem.cols = 0;
+  // The odd matrix is usually a small one, which leaves room for the others to start beside it.
+  for (const MatrixSlots& slots : matrices_) {
+    if (slots.delegate) run_delegate(call, slots);
+  }
+  if (problem.matrix_count > 0) multiply(call, problem, perm_ ? call.data<const int32_t>(*perm_) : nullptr);
+}
+
+}  // namespace qc::kernels

@@ -1,0 +1,152 @@
+// The matmul operations on the CPU: decode a stretch of a row, then multiply it by a tile of tokens.
+#include <quixicore/sdk/cpu.hpp>
+
+#include <functional>
+
+#include <kernels/format/operations.hpp>
+#include <kernels/qgemm/arguments.hpp>
+
+namespace qc::kernels {
+namespace {
+
+constexpr int tile_tokens = 32;
+constexpr int stretch = 256;
+
+// Sixteen running sums vectorise, and lose less than one would.
+float dot(const float* a, const float* b, int count) {
+  float lanes[16] = {};
+  for (int i = 0; i < count; i += 16) {
+    for (int lane = 0; lane < 16; ++lane) lanes[lane] += a[i + lane] * b[i + lane];
+  }
+  for (int width = 8; width > 0; width /= 2) {
+    for (int lane = 0; lane < width; ++lane) lanes[lane] += lanes[lane + width];
+  }
+  return lanes[0];
+}
+
+struct RowProducts {
+  float of_token[tile_tokens] = {};
+
+  RowProducts() = default;
+  RowProducts(const PackedWeights& w, int64_t row, const float* x, TokenTile tile) {
+    float weights[stretch];
+    for (int64_t column = 0; column < w.info.cols; column += stretch) {
+      const auto count = static_cast<int>(smaller<int64_t>(stretch, w.info.cols - column));
+      format_code().decode(w, tile.expert(), row, column, count, weights);
+      for (int i = 0; i < tile.count; ++i)
+        of_token[i] += dot(weights, x + (tile.first + i) * w.info.cols + column, count);
+    }
+  }
+};
+
+class CpuGemm : public GemmKernel {
+ public:
+  explicit CpuGemm(const Planning& planning) : GemmKernel(planning) {
+    const auto tokens = static_cast<uint64_t>(request().tokens);
+    x_offset_ = reserve(tokens * request().cols * sizeof(float));
+    if (top_k() > 0) keys_offset_ = reserve(tokens * request().rows * sizeof(uint64_t));
+    variant = "plain";
+    reason = "the CPU has one kernel, in f32 arithmetic";
+  }
+
+ private:
+  void multiply(const Call& call, Problem& problem, const int32_t* perm) const override {
+    auto* x = workspace<float>(call, x_offset_);
+    const std::string perm_fault = perm != nullptr ? fault_in(perm, workspace<uint8_t>(call, x_offset_)) : "";
+    parallel_for(problem.tokens, [&](int64_t token) {
+      for (int64_t i = 0; i < problem.cols; ++i) {
+        const int64_t from = token * problem.x.stride + (perm != nullptr ? perm[i] : i);
+        x[token * problem.cols + i] = perm_fault.empty() ? load_float(problem.x.data, dtype(), from) : NAN;
+      }
+    });
+    problem.cut_tokens(tile_tokens);
+    for (int index = 0; index < problem.matrix_count; ++index) {
+      const Matrix& matrix = problem.matrices[index];
+      const int64_t outputs = matrix.w.info.rows / problem.n_tile_granule();
+      parallel_for(problem.token_tiles * outputs, [&](int64_t task) {
+        const TokenTile tile = problem.token_tile(static_cast<int32_t>(task / outputs));
+        if (tile.count > 0) finish_output(call, problem, matrix, x, tile, task % outputs);
+      });
+    }
+    if (top_k() > 0) select(call, problem.tokens);
+    // Afterwards, so that the outputs are those of a GPU.
+    if (!perm_fault.empty()) fail_on_data(call, QC_FAULT_INDEX, perm_fault);
+    check_experts(call, problem);
+    check_temperatures(call, problem);
+  }
+
+  void finish_output(const Call& call, const Problem& problem, const Matrix& matrix, const float* x,
+                     TokenTile tile, int64_t output) const {
+    const int64_t rows = matrix.w.info.rows;
+    const RowProducts acc(matrix.w, output, x, tile);
+    const RowProducts up =
+        problem.gated() ? RowProducts(matrix.w, output + rows / 2, x, tile) : RowProducts();
+    for (int i = 0; i < tile.count; ++i) {
+      const int64_t token = tile.first + i;
+      if (top_k() > 0) {
+        const float logit = problem.biased(matrix, 0, output, acc.of_token[i]);
+        workspace<uint64_t>(call, keys_offset_)[token * rows + output] =
+            problem.epilogue.selection.scorer(token).key(logit, static_cast<uint32_t>(output));
+      } else {
+        problem.finish(matrix, tile, token, output,
+                       [&](int64_t row) { return (row == output ? acc : up).of_token[i]; });
+      }
+    }
+  }
+
+  void select(const Call& call, int64_t tokens) const {
+    const Selected out = selected(call);
+    parallel_for(tokens, [&](int64_t token) {
+      uint64_t* keys = workspace<uint64_t>(call, keys_offset_) + token * request().rows;
+      std::partial_sort(keys, keys + out.count, keys + request().rows, std::greater<>());
+      for (int i = 0; i < out.count; ++i) out.put(token * out.count + i, keys[i]);
+    });
+  }
+
+  // Empty for a permutation.
+  [[nodiscard]] std::string fault_in(const int32_t* perm, uint8_t* seen) const {
+    const int32_t cols = request().cols;
+    std::fill_n(seen, cols, 0);
+    for (int32_t i = 0; i < cols; ++i) {
+      const bool outside = perm[i] < 0 || perm[i] >= cols;
+      if (!outside && seen[perm[i]]++ == 0) continue;
+      return "perm[" + std::to_string(i) + "] is " + std::to_string(perm[i]) +
+             (outside ? ", outside 0 to " + std::to_string(cols - 1) : ", as an earlier entry is") +
+             "; perm must be a permutation of the columns";
+    }
+    return "";
+  }
+
+  static void check_temperatures(const Call& call, const Problem& problem) {
+    for (int32_t token = 0; token < problem.tokens; ++token) {
+      const float temperature = problem.epilogue.selection.temperature_of(token);
+      if (temperature >= 0) continue;
+      fail_on_data(call, QC_FAULT_VALUE,
+                   "temperature[" + std::to_string(token) + "] is " + std::to_string(temperature) +
+                       ", but must not be negative or NaN");
+    }
+  }
+
+  static void check_experts(const Call& call, const Problem& problem) {
+    const int64_t experts = problem.matrices[0].w.experts;
+    for (int32_t block = 0;
+         problem.block_expert != nullptr && block < ceil_div(problem.tokens, problem.block_tokens); ++block) {
+      if (problem.block_expert[block] < experts) continue;
+      fail_on_data(call, QC_FAULT_INDEX,
+                   "block_expert[" + std::to_string(block) + "] is " +
+                       std::to_string(problem.block_expert[block]) + ", but the weights have " +
+                       std::to_string(experts) + " experts");
+    }
+  }
+
+  uint64_t x_offset_ = 0;
+  uint64_t keys_offset_ = 0;
+};
+
+}  // namespace
+
+void add_cpu_gemm(Plugin& plugin, const char* operation) {
+  add_for_format<CpuGemm>(plugin, operation, QC_CPU);
+}
+
+}  // namespace qc::kernels

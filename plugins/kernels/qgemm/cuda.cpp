@@ -1,0 +1,260 @@
+// Launches the matmul operations: staging if x needs it, a main loop, and whatever must follow it.
+#include <quixicore/sdk/cuda/launch.hpp>
+#include <quixicore/sdk/cuda/tensor_map.hpp>
+
+#include <map>
+
+#include <kernels/format/kernels.hpp>
+#include <kernels/format/operations.hpp>
+#include <kernels/qgemm/arguments.hpp>
+#include <kernels/qgemm/helper_kernels.hpp>
+
+namespace qc::kernels {
+namespace {
+
+class CudaGemm : public GemmKernel {
+ public:
+  explicit CudaGemm(const Planning& planning)
+      : GemmKernel(planning),
+        gpu_(planning.raw().device.ordinal),
+        plain_(planning, codec_kernels().plain_gemm),
+        redo_(planning, codec_kernels().redo_n_tiles),
+        score_(planning, codec_kernels().score_n_tiles),
+        stage_(planning, gemm_helpers().stage),
+        reduce_split_k_(planning, gemm_helpers().reduce_split_k),
+        gate_(planning, gemm_helpers().gate),
+        rank_(planning, gemm_helpers().rank),
+        redoing_blocks_(4 * planning.raw().gpu->multiprocessors) {
+    const auto tokens = static_cast<uint64_t>(request().tokens);
+    const auto rows = static_cast<uint64_t>(request().rows);
+    staged_offset_ = reserve(tokens * request().cols * float_bytes(dtype()));
+    if (dtype() == QC_F32)
+      token_scale_offset_ =
+          reserve(RedoFlags::workspace_bytes(tokens, ceil_div<uint64_t>(rows, n_tile_rows)));
+    for (int32_t column = 0; column < request().cols; ++column) sum_of_hashes_ += column_hash(column);
+    if (gates_apart()) gate_offset_ = reserve(tokens * rows * sizeof(float));
+    if (top_k() > 0)
+      keys_offset_ = reserve(tokens * ceil_div<uint64_t>(rows, n_tile_rows) * sizeof(uint64_t));
+    if (top_k() > 1) candidates_offset_ = reserve(tokens * top_k() * (1 + n_tile_rows) * sizeof(uint64_t));
+    plan_main_loops(planning);
+  }
+
+ private:
+  // Only the variant's own kernel is set.
+  struct MainLoop {
+    GemmChoice choice;
+    GpuKernel<StreamParams> stream;
+    GpuKernel<AmpereParams> ampere;
+    GpuKernel<HopperParams> hopper;
+  };
+
+  // Gate and up rows meet in one block only if both start at an n-tile.
+  [[nodiscard]] bool gates_apart() const {
+    return request().gated && request().rows % (2 * n_tile_rows) != 0;
+  }
+
+  [[nodiscard]] qc_dtype operands() const { return dtype() == QC_BF16 ? QC_BF16 : QC_F16; }
+
+  // `loaded` has those of the smaller sizes, by address.
+  MainLoop load(const Planning& planning, const GemmChoice& choice,
+                std::map<const void*, MainLoop>& loaded) const {
+    const auto with = [&](auto member, auto kernel) {
+      const auto [found, is_new] = loaded.try_emplace(kernel.address);
+      if (is_new) found->second.*member = {planning, kernel, true};
+      found->second.choice = choice;
+      return found->second;
+    };
+#ifdef QC_WITH_SM90A
+    if (choice.variant == Variant::tile_sm90)
+      return with(&MainLoop::hopper, hopper_kernel(operands(), choice.hopper.shape));
+#endif
+    if (choice.variant == Variant::tile_sm80)
+      return with(&MainLoop::ampere, ampere_kernel(operands(), choice.ampere.tokens));
+    return with(&MainLoop::stream, stream_kernel(operands(), choice.stream));
+  }
+
+  // Choosing takes too long for a run, so every size up to the bound is settled here.
+  void plan_main_loops(const Planning& planning) {
+    const qc_gpu_info& gpu = *planning.raw().gpu;
+    const Target target{gpu.multiprocessors, gpu.shared_bytes_per_block, gpu.shared_bytes_per_multiprocessor,
+                        plain_.compiled_arch(), ampere_kernel(operands(), 128).address != nullptr};
+    GemmRequest sized = request();
+    sized.gated = request().gated && !gates_apart();
+    if (sized.tokens == 0 || sized.rows == 0 || sized.cols == 0) {
+      variant = "plain";
+      reason = "the product is empty";
+      return;
+    }
+    std::map<const void*, MainLoop> loaded;
+    uint64_t partial_bytes = 0;
+    for (int size = 0; size <= size_class(request().tokens); ++size) {
+      sized.tokens = largest_of_size_class(size);
+      sized.launch_shape = size == size_class(request().tokens) ? request().launch_shape : -1;
+      const GemmChoice choice = choose_gemm(sized, target);
+      loops_.push_back(load(planning, choice, loaded));
+      sized.tokens = std::min(sized.tokens, request().tokens);
+      partial_bytes = std::max(partial_bytes, split_k_bytes(sized, choice));
+    }
+    partial_offset_ = reserve(partial_bytes);
+    variant = variant_name(loops_.back().choice.variant);
+    reason = explain_gemm(request(), target, loops_.back().choice);
+  }
+
+  [[nodiscard]] const MainLoop& main_loop(const Problem& problem) const {
+    return loops_[size_class(problem.tokens)];
+  }
+
+  void multiply(const Call& call, Problem& problem, const int32_t* perm) const override {
+    const auto* const matrices_end = problem.matrices + problem.matrix_count;
+    const bool tensor_cores = problem.cols > 0 && std::all_of(std::cbegin(problem.matrices), matrices_end,
+                                                              [](const Matrix& m) { return m.w.prepared; });
+    const Rows given = problem.x;
+    // A tensor map cannot describe rows that overlap.
+    const bool aligned =
+        tensor_cores && (reinterpret_cast<uintptr_t>(given.data) | 2 * given.stride) % 16 == 0 &&
+        (given.stride >= problem.cols || main_loop(problem).choice.variant != Variant::tile_sm90);
+    if (perm != nullptr || (tensor_cores && (dtype() == QC_F32 || !aligned)))
+      stage(call, problem, perm, tensor_cores);
+    problem.epilogue.selection.keys = workspace<uint64_t>(call, keys_offset_);
+
+    if (!tensor_cores) {
+      multiply_plainly(call, problem);
+    } else {
+      Problem product = gates_apart() ? ungated(call, problem) : problem;
+      run_main_loop(call, product);
+      if (dtype() == QC_F32) {
+        // What follows works in f32 itself.
+        problem.x = given;
+        if (perm != nullptr) stage(call, problem, perm, false);
+        product.x = problem.x;
+        redo_.launch(call, {.blocks = dim3(redoing_blocks_), .threads = codec_threads, .dependent = true},
+                     product.cut_tokens(plain_gemm_tokens));
+      }
+      if (gates_apart()) {
+        gate_.launch(call, grid_for(int64_t{problem.tokens} * request().rows / 2, helper_threads),
+                     problem.cut_tokens(1), static_cast<const float*>(product.matrices[0].y.data));
+      }
+    }
+    if (top_k() > 0) select(call, problem);
+  }
+
+  void stage(const Call& call, Problem& problem, const int32_t* perm, bool for_tensor_cores) const {
+    TokenScale* token_scale =
+        for_tensor_cores && dtype() == QC_F32 ? workspace<TokenScale>(call, token_scale_offset_) : nullptr;
+    const Staging job{problem.x,   dtype(),         problem.cols,
+                      perm,        sum_of_hashes_,  workspace<void>(call, staged_offset_),
+                      token_scale, problem.n_tiles, problem.status};
+    stage_.launch(call, {.blocks = dim3(problem.tokens), .threads = helper_threads, .dependent = true}, job);
+    problem.x = {job.staged, problem.cols};
+    problem.epilogue.token_scale = token_scale;
+  }
+
+  void multiply_plainly(const Call& call, Problem problem) const {
+    if (top_k() > 0)
+      return score_n_tiles(call, problem, nullptr, problem.n_tiles, problem.epilogue.selection.keys);
+    problem.cut_tokens(plain_gemm_tokens);
+    for (int i = 0; i < problem.matrix_count; ++i) {
+      problem.matrices[0] = problem.matrices[i];
+      const int64_t warps =
+          problem.token_tiles * (problem.matrices[0].w.info.rows / problem.n_tile_granule());
+      plain_.launch(call, grid_for(32 * warps, codec_threads), problem);
+    }
+  }
+
+  // The same product with no epilogue, into the workspace.
+  [[nodiscard]] Problem ungated(const Call& call, const Problem& problem) const {
+    Problem product = problem;
+    product.epilogue = {};
+    product.epilogue.dtype = dtype();
+    product.epilogue.y_dtype = QC_F32;
+    product.epilogue.token_scale = problem.epilogue.token_scale;
+    product.matrices[0].bias = {};
+    product.matrices[0].y = {workspace<float>(call, gate_offset_), request().rows};
+    return product;
+  }
+
+  void run_main_loop(const Call& call, Problem& problem) const {
+    const MainLoop& loop = main_loop(problem);
+    if (loop.choice.variant == Variant::tile_sm90) {
+      const HopperConfig& config = loop.choice.hopper;
+      // The copy engine is slow to fill rows that lie past the end of x, so the tiles are made equal.
+      const HopperSchedule schedule(
+          problem.cut_tokens(even_tile_length(problem.block_tokens, config.shape.tokens)), config);
+      const TensorMap x = make_tensor_map(
+          gpu_, {problem.x.data, 2, problem.tokens, problem.cols, 2 * problem.x.stride, schedule.box_rows});
+      const uint32_t clusters = config.persistent_blocks > 0
+                                    ? smaller<uint32_t>(schedule.tiles, config.persistent_blocks)
+                                    : schedule.tiles;
+      loop.hopper.launch(call,
+                         {dim3(clusters * config.split_k), config.threads(), config.shared_bytes(),
+                          config.split_k * config.multicast, true},
+                         {problem, config, schedule, x});
+    } else if (loop.choice.variant == Variant::tile_sm80) {
+      const AmpereConfig& config = loop.choice.ampere;
+      auto* partials = workspace<float4>(call, partial_offset_);
+      const dim3 blocks(config.grid_n * problem.cut_tokens(config.tokens).token_tiles, config.split_k);
+      loop.ampere.launch(call,
+                         {blocks, AmpereConfig::threads, config.shared_bytes(request().geometry), 1, true},
+                         {problem, config, {problem, config}, partials});
+      if (config.split_k == 1) return;
+      Grid grid = grid_for(int64_t{problem.tokens} * problem.n_tiles * n_tile_rows / 4, helper_threads);
+      grid.dependent = true;
+      reduce_split_k_.launch(call, grid, problem.cut_tokens(1), partials, config.split_k);
+    } else {
+      const StreamConfig& config = loop.choice.stream;
+      problem.cut_tokens(config.tokens);
+      loop.stream.launch(call,
+                         {dim3(config.split_k(), config.grid_n), config.threads(), config.shared_bytes(),
+                          config.split_k(), true},
+                         {problem, config, {problem, config}});
+    }
+  }
+
+  void score_n_tiles(const Call& call, const Problem& problem, const uint64_t* listed, int count,
+                     uint64_t* out) const {
+    constexpr int threads = 32 * n_tile_rows;
+    score_.launch(call, grid_for(int64_t{problem.tokens} * count * threads, threads), problem, listed, count,
+                  out);
+  }
+
+  // The k best rows lie in the k n-tiles with the best keys, so only those are scored again in full.
+  void select(const Call& call, const Problem& problem) const {
+    const Grid grid{.blocks = dim3(problem.tokens), .threads = helper_threads, .dependent = true};
+    const Selection& selection = problem.epilogue.selection;
+    Ranking ranking{selection.keys, problem.n_tiles,        selected(call),
+                    nullptr,        selection.temperatures, problem.status};
+    if (top_k() > 1) {
+      ranking.ranked = workspace<uint64_t>(call, candidates_offset_);
+      uint64_t* candidates = ranking.ranked + int64_t{problem.tokens} * top_k();
+      rank_.launch(call, grid, ranking);
+      score_n_tiles(call, problem, ranking.ranked, top_k(), candidates);
+      ranking = {candidates, top_k() * n_tile_rows, ranking.selected, nullptr, nullptr, nullptr};
+    }
+    rank_.launch(call, grid, ranking);
+  }
+
+  int32_t gpu_;
+  GpuKernel<Problem> plain_, redo_;
+  GpuKernel<Problem, const uint64_t*, int, uint64_t*> score_;
+  GpuKernel<Staging> stage_;
+  GpuKernel<Problem, const float4*, int> reduce_split_k_;
+  GpuKernel<Problem, const float*> gate_;
+  GpuKernel<Ranking> rank_;
+  int redoing_blocks_;
+  uint32_t sum_of_hashes_ = 0;
+  std::vector<MainLoop> loops_;  // by size class
+  uint64_t staged_offset_ = 0;
+  uint64_t token_scale_offset_ = 0;
+  uint64_t gate_offset_ = 0;
+  uint64_t keys_offset_ = 0;
+  uint64_t candidates_offset_ = 0;
+  uint64_t partial_offset_ = 0;
+};
+
+}  // namespace
+
+void add_cuda_gemm(Plugin& plugin, const char* operation) {
+  add_for_format<CudaGemm>(plugin, operation, QC_CUDA);
+}
+
+}  // namespace qc::kernels

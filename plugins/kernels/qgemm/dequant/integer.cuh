@@ -1,0 +1,88 @@
+// Turns a pair of integer codes into two 16-bit floats by logic and exact arithmetic.
+#pragma once
+
+#include <kernels/qgemm/dequant/common.cuh>
+
+namespace qc::kernels {
+
+// A code ORed into the mantissa of a power of two is that power plus the code, so one logic instruction
+// and one exact subtraction convert two integers.
+template <class F, class T>
+class IntegerDecoder : public DecoderDefaults {
+  static constexpr int bits = F::Codes::bits;
+
+ public:
+  // Centred codes keep the rounding error of a 16-bit scale and offset proportional to the weight.
+  static constexpr int subtracted = GroupOf<F>::has_offset ? 1 << (bits - 1) : F::Element::zero;
+  static constexpr float centre = subtracted - F::Element::zero;
+
+  QC_DEVICE explicit IntegerDecoder(uint32_t /*memory*/) {}
+
+  QC_DEVICE void load(const uint8_t* codes, const TileBlocks<F>& /*blocks*/) { words_.load(codes); }
+
+  QC_DEVICE void decode(int step, uint32_t (&a)[4]) const {
+    QC_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if constexpr (bits > T::mantissa_bits) {
+        a[i] = decode_wide(words_.of[2 * step + i / 2] >> i % 2 * 8);
+      } else {
+        const Biased pair = biased(4 * step + i);
+        a[i] = T::sub(pair.values, pair.bias);
+      }
+    }
+  }
+
+  // Adds whole numbers too, for free: those of the lane's two rows are the halves of `raise`.
+  QC_DEVICE void decode_raised(int step, uint32_t raise, uint32_t (&a)[4]) const {
+    QC_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const Biased pair = biased(4 * step + i);
+      a[i] = T::sub(pair.values, both_halves(T::sub(pair.bias, raise), i % 2));
+    }
+  }
+
+ private:
+  struct Biased {
+    uint32_t values;
+    uint32_t bias;
+  };
+
+  // The power of two whose mantissa bit `place` is worth 1.
+  QC_DEVICE static constexpr uint32_t magic(int place) {
+    return pair_power_of_two<T>(T::mantissa_bits - place);
+  }
+
+  QC_DEVICE static constexpr uint32_t bias(int place) {
+    return magic(place) | (subtracted << place) * 0x10001U;
+  }
+
+  QC_DEVICE Biased biased(int pair) const {
+    const int word = pair * bits / 16;
+    const int position = pair * bits % 16;
+    if (position + bits > 16) {
+      const int low_bits = 16 - position;
+      const uint32_t low = mask_or(words_.of[word] >> position, pair_mask(low_bits, 0), magic(0));
+      return {mask_or(words_.of[word + 1] << low_bits, pair_mask(bits - low_bits, low_bits), low), bias(0)};
+    }
+    // A code may lie anywhere in the mantissa, so neighbouring pairs share one shift.
+    const int place = position % (T::mantissa_bits - bits + 1);
+    return {mask_or(words_.of[word] >> (position - place), pair_mask(bits, place), magic(place)),
+            bias(place)};
+  }
+
+  // Eight bits do not fit bf16's mantissa. The low seven give 128 + low; the top one chooses between
+  // subtracting 128 and 256, whose patterns differ in just that bit.
+  QC_DEVICE static uint32_t decode_wide(uint32_t codes) {
+    uint32_t top;
+    asm("lop3.b32 %0, %1, %2, %3, 0xAE;"
+        : "=r"(top)
+        : "r"(codes), "r"(pair_mask(1, 7)), "r"(magic(0)));  // (~a & b) | c
+    const uint32_t centred = T::sub(mask_or(codes, pair_mask(7, 0), magic(0)), top);
+    if constexpr (subtracted == 128) return centred;
+    return T::sub(centred, T::pack(subtracted - 128, subtracted - 128));
+  }
+
+  LaneWords<PackingOf<F>> words_;
+};
+
+}  // namespace qc::kernels

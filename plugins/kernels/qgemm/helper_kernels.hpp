@@ -1,0 +1,48 @@
+// The kernels that run before and after a main loop. None depends on the format.
+#pragma once
+
+#include <kernels/qgemm/problem.hpp>
+#include <quixicore/sdk/cuda/launch.hpp>
+
+namespace qc::kernels {
+
+// Their sum over a permutation is known. It changes if one entry does, and if more do except by a chance of
+// 2^-32.
+QC_HD uint32_t column_hash(uint32_t column) { return random_bits(1, column, 0); }
+
+// Copies x to dense, aligned rows, permuting its columns if asked. A block takes a token. Unless
+// perm is a permutation, every row gets a NaN.
+struct Staging {
+  Rows x;
+  qc_dtype dtype;
+  int32_t cols;
+  const int32_t* perm;  // may be null
+  uint32_t sum_of_hashes;
+  void* staged;
+  TokenScale* token_scale;  // When it is set, f32 rows become f16, and the redo flags are cleared.
+  int32_t n_tiles;
+  uint32_t* status;
+};
+
+// Finds each token's largest keys, best first. A block takes a token.
+struct Ranking {
+  const uint64_t* keys;  // [tokens, candidates]
+  int32_t candidates;
+  Selected selected;
+  uint64_t* ranked;           // when set, gets the keys in place of `selected`
+  const float* temperatures;  // to be checked; may be null
+  uint32_t* status;
+};
+
+inline constexpr int helper_threads = 512;
+
+struct GemmHelpers {
+  KernelAddress<Staging> stage;
+  KernelAddress<Problem, const float4*, int> reduce_split_k;  // a thread for each quad
+  KernelAddress<Problem, const float*> gate;                  // of accumulators that are [tokens, rows]
+  KernelAddress<Ranking> rank;
+};
+
+GemmHelpers gemm_helpers();
+
+}  // namespace qc::kernels

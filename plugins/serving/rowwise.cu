@@ -1,0 +1,7 @@
+#include <kernels/rowwise/cuda.cuh>
+
+#include "operations.hpp"
+
+void qc::serving::add_cuda_rowwise(sdk::Plugin& plugin) {
+  add_rowwise_operations<kernels::CudaRowwise>(plugin);
+}
