@@ -23,7 +23,7 @@ std::string element_text(const host::Bytes& bytes, qc_dtype dtype, size_t index)
   const size_t width = qc_dtype_bytes(dtype);
   uint64_t bits = 0;
   std::memcpy(&bits, &bytes[index * width], width);
-  const std::string shown = "(" + hexadecimal(bits) + ")";
+  std::string shown = "(" + hexadecimal(bits) + ")";
   if (!is_float(dtype)) return shown;
   return cat(host::decode(std::span(bytes).subspan(index * width, width), dtype)[0], " ", shown);
 }

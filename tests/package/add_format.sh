@@ -43,7 +43,7 @@ find_faults() {
   edit '/static void encode/,/^  }/d' 's/^sdk_kernels.*/sdk_kernels: {without: [quantize, qgemm_glu]}/'
   expect 0 '' compile
   expect 0 'unchecked +qgemm on cpu' quixi verify mine
-  expect 1 '^0$' grep -c 'quantize"\|qgemm_glu' <(quixi info mine --json)
+  expect 1 '^0$' grep -c '"quantize"\|qgemm_glu' <(quixi info mine --json)
 
   # As people save it: with a byte order mark and CRLF, indented, and as one flow mapping.
   edit '' '1s/^/\xef\xbb\xbf/; s/$/\r/'

@@ -6,8 +6,8 @@ find_package(Boost REQUIRED COMPONENTS context)
 find_package(TBB REQUIRED)
 
 set(QUIXICORE_SIMULATED_ARCH 90 CACHE STRING "The simulated GPU: 80 or 90")
-# Each kind of decoder, and planes.
-set(QUIXICORE_SIMULATED_FORMATS "q4_K;q8_0;fp8_raw;nvfp4;iq2_s;bitnet" CACHE STRING "The formats to simulate")
+# Each kind of decoder that a bundled format has, and planes.
+set(QUIXICORE_SIMULATED_FORMATS "q4_K;q8_0;fp8_raw;nvfp4;iq2_s;iq2_xxs;iq3_s;bitnet" CACHE STRING "The formats to simulate")
 get_directory_property(quixicore_families DIRECTORY ${PROJECT_SOURCE_DIR}/plugins DEFINITION families)
 set(folder ${PROJECT_BINARY_DIR}/simulated)
 set(sdk ${PROJECT_SOURCE_DIR}/plugins/sdk)

@@ -19,5 +19,5 @@
 #ifdef QC_FORMAT_HEADER
 #define QC_FORMAT(Description) using QcPluginFormat = qc::sdk::detail::Checked<Description>::Format
 #else
-#define QC_FORMAT(Description) static_assert(sizeof(qc::sdk::detail::Checked<Description>::Format) > 0)
+#define QC_FORMAT(Description) static_assert(qc::sdk::detail::Checked<Description>::Format::block_bytes > 0)
 #endif
