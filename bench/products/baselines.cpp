@@ -1,5 +1,6 @@
 #include "baselines.hpp"
 
+#include "common/gpu_info.hpp"
 #include "common/samples.hpp"
 #include "gpu.hpp"
 
@@ -26,9 +27,7 @@ Baselines::Baselines(const Registry& registry, Device device, host::Sampling sam
     : registry_(registry), stream_(registry, device), sampling_(sampling) {
   if (!on_gpu()) return;
   if (!has_cuda) throw std::runtime_error("this benchmark was built without CUDA; use --device cpu");
-  qc_gpu_info info{};
-  info.struct_size = QC_GPU_INFO_SIZE;
-  check(registry.runtime().describe_gpu(device.ordinal, &info));
+  const qc_gpu_info info = host::gpu_info(registry, device);
   has_dependent_launch_ = info.arch >= 90;
 }
 

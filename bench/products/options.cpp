@@ -1,5 +1,7 @@
 #include "options.hpp"
 
+#include "support/text.hpp"
+
 #include <boost/program_options.hpp>
 
 #include <charconv>
@@ -67,9 +69,7 @@ host::WeightShape parse_shape(const std::string& text) {
 
 const std::string& one_of(const std::string& word, const Words& choices, const std::string& option) {
   if (std::find(choices.begin(), choices.end(), word) != choices.end()) return word;
-  std::string message = option + ": \"" + word + "\" is not one of";
-  for (const std::string& choice : choices) message += (choice == choices.front() ? " " : ", ") + choice;
-  throw UsageError(message);
+  throw UsageError(option + ": \"" + word + "\" is not one of " + join(choices));
 }
 
 Words occurrences(const po::variables_map& given, const char* option) {

@@ -1,5 +1,6 @@
 // quixi-tune HEADER times the launch shapes of many products on this GPU, and prints HEADER with fitted
 // constants.
+#include "common/gpu_info.hpp"
 #include "common/samples.hpp"
 #include "common/timing.hpp"
 #include "fit.hpp"
@@ -27,9 +28,7 @@ constexpr size_t shapes_timed = 8;
 kernels::Target target_of(const Registry& registry) {
   if (registry.default_device().type != QC_CUDA)
     throw std::runtime_error(cat("there is no GPU: ", qc_last_error()));
-  qc_gpu_info gpu{};
-  gpu.struct_size = QC_GPU_INFO_SIZE;
-  check(registry.runtime().describe_gpu(registry.default_device().ordinal, &gpu));
+  const qc_gpu_info gpu = host::gpu_info(registry, registry.default_device());
   return {gpu.multiprocessors, gpu.shared_bytes_per_block, gpu.shared_bytes_per_multiprocessor, gpu.arch};
 }
 

@@ -176,7 +176,7 @@ int verify_plugins(const Arguments& arguments) {
   const auto format = catalog.find(QC_FORMAT, subject);
   const std::string name = format && !catalog.find(QC_PLUGIN, subject) ? field(*format, "plugin") : subject;
   const auto is_wanted = [&](const std::string& plugin, const std::string& file) {
-    return is_folder ? is_in_folder(file, subject) : name.empty() || lowercase(plugin) == lowercase(name);
+    return is_folder ? is_in_folder(file, subject) : name.empty() || equal_ignoring_case(plugin, name);
   };
   Json results = rejections(catalog, [&](const Json& problem) {
     return is_wanted(field(problem, "plugin"), field(problem, "file"));

@@ -1,5 +1,7 @@
 #include "common/records.hpp"
 
+#include "common/gpu_info.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include <sys/utsname.h>
@@ -70,11 +72,9 @@ Run::Run(const Registry& registry, Device where, std::time_t start)
       arch(this_system().machine),
       on_gpu(where.type == QC_CUDA) {
   if (!on_gpu) return;
-  qc_gpu_info info{};
-  info.struct_size = QC_GPU_INFO_SIZE;
+  const qc_gpu_info info = gpu_info(registry, where);
   int32_t driver = 0;
   int32_t runtime = 0;
-  check(registry.runtime().describe_gpu(where.ordinal, &info));
   check(registry.runtime().versions(&driver, &runtime));
   device = info.name;
   arch = cat("sm", info.arch);

@@ -1,5 +1,7 @@
 #include "harness/declaration.hpp"
 
+#include "common/gpu_info.hpp"
+
 #include <nlohmann/json.hpp>
 
 namespace qc::harness {
@@ -142,9 +144,7 @@ std::string kernel_of(const Plan& plan) {
 
 std::vector<Kernel> kernels_for(const Registry& registry, const Declaration& declaration,
                                 const std::string& format, Device device) {
-  qc_gpu_info gpu{};
-  gpu.struct_size = QC_GPU_INFO_SIZE;
-  if (device.type == QC_CUDA) check(registry.runtime().describe_gpu(device.ordinal, &gpu));
+  const qc_gpu_info gpu = device.type == QC_CUDA ? host::gpu_info(registry, device) : qc_gpu_info{};
   std::vector<Kernel> kernels = declaration.kernels;
   std::erase_if(kernels, [&](const Kernel& kernel) {
     return kernel.device_type != device.type || (!kernel.format.empty() && kernel.format != format) ||

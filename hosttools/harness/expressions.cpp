@@ -11,9 +11,14 @@ int64_t evaluate(const std::string& expression, const Numbers& names) {
     bindings.set(scope.size(), value);
     scope.push_back({name, registry::Symbol::Kind::number, {}});
   }
-  const registry::Outcome outcome = registry::Expression(expression, {}, scope).evaluate(bindings);
-  if (!outcome.known()) throw Error(QC_INVALID_ARGUMENT, quote(expression) + " has no value in this case");
-  return outcome.value;
+  std::string cause = "it has no value in this case";
+  try {
+    const registry::Outcome outcome = registry::Expression(expression, {}, scope).evaluate(bindings);
+    if (outcome.known()) return outcome.value;
+  } catch (const registry::ManifestError& error) {
+    cause = error.what();
+  }
+  throw Error(QC_INVALID_ARGUMENT, "cannot evaluate " + quote(expression) + ": " + cause);
 }
 
 bool breaks_a_rule(const Declaration& declaration, const Case& call) {

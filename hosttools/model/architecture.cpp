@@ -54,12 +54,11 @@ double yarn_share(int64_t pair, const Architecture& model) {
 }  // namespace
 
 std::string architecture_names(const char* trait) {
-  std::string names;
+  Names names;
   for (const auto& entry : model_data("architectures").at("architectures").items()) {
-    if (trait == nullptr || member_of(entry.value(), trait) == true)
-      names += (names.empty() ? "" : ", ") + entry.key();
+    if (trait == nullptr || member_of(entry.value(), trait) == true) names.push_back(entry.key());
   }
-  return names;
+  return join(names);
 }
 
 Architecture::Architecture(const Model& model) : model_(model) {

@@ -19,8 +19,7 @@ const checkpoint::Tensor& Layer::take(std::string_view suffix, TypeNames types) 
   const checkpoint::Tensor* tensor = find(suffix);
   if (tensor == nullptr) refuse(quote(suffix) + " is missing");
   if (types.size() != 0 && std::ranges::find(types, tensor->type->name) == types.end()) {
-    std::string wanted;
-    for (const std::string_view type : types) wanted += (wanted.empty() ? "" : " or ") + std::string(type);
+    const std::string wanted = join(Names(types.begin(), types.end()), " or ");
     refuse(quote(suffix) + " is " + std::string(tensor->type->name) + ", but must be " + wanted);
   }
   if (tensor->data.empty()) refuse(quote(suffix) + " is empty");
@@ -34,10 +33,9 @@ const checkpoint::Tensor& Layer::take(std::string_view suffix, TypeNames types, 
     return wanted == kAnyExtent || wanted == extent;
   };
   if (std::ranges::equal(shape, tensor.shape, matches)) return tensor;
-  std::string wanted;
-  for (const int64_t extent : shape)
-    wanted += (wanted.empty() ? "" : ", ") + (extent == kAnyExtent ? "any" : std::to_string(extent));
-  refuse(quote(suffix) + " is " + shape_text(tensor.shape) + ", but must be [" + wanted + "]");
+  Names wanted;
+  for (const int64_t extent : shape) wanted.push_back(extent == kAnyExtent ? "any" : std::to_string(extent));
+  refuse(quote(suffix) + " is " + shape_text(tensor.shape) + ", but must be [" + join(wanted) + "]");
 }
 
 void Layer::drop(TypeNames suffixes) const {

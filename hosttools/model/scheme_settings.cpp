@@ -41,8 +41,7 @@ class SettingsCheck {
  private:
   void allow(const std::string& what, const std::string& value, TypeNames known) const {
     if (std::ranges::find(known, lowercase(value)) != known.end()) return;
-    std::string choices;
-    for (const std::string_view word : known) choices += (choices.empty() ? "" : ", ") + std::string(word);
+    const std::string choices = join(Names(known.begin(), known.end()));
     throw checkpoint::Error(file_, what + " " + quote(value) + " is not supported; only " + choices +
                                        (known.size() == 1 ? " is" : " are"));
   }

@@ -106,7 +106,7 @@ TEST_CASE("the harness evaluates a manifest's arithmetic") {
   CHECK(harness::evaluate("ceil_div(N, 128) * (1 + min(N, 2)) + max(1, N % 7)", names) == 10);
   CHECK(harness::evaluate("-N / 4", names) == -33);
   for (const char* bad : {"K", "N / 0", "(N", "N = 3", "pow(N, 2)", ""}) {
-    CHECK_THROWS(harness::evaluate(bad, names));
+    CHECK_THROWS_AS(harness::evaluate(bad, names), Error);
   }
 }
 
