@@ -14,7 +14,6 @@ import quixicore.torch as qt
 import safetensors
 import schemes
 import torch
-
 from support import DEVICE, Case
 
 FIRST_VERSION = Path(__file__).parent / "version1.safetensors"
