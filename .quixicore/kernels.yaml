@@ -40,94 +40,36 @@ families:
     paths:
       - plugins/sdk
       - plugins/formats/bitnet
-      - plugins/formats/e5m2
-      - plugins/formats/fp4_e2m1
-      - plugins/formats/fp8_block
       - plugins/formats/fp8_e4m3
-      - plugins/formats/fp8_f32
       - plugins/formats/fp8_raw
-      - plugins/formats/hqq
-      - plugins/formats/iq1_m
       - plugins/formats/iq1_s
       - plugins/formats/iq2_s
-      - plugins/formats/iq2_xs
       - plugins/formats/iq2_xxs
       - plugins/formats/iq3_s
-      - plugins/formats/iq3_xxs
-      - plugins/formats/iq4_nl
-      - plugins/formats/iq4_xs
-      - plugins/formats/kU4
-      - plugins/formats/kU4B8
       - plugins/formats/mxfp4
-      - plugins/formats/mxfp6_e2m3
-      - plugins/formats/mxfp6_e3m2
-      - plugins/formats/mxfp8
       - plugins/formats/nvfp4
-      - plugins/formats/nvfp4_gguf
-      - plugins/formats/q1_0
-      - plugins/formats/q2_0
-      - plugins/formats/q2_K
-      - plugins/formats/q3_K
       - plugins/formats/q4_0
-      - plugins/formats/q4_1
       - plugins/formats/q4_K
-      - plugins/formats/q5_0
-      - plugins/formats/q5_1
-      - plugins/formats/q5_K
-      - plugins/formats/q6_K
       - plugins/formats/q8_0
       - plugins/quantization
       - plugins/sampling
-      - plugins/formats/tq1_0
-      - plugins/formats/tq2_0
-      - plugins/formats/u4_f32
-      - plugins/formats/u4_g32
   moe:
     status: partial
     paths:
       - plugins/sdk
       - plugins/formats/bitnet
-      - plugins/formats/e5m2
-      - plugins/formats/fp4_e2m1
-      - plugins/formats/fp8_block
       - plugins/formats/fp8_e4m3
-      - plugins/formats/fp8_f32
       - plugins/formats/fp8_raw
-      - plugins/formats/hqq
-      - plugins/formats/iq1_m
       - plugins/formats/iq1_s
       - plugins/formats/iq2_s
-      - plugins/formats/iq2_xs
       - plugins/formats/iq2_xxs
       - plugins/formats/iq3_s
-      - plugins/formats/iq3_xxs
-      - plugins/formats/iq4_nl
-      - plugins/formats/iq4_xs
-      - plugins/formats/kU4
-      - plugins/formats/kU4B8
       - plugins/moe
       - plugins/formats/mxfp4
-      - plugins/formats/mxfp6_e2m3
-      - plugins/formats/mxfp6_e3m2
-      - plugins/formats/mxfp8
       - plugins/formats/nvfp4
-      - plugins/formats/nvfp4_gguf
-      - plugins/formats/q1_0
-      - plugins/formats/q2_0
-      - plugins/formats/q2_K
-      - plugins/formats/q3_K
       - plugins/formats/q4_0
-      - plugins/formats/q4_1
       - plugins/formats/q4_K
-      - plugins/formats/q5_0
-      - plugins/formats/q5_1
-      - plugins/formats/q5_K
-      - plugins/formats/q6_K
       - plugins/formats/q8_0
-      - plugins/formats/tq1_0
-      - plugins/formats/tq2_0
-      - plugins/formats/u4_f32
-      - plugins/formats/u4_g32
   sampling:
     status: partial
     paths:
@@ -324,7 +266,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   dropout:
     family: utils
     status: implemented
@@ -752,6 +694,14 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: Lists the assignments t * k + j by expert, and pads each expert's to whole blocks with T * k. An id of -1 is left out.
+  moe_experts:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: moe_layer for given ids and weights, with the gate and up as two stacks in one format.
   moe_experts_quant:
     family: moe
     status: partial
@@ -800,6 +750,14 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: grouped_gemm for experts whose weights are (code - zero) * scale. The low nibble comes first, along K in w and along N in zero, which is 8 or 128 unless given.
+  moe_grouped_qgate_up:
+    family: moe
+    status: partial
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: moe_grouped_qswiglu with the gate and up as two matrices in one format. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   moe_grouped_qgemm:
     family: moe
     status: implemented
@@ -808,7 +766,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: qgemm with each block of rows multiplied by its own expert. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: qgemm with each block of rows multiplied by its own expert. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   moe_grouped_qswiglu:
     family: moe
     status: implemented
@@ -817,7 +775,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: qgemm_glu with each block of rows multiplied by its own expert. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: qgemm_glu with each block of rows multiplied by its own expert. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   moe_layer:
     family: moe
     status: implemented
@@ -835,6 +793,14 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: Row l is moe_align of the tokens of adapter l, or all padding unless l is enabled and in lora_ids.
+  moe_qgemm:
+    family: moe
+    status: partial
+    path: plugins/moe
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Row t * k + j of y is the product of token t with the expert ids[t, j], or zeros if that id is negative.
   moe_route_topk:
     family: moe
     status: partial
@@ -858,7 +824,7 @@ operations:
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
-    notes: out[t] is the sum of weights[t, j] * y[inverse[t * k + j]] in the order of j, without those that are -1. Without inverse, that row of y is t * k + j.
+    notes: out[t] is the sum of weights[t, j] * y[inverse[t * k + j]] in the order of j, without those that are -1. Without inverse, that row of y is t * k + j. With ids, a choice whose id is negative is left out too, and each weight is multiplied by any expert_scale[id].
   norm_quant:
     family: norms
     status: implemented
@@ -911,7 +877,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Rearranges R rows of canonical bytes, losslessly, into their place in the prepared weights. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: Rearranges R rows of canonical bytes, losslessly, into their place in the prepared weights. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   probs_skew:
     family: sampling
     status: partial
@@ -931,7 +897,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: y = activation(x[:, perm] * transpose(w) + bias) + residual. Prepared weights are the fast ones. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: y = activation(x[:, perm] * transpose(w) + bias) + residual. Prepared weights are the fast ones. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   qgemv:
     family: quantization
     status: implemented
@@ -941,6 +907,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Another name for qgemm.
+  qgemm_gate_up:
+    family: quantization
+    status: partial
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: qgemm_glu with the gate and up as two matrices in one format. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   qgemm_glu:
     family: quantization
     status: implemented
@@ -949,7 +923,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   qgemm_int:
     family: quantization
     status: implemented
@@ -967,7 +941,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   qgemm_select:
     family: quantization
     status: implemented
@@ -976,7 +950,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: The top_k best scores of each row, best first, without storing the logits x * transpose(w) + bias. A score is logit / temperature, plus Gumbel noise if asked, which makes the best one a draw from the softmax. Ties go to the lower index, and a place with no finite score gets index -1. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: The top_k best scores of each row, best first, without storing the logits x * transpose(w) + bias. A score is logit / temperature, plus Gumbel noise if asked, which makes the best one a draw from the softmax. Ties go to the lower index, and a place with no finite score gets index -1. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   qk_norm_rope:
     family: norms
     status: implemented
@@ -994,7 +968,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Encodes a dense matrix as canonical bytes. NaN and infinity are faults. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: Encodes a dense matrix as canonical bytes. NaN and infinity are faults. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   quantized_attention:
     family: serving
     status: implemented
@@ -1012,7 +986,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   quantized_lm_head_sample:
     family: quantization
     status: implemented
@@ -1203,7 +1177,7 @@ operations:
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
-    notes: Recovers R rows of canonical bytes from prepared weights. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
+    notes: Recovers R rows of canonical bytes from prepared weights. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
   vertical_slash_index:
     family: attention
     status: implemented

@@ -10,16 +10,16 @@ status_values:
 formats:
   gguf:
     status: partial
-    notes: iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0.
+    notes: iq1_s, iq2_s, iq2_xxs, iq3_s, q4_0, q4_K, q8_0.
   mx:
     status: partial
-    notes: mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8.
+    notes: mxfp4.
   fp8:
     status: partial
-    notes: e5m2, fp8_block, fp8_e4m3, fp8_f32, fp8_raw.
+    notes: fp8_e4m3, fp8_raw.
   fp4:
     status: partial
-    notes: fp4_e2m1, nvfp4.
+    notes: nvfp4.
   bitnet:
     status: implemented
     block_size: 32
@@ -28,10 +28,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_int
       - qgemm_multi
@@ -41,68 +43,34 @@ formats:
       - unprepare
     notes: Ternary weights with one scale for every 32.
   integer:
-    status: partial
-    notes: hqq, kU4, kU4B8, u4_f32, u4_g32.
+    status: planned
   checkpoint_schemes:
     status: planned
   turboquant:
     status: planned
   e5m2:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 8-bit E5M2 floats with a scale for every 32.
   fp4_e2m1:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 4-bit floats with a scale for every 32.
   fp8_block:
-    status: implemented
+    status: planned
     block_size: 128
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 8-bit floats with one scale for each tile of 128 x 128, repeated in every block.
   fp8_e4m3:
     status: implemented
@@ -112,10 +80,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_multi
       - qgemm_select
@@ -124,24 +94,21 @@ formats:
       - unprepare
     notes: 8-bit E4M3 floats with a scale for every 32.
   fp8_f32:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 8-bit floats with an f32 scale for every 32.
+  fp8_gguf:
+    status: planned
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations: []
+    notes: ggml's F8_E4M3, bare 8-bit floats with at most one scale for the whole matrix.
   fp8_raw:
     status: implemented
     block_size: 128
@@ -150,10 +117,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_multi
       - qgemm_select
@@ -162,42 +131,20 @@ formats:
       - unprepare
     notes: 8-bit floats with one scale for each tile of 128 x 128.
   hqq:
-    status: implemented
+    status: planned
     block_size: 64
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 4-bit integers with a scale and a zero point for every 64.
   iq1_m:
-    status: implemented
+    status: planned
     block_size: 256
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: A lattice of 2048 rows of 8 ternary weights, with a shift for every 8 and a 3-bit scale for every 16.
   iq1_s:
     status: implemented
@@ -207,10 +154,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_multi
       - qgemm_select
@@ -226,10 +175,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_multi
       - qgemm_select
@@ -238,23 +189,12 @@ formats:
       - unprepare
     notes: A lattice of 1024 rows of 8 weights, with signs and a 4-bit scale for every 16.
   iq2_xs:
-    status: implemented
+    status: planned
     block_size: 256
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: A lattice of 512 rows of 8 weights, with signs and a 4-bit scale for every 16.
   iq2_xxs:
     status: implemented
@@ -264,10 +204,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_multi
       - qgemm_select
@@ -283,10 +225,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_multi
       - qgemm_select
@@ -295,99 +239,44 @@ formats:
       - unprepare
     notes: A lattice of 512 rows of 4 weights, with signs and a 4-bit scale for every 32.
   iq3_xxs:
-    status: implemented
+    status: planned
     block_size: 256
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: A lattice of 256 rows of 4 weights, with signs and a 4-bit scale for every 32.
   iq4_nl:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 4-bit codes of a non-linear table, with a scale for every 32.
   iq4_xs:
-    status: implemented
+    status: planned
     block_size: 256
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 4-bit codes of a non-linear table, with a 6-bit scale for every 32.
   kU4:
-    status: implemented
+    status: planned
     block_size: 128
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 4-bit integers with a scale and a zero point for every 128.
   kU4B8:
-    status: implemented
+    status: planned
     block_size: 128
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 4-bit integers with one scale for every 128.
   mxfp4:
     status: implemented
@@ -397,10 +286,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_multi
       - qgemm_select
@@ -409,61 +300,28 @@ formats:
       - unprepare
     notes: 4-bit E2M1 floats with a power of two for every 32.
   mxfp6_e2m3:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 6-bit E2M3 floats with a power of two for every 32.
   mxfp6_e3m2:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 6-bit E3M2 floats with a power of two for every 32.
   mxfp8:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 8-bit E4M3 floats with a power of two for every 32.
   nvfp4:
     status: implemented
@@ -473,10 +331,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_multi
       - qgemm_select
@@ -485,99 +345,44 @@ formats:
       - unprepare
     notes: 4-bit floats with an 8-bit float scale for every 16.
   nvfp4_gguf:
-    status: implemented
+    status: planned
     block_size: 64
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 4-bit floats with an 8-bit float scale for every 16, in ggml's blocks of 64.
   q1_0:
-    status: implemented
+    status: planned
     block_size: 128
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 1-bit signs with a scale for every 128.
   q2_0:
-    status: implemented
+    status: planned
     block_size: 64
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 2-bit integers with a scale for every 64.
   q2_K:
-    status: implemented
+    status: planned
     block_size: 256
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 2-bit integers with a 4-bit scale and minimum for every 16.
   q3_K:
-    status: implemented
+    status: planned
     block_size: 256
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 3-bit integers with a 6-bit scale for every 16.
   q4_0:
     status: implemented
@@ -587,10 +392,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_multi
       - qgemm_select
@@ -599,23 +406,12 @@ formats:
       - unprepare
     notes: 4-bit integers with one scale for every 32.
   q4_1:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 4-bit integers with a scale and an offset for every 32.
   q4_K:
     status: implemented
@@ -625,10 +421,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_multi
       - qgemm_select
@@ -637,80 +435,36 @@ formats:
       - unprepare
     notes: 4-bit integers with a 6-bit scale and minimum for every 32.
   q5_0:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 5-bit integers with a scale for every 32.
   q5_1:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 5-bit integers with a scale and an offset for every 32.
   q5_K:
-    status: implemented
+    status: planned
     block_size: 256
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 5-bit integers with a 6-bit scale and minimum for every 32.
   q6_K:
-    status: implemented
+    status: planned
     block_size: 256
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 6-bit integers with an 8-bit scale for every 16.
   q8_0:
     status: implemented
@@ -720,10 +474,12 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
       - prepare
       - qgemm
+      - qgemm_gate_up
       - qgemm_glu
       - qgemm_multi
       - qgemm_select
@@ -732,78 +488,34 @@ formats:
       - unprepare
     notes: 8-bit integers with one scale for every 32.
   tq1_0:
-    status: implemented
+    status: planned
     block_size: 256
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: Ternary weights, five in a byte, with a scale for every 256.
   tq2_0:
-    status: implemented
+    status: planned
     block_size: 256
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: Ternary weights in 2 bits, with a scale for every 256.
   u4_f32:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 4-bit integers with an f32 scale and zero point for every 32.
   u4_g32:
-    status: implemented
+    status: planned
     block_size: 32
     layouts:
       - canonical
       - prepared
-    operations:
-      - dequantize
-      - moe_grouped_qgemm
-      - moe_grouped_qswiglu
-      - prepare
-      - qgemm
-      - qgemm_glu
-      - qgemm_multi
-      - qgemm_select
-      - quantize
-      - quantized_embedding
-      - unprepare
+    operations: []
     notes: 4-bit integers with a scale and a zero point for every 32.

@@ -51,9 +51,9 @@ operations:
     dims: {T: free, D: free}
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
-      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai], default: swiglu}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
       alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
-      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai clamps.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
     tensors:
       a: {dtype: dtype, shape: [T, D]}
       b: {dtype: dtype, shape: [T, D]}
@@ -78,9 +78,9 @@ operations:
     dims: {T: free, D: free}
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
-      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai], default: swiglu}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
       alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
-      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai clamps.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
     tensors:
       a: {dtype: dtype, shape: [T, D]}
       b: {dtype: dtype, shape: [T, D]}
@@ -93,9 +93,9 @@ operations:
     dims: {T: free, D: fixed}
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
-      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai], default: swiglu}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
       alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
-      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai clamps.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
       code_dtype: {type: dtype, values: [i8, e4m3, e5m2], default: i8}
       granularity: {type: choice, values: [token, group, tensor], default: token}
       group_size: {type: int, default: 128, min: 1}

@@ -39,7 +39,7 @@ operations:
     attributes:
       block: {type: int, default: 32, min: 1, description: Rows of xs that share an expert.}
     tensors:
-      ids: {dtype: i32, shape: [T, k], strides: dense, fill: index, limit: E}
+      ids: {dtype: i32, shape: [T, k], fill: index, limit: E}
       sorted: {dtype: i32, shape: ["ceil_div(T * k + E * (block - 1), block) * block"], access: out}
       block_expert: {dtype: i32, shape: ["ceil_div(T * k + E * (block - 1), block)"], access: out}
       padded_total: {dtype: i32, shape: [1], access: out, optional: true}
@@ -54,7 +54,7 @@ operations:
     attributes:
       block: {type: int, default: 32, min: 1, description: Rows of xs that share an expert.}
     tensors:
-      ids: {dtype: i32, shape: [T, k], strides: dense, fill: index, limit: E}
+      ids: {dtype: i32, shape: [T, k], fill: index, limit: E}
       token_lora: {dtype: i32, shape: [T], fill: index, limit: L}
       lora_ids: {dtype: i32, shape: [L], fill: index, limit: L}
       enabled: {dtype: [u8, bool], shape: [L], fill: index, limit: 2}
@@ -69,26 +69,32 @@ operations:
     dims: {T: free, C: free, K: free}
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
+      xs_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       k: {type: int, min: 1}
     tensors:
       x: {dtype: dtype, shape: [T, K]}
       sorted: {dtype: i32, shape: [C], fill: index, limit: T * k + 1}
-      xs: {dtype: dtype, shape: [C, K], access: out, compare: bits}
+      xs: {dtype: xs_dtype, shape: [C, K], access: out, compare: bits}
 
   moe_unpermute_weighted_reduce:
     description: >-
       out[t] is the sum of weights[t, j] * y[inverse[t * k + j]] in the order of j, without those that are -1.
-      Without inverse, that row of y is t * k + j.
-    dims: {T: free, k: fixed, C: free, N: free}
+      Without inverse, that row of y is t * k + j. With ids, a choice whose id is negative is left out too, and each
+      weight is multiplied by any expert_scale[id].
+    dims: {T: free, k: fixed, C: free, N: free, E: free}
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
+      out_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
     tensors:
       y: {dtype: dtype, shape: [C, N]}
-      weights: {dtype: f32, shape: [T, k]}
+      weights: {dtype: f32, shape: [T, k], optional: true, description: 1 unless given.}
       inverse: {dtype: i32, shape: [T * k], fill: index, limit: C, optional: true}
-      out: {dtype: dtype, shape: [T, N], access: out, compare: bits}
+      ids: {dtype: i32, shape: [T, k], fill: index, limit: E, optional: true, if_bad: may_pass}
+      expert_scale: {dtype: f32, shape: [E], optional: true, if_bad: may_pass}
+      out: {dtype: out_dtype, shape: [T, N], access: out, compare: bits}
     rules:
       - {check: has(inverse) || C >= T * k, message: without inverse y needs T * k rows}
+      - {check: has(ids) || !has(expert_scale), message: expert_scale needs ids}
 
   permute_cols:
     description: y[r, c] = x[r, perm[c]], bit for bit.
@@ -149,11 +155,11 @@ operations:
       block: {type: int, default: 32, min: 1, description: Rows of xs that share an expert.}
       mode:
         type: choice
-        values: [none, swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai]
+        values: [none, swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp]
         default: none
         description: "A gated unit, whose gate is the first half of N."
       glu_alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
-      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai clamps.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
     tensors:
       xs: {dtype: dtype, shape: [C, K]}
       w: {dtype: [e4m3, u8], shape: [E, N, K], fill: finite}
@@ -186,11 +192,11 @@ operations:
       group_size: {type: int, min: 8}
       mode:
         type: choice
-        values: [none, swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai]
+        values: [none, swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp]
         default: none
         description: "A gated unit, whose gate is the first half of N."
       glu_alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
-      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai clamps.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
     tensors:
       xs: {dtype: dtype, shape: [C, K]}
       w: {dtype: u8, shape: [E, N, K * bits / 8], fill: finite}
@@ -223,11 +229,11 @@ operations:
       dtype: {type: dtype, values: [f16, bf16]}
       mode:
         type: choice
-        values: [none, swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai]
+        values: [none, swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp]
         default: none
         description: "A gated unit, whose gate is the first half of N."
       glu_alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
-      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai clamps.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
     tensors:
       xs: {dtype: u8, shape: [C, 8 * G], fill: bytes}
       xs_scale:
@@ -292,6 +298,7 @@ operations:
       format: {type: format}
       down_format: {type: format}
       dtype: {type: dtype, values: [f16, bf16, f32]}
+      activations: {type: choice, values: [auto, bf16], default: auto, description: bf16 rounds x and the values between the steps to that.}
       router_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       scoring: {type: choice, values: [softmax, sigmoid, sqrt_softplus], default: softmax}
       renormalize: {type: bool, default: true}
@@ -299,9 +306,9 @@ operations:
       groups: {type: int, default: 1, min: 1}
       top_groups: {type: int, default: 1, min: 1}
       group_score: {type: choice, values: [top2, max], default: top2}
-      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai], default: swiglu}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
       alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
-      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai clamps.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
     weights:
       w_up: {format: format, shape: [E, 2 * I, K], description: The gate's rows come first.}
       w_down: {format: down_format, shape: [E, K, I]}
@@ -309,10 +316,11 @@ operations:
       x: {dtype: dtype, shape: [T, K]}
       logits: {dtype: router_dtype, shape: [T, E], optional: true, if_bad: may_pass}
       router_bias: {dtype: f32, shape: [E], optional: true, if_bad: may_pass}
-      ids: {dtype: i32, shape: [T, k], optional: true, strides: dense, fill: index, limit: E}
+      ids: {dtype: i32, shape: [T, k], optional: true, fill: index, limit: E}
       weights: {dtype: f32, shape: [T, k], optional: true, fill: positive, if_bad: spreads}
       bias_up: {dtype: dtype, shape: [E, 2 * I], optional: true}
       bias_down: {dtype: dtype, shape: [E, K], optional: true}
+      expert_scale: {dtype: f32, shape: [E], optional: true, if_bad: may_pass, description: Multiplies an expert's result.}
       out: {dtype: dtype, shape: [T, K], access: out, may_alias: [x], compare: rows}
     rules:
       - {check: "E >= 1 && E <= 1024", message: there are 1 to 1024 experts}
@@ -322,6 +330,56 @@ operations:
       - check: "has(logits) != has(ids) && has(weights) == has(ids)"
         message: give either logits, or ids and weights
       - {check: "has(logits) || !has(router_bias)", message: router_bias needs logits}
+
+  moe_experts:
+    description: moe_layer for given ids and weights, with the gate and up as two stacks in one format.
+    dims: {T: bound, k: fixed, E: fixed, I: fixed, K: fixed}
+    attributes:
+      format: {type: format}
+      down_format: {type: format}
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      activations: {type: choice, values: [auto, bf16], default: auto}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
+      alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
+    weights:
+      w_gate: {format: format, shape: [E, I, K]}
+      w_up: {format: format, shape: [E, I, K]}
+      w_down: {format: down_format, shape: [E, K, I]}
+    tensors:
+      x: {dtype: dtype, shape: [T, K]}
+      ids: {dtype: i32, shape: [T, k], fill: index, limit: E}
+      weights: {dtype: f32, shape: [T, k], fill: positive, if_bad: spreads}
+      bias_gate: {dtype: dtype, shape: [E, I], optional: true}
+      bias_up: {dtype: dtype, shape: [E, I], optional: true}
+      bias_down: {dtype: dtype, shape: [E, K], optional: true}
+      expert_scale: {dtype: f32, shape: [E], optional: true, if_bad: may_pass, description: Multiplies an expert's result.}
+      out: {dtype: dtype, shape: [T, K], access: out, may_alias: [x], compare: rows}
+    rules:
+      - {check: "E >= 1 && E <= 1024", message: there are 1 to 1024 experts}
+      - {check: "k >= 1", message: a token has at least one choice}
+      - {check: has(bias_gate) == has(bias_up), message: bias_gate and bias_up go together}
+
+  moe_qgemm:
+    description: Row t * k + j of y is the product of token t with the expert ids[t, j], or zeros if that id is negative.
+    dims: {T: bound, k: fixed, E: fixed, N: fixed, K: fixed}
+    attributes:
+      format: {type: format}
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      activations: {type: choice, values: [auto, bf16], default: auto}
+      x_per_choice: {type: bool, default: false, description: "x has a row for each of a token's choices, as y has."}
+    weights:
+      w: {format: format, shape: [E, N, K]}
+    tensors:
+      x:
+        dtype: dtype
+        forms: [{shape: [T, K], when: "!x_per_choice"}, {shape: [T * k, K], when: x_per_choice}]
+      ids: {dtype: i32, shape: [T, k], fill: index, limit: E}
+      bias: {dtype: dtype, shape: [E, N], optional: true}
+      y: {dtype: dtype, shape: [T * k, N], access: out, compare: rows}
+    rules:
+      - {check: "E >= 1 && E <= 1024", message: there are 1 to 1024 experts}
+      - {check: "k >= 1", message: a token has at least one choice}
 kernels:
   - {operation: moe_route_topk, devices: [cpu, cuda]}
   - {operation: moe_align, devices: [cpu, cuda]}
@@ -336,3 +394,5 @@ kernels:
   - {operation: moe_grouped_gemm_nvfp4, devices: [cpu, cuda]}
   - {operation: moe_experts_quant, devices: [cpu, cuda]}
   - {operation: moe_layer, devices: [cpu, cuda]}
+  - {operation: moe_experts, devices: [cpu, cuda]}
+  - {operation: moe_qgemm, devices: [cpu, cuda]}

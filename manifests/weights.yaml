@@ -102,6 +102,13 @@ operations:
     attributes:
       format: {type: format}
       dtype: {type: dtype, values: [f16, bf16, f32]}
+      y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      activations:
+        description: bf16 rounds x to that. On a GPU it is the quicker way to take f32.
+        type: choice
+        values: [auto, bf16]
+        default: auto
       activation: {type: choice, values: [none, gelu_tanh, gelu_erf], default: none}
       variant:
         description: Forces one of the GPU's main loops.
@@ -117,15 +124,15 @@ operations:
       w: {format: format, shape: [N, K]}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
-      bias: {dtype: dtype, shape: [N], optional: true}
+      bias: {dtype: bias_dtype, shape: [N], optional: true}
       perm:
         description: The column of x that goes with each column of w (GPTQ act-order).
         dtype: i32
         shape: [K]
         optional: true
         fill: permutation
-      residual: {dtype: dtype, shape: [M, N], optional: true}
-      y: {dtype: dtype, shape: [M, N], access: out, may_alias: [residual], compare: rows}
+      residual: {dtype: y_dtype, shape: [M, N], optional: true}
+      y: {dtype: y_dtype, shape: [M, N], access: out, may_alias: [residual], compare: rows}
 
   qgemm_glu:
     description: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows.
@@ -133,18 +140,47 @@ operations:
     attributes:
       format: {type: format}
       dtype: {type: dtype, values: [f16, bf16, f32]}
+      y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      activations: {type: choice, values: [auto, bf16], default: auto}
       variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
       batch_invariant: {type: bool, default: false}
-      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai], default: swiglu}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
       alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
-      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai clamps.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
     weights:
       w: {format: format, shape: [2 * I, K]}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
-      bias: {dtype: dtype, shape: [2 * I], optional: true}
+      bias: {dtype: bias_dtype, shape: [2 * I], optional: true}
       perm: {dtype: i32, shape: [K], optional: true, fill: permutation}
-      y: {dtype: dtype, shape: [M, I], access: out, compare: rows}
+      y: {dtype: y_dtype, shape: [M, I], access: out, compare: rows}
+
+  qgemm_gate_up:
+    description: qgemm_glu with the gate and up as two matrices in one format.
+    dims: {M: bound, I: fixed, K: fixed}
+    attributes:
+      format: {type: format}
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      activations: {type: choice, values: [auto, bf16], default: auto}
+      variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
+      batch_invariant: {type: bool, default: false}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
+      alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
+    weights:
+      w_gate: {format: format, shape: [I, K]}
+      w_up: {format: format, shape: [I, K]}
+    tensors:
+      x: {dtype: dtype, shape: [M, K]}
+      bias_gate: {dtype: bias_dtype, shape: [I], optional: true}
+      bias_up: {dtype: bias_dtype, shape: [I], optional: true}
+      perm: {dtype: i32, shape: [K], optional: true, fill: permutation}
+      y: {dtype: y_dtype, shape: [M, I], access: out, compare: rows}
+    rules:
+      - {check: has(bias_gate) == has(bias_up), message: bias_gate and bias_up go together}
 
   qgemm_multi:
     description: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch.
@@ -154,6 +190,9 @@ operations:
       format1: {type: format}
       format2: {type: format, optional: true, description: Plan with this and N2 when there is a third matrix.}
       dtype: {type: dtype, values: [f16, bf16, f32]}
+      y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      activations: {type: choice, values: [auto, bf16], default: auto}
       variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
       batch_invariant: {type: bool, default: false}
     weights:
@@ -162,12 +201,12 @@ operations:
       w2: {format: format2, shape: [N2, K], optional: true}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
-      bias0: {dtype: dtype, shape: [N0], optional: true}
-      bias1: {dtype: dtype, shape: [N1], optional: true}
-      bias2: {dtype: dtype, shape: [N2], optional: true}
-      y0: {dtype: dtype, shape: [M, N0], access: out, compare: rows}
-      y1: {dtype: dtype, shape: [M, N1], access: out, compare: rows}
-      y2: {dtype: dtype, shape: [M, N2], access: out, compare: rows, optional: true}
+      bias0: {dtype: bias_dtype, shape: [N0], optional: true}
+      bias1: {dtype: bias_dtype, shape: [N1], optional: true}
+      bias2: {dtype: bias_dtype, shape: [N2], optional: true}
+      y0: {dtype: y_dtype, shape: [M, N0], access: out, compare: rows}
+      y1: {dtype: y_dtype, shape: [M, N1], access: out, compare: rows}
+      y2: {dtype: y_dtype, shape: [M, N2], access: out, compare: rows, optional: true}
     rules:
       - {check: has(w2) == has(y2), message: w2 and y2 go together}
 
@@ -217,6 +256,9 @@ operations:
       format: {type: format}
       block: {type: int, default: 32, min: 1, description: Rows of xs that share an expert.}
       dtype: {type: dtype, values: [f16, bf16, f32]}
+      y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      activations: {type: choice, values: [auto, bf16], default: auto}
       variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
       batch_invariant: {type: bool, default: false}
     weights:
@@ -230,8 +272,8 @@ operations:
         fill: index
         limit: E
         if_bad: skips
-      bias: {dtype: dtype, shape: [E, N], optional: true}
-      y: {dtype: dtype, shape: [C, N], access: out, compare: rows}
+      bias: {dtype: bias_dtype, shape: [E, N], optional: true}
+      y: {dtype: y_dtype, shape: [C, N], access: out, compare: rows}
 
   moe_grouped_qswiglu:
     description: qgemm_glu with each block of rows multiplied by its own expert.
@@ -241,11 +283,14 @@ operations:
       format: {type: format}
       block: {type: int, default: 32, min: 1, description: Rows of xs that share an expert.}
       dtype: {type: dtype, values: [f16, bf16, f32]}
+      y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      activations: {type: choice, values: [auto, bf16], default: auto}
       variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
       batch_invariant: {type: bool, default: false}
-      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai], default: swiglu}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
       alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
-      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai clamps.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
     weights:
       w: {format: format, shape: [E, 2 * I, K]}
     tensors:
@@ -257,5 +302,39 @@ operations:
         fill: index
         limit: E
         if_bad: skips
-      bias: {dtype: dtype, shape: [E, 2 * I], optional: true}
-      y: {dtype: dtype, shape: [C, I], access: out, compare: rows}
+      bias: {dtype: bias_dtype, shape: [E, 2 * I], optional: true}
+      y: {dtype: y_dtype, shape: [C, I], access: out, compare: rows}
+
+  moe_grouped_qgate_up:
+    description: moe_grouped_qswiglu with the gate and up as two matrices in one format.
+    family: moe
+    dims: {C: bound, E: free, I: fixed, K: fixed}
+    attributes:
+      format: {type: format}
+      block: {type: int, default: 32, min: 1, description: Rows of xs that share an expert.}
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      activations: {type: choice, values: [auto, bf16], default: auto}
+      variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
+      batch_invariant: {type: bool, default: false}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
+      alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
+    weights:
+      w_gate: {format: format, shape: [E, I, K]}
+      w_up: {format: format, shape: [E, I, K]}
+    tensors:
+      xs: {dtype: dtype, shape: [C, K]}
+      block_expert:
+        description: The expert of each block. Where it is negative, the block of y is left as it is.
+        dtype: i32
+        shape: ["ceil_div(C, block)"]
+        fill: index
+        limit: E
+        if_bad: skips
+      bias_gate: {dtype: bias_dtype, shape: [E, I], optional: true}
+      bias_up: {dtype: bias_dtype, shape: [E, I], optional: true}
+      y: {dtype: y_dtype, shape: [C, I], access: out, compare: rows}
+    rules:
+      - {check: has(bias_gate) == has(bias_up), message: bias_gate and bias_up go together}

@@ -29,8 +29,8 @@ const std::vector<SizeTable>& expert_tables() {
       {{"T", "C", "K", "k"},
        {{smoke, {5, 19, 2104, 2}}, {light, {0, 3, 8, 1}}, {light, {3, 9, 7, 3}}},
        "moe_gather"},
-      {{"T", "k", "C", "N"},
-       {{smoke, {5, 2, 19, 2104}}, {light, {0, 1, 3, 8}}, {light, {3, 11, 40, 7}}},
+      {{"T", "k", "C", "N", "E"},
+       {{smoke, {5, 2, 19, 2104, 6}}, {light, {0, 1, 3, 8, 1}}, {light, {3, 11, 40, 7, 16}}},
        "moe_unpermute_weighted_reduce"},
       {grouped, dense, "grouped_gemm"},
       {grouped, dense, "moe_grouped_gemm_swiglu"},
@@ -43,6 +43,8 @@ const std::vector<SizeTable>& expert_tables() {
         {full, {17, 9, 256, 64, 16, 8, 64}},
         {full, {64, 1, 128, 128, 64, 4, 128}},
         {full, {5, 2, 34, 48, 1, 4, 16}},
+        {full, {33, 3, 18, 72, 8, 8, 24}},
+        {full, {40, 2, 64, 256, 32, 4, 256}},
         {full, {150, 4, 272, 128, 128, 4, 64}}}},
       {{"C", "E", "N", "G", "S"},
        {{smoke, {70, 3, 130, 13, 1}},
@@ -56,9 +58,15 @@ const std::vector<SizeTable>& expert_tables() {
       {{"C", "E", "K", "S"}, {{smoke, {9, 1, 208, 1}}, {light, {0, 1, 16, 1}}, {full, {300, 1, 544, 3}}}},
       {{"T", "k", "E", "I", "K"},
        {{smoke, {3, 2, 3, 256, 256}},
+        {smoke, {1, 2, 3, 256, 256}},
         {full, {1, 1, 1, 256, 256}},
         {full, {12, 3, 5, 256, 256}},
-        {full, {70, 2, 4, 256, 256}}}}};
+        {full, {70, 2, 4, 256, 256}}}},
+      {{"T", "k", "E", "N", "K"},
+       {{smoke, {3, 2, 3, 33, 256}},
+        {smoke, {1, 2, 3, 64, 256}},
+        {light, {0, 1, 1, 8, 1}},
+        {full, {70, 3, 4, 96, 544}}}}};
   return tables;
 }
 

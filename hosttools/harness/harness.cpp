@@ -74,7 +74,9 @@ class Trials {
 
   // The narrowest type that the values pass through sets it, whatever the output's own.
   [[nodiscard]] double row_tolerance() const {
-    double tolerance = 0;
+    const auto operands = setup_.call.words.find("activations");
+    double tolerance =
+        operands != setup_.call.words.end() && operands->second == "bf16" ? host::row_tolerance(QC_BF16) : 0;
     for (const Operand& operand : first().operands) {
       if (operand.kind == Operand::Kind::weights) {
         Weights weights = operand.descriptor;

@@ -7,6 +7,8 @@ namespace {
 
 // The attribute by which a caller forces one of a kernel's code paths. Its first value forces none.
 constexpr const char* variant_attribute = "variant";
+// It changes the precision of the operands, so only cases of their own set it. Its first value is the usual.
+constexpr const char* operands_attribute = "activations";
 
 bool is_own_format(const Declaration& declaration, const std::string& format) {
   return std::count(declaration.own_formats.begin(), declaration.own_formats.end(), format) != 0;
@@ -56,7 +58,28 @@ class CaseMaker {
     return call;
   }
 
+  // The same with each other kind of operands, and with dtypes that differ among themselves.
+  std::vector<Case> make_mixed(const Numbers& sizes, Layout layout, size_t turn) {
+    std::vector<Case> cases;
+    const auto operands = std::ranges::find(declaration_.choices, operands_attribute, &Choice::name);
+    for (size_t i = 1; operands != declaration_.choices.end() && i < operands->values.size(); ++i) {
+      Case& call = cases.emplace_back(make(sizes, 0, layout, turn));
+      call.words[operands_attribute] = operands->values[i];
+      for (const Choice& choice : declaration_.choices) {
+        if (choice.is_dtype)
+          call.words[choice.name] = choice.values[random_.below(std::ssize(choice.values))];
+      }
+      // The widest x has paths of its own.
+      if (turn % 4 != 3) call.words["dtype"] = "f32";
+    }
+    return cases;
+  }
+
  private:
+  static bool has_own_cases(const Choice& choice) {
+    return choice.name == variant_attribute || choice.name == operands_attribute;
+  }
+
   // After this many the case stays as it is, and the core names the rule that it breaks.
   static constexpr int most_draws = 4096;
   static constexpr double any_real = 0.0625;
@@ -72,7 +95,7 @@ class CaseMaker {
   // For sizes that some choice does not take.
   void draw_choices(Case& call) {
     for (const Choice& choice : declaration_.choices) {
-      if (!choice.is_dtype && choice.name != variant_attribute)
+      if (!choice.is_dtype && !has_own_cases(choice))
         call.words[choice.name] = choice.values[random_.below(std::ssize(choice.values))];
     }
   }
@@ -84,7 +107,8 @@ class CaseMaker {
       if (choice.name == variant_attribute) continue;
       const size_t count = choice.values.size();
       size_t index = choice.is_dtype ? dtype % count : 0;
-      if (!choice.is_dtype && count > 1 && wanted()) index = 1 + times_chosen_[choice.name]++ % (count - 1);
+      if (!choice.is_dtype && !has_own_cases(choice) && count > 1 && wanted())
+        index = 1 + times_chosen_[choice.name]++ % (count - 1);
       call.words[choice.name] = choice.values[index];
     }
   }
@@ -247,6 +271,10 @@ std::vector<Case> standard_cases(const Registry& registry, const Declaration& de
       }
     }
   }
+  for (size_t row = 0; row < sizes.size(); ++row)
+    std::ranges::move(maker.make_mixed(sizes[row], Layout::prepared, row), std::back_inserter(cases));
+  if (either_layout)
+    std::ranges::move(maker.make_mixed(sizes.at(0), Layout::canonical, 1), std::back_inserter(cases));
   return cases;
 }
 

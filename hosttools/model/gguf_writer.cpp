@@ -72,9 +72,9 @@ uint64_t aligned(uint64_t bytes) { return (bytes + kGgufAlignment - 1) / kGgufAl
 bool fits_gguf(const host::FormatInfo& format) {
   const checkpoint::TensorType* type =
       format.gguf_type < 0 ? nullptr : checkpoint::gguf_type(format.gguf_type);
-  return type != nullptr && type->block_length == format.block_length &&
-         type->block_bytes == format.block_bytes && format.block_rows == 1 &&
-         std::ranges::all_of(format.planes, &host::PlaneInfo::optional);
+  return type != nullptr && format.block_length % type->block_length == 0 &&
+         format.block_length / type->block_length * type->block_bytes == format.block_bytes &&
+         format.block_rows == 1 && std::ranges::all_of(format.planes, &host::PlaneInfo::optional);
 }
 
 bool describes_gguf_file(std::string_view key) {

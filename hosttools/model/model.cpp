@@ -16,7 +16,8 @@ constexpr const char* kTensorScale = "tensor_scale";
 
 // Null unless the format has a plane for it.
 const checkpoint::Tensor* second_scale(const checkpoint::Checkpoint& file, const Entry& entry) {
-  if (entry.format != "nvfp4_gguf" || !entry.name.ends_with(".weight")) return nullptr;
+  if ((entry.format != "nvfp4_gguf" && entry.format != "fp8_gguf") || !entry.name.ends_with(".weight"))
+    return nullptr;
   const checkpoint::Tensor* scale = file.find_tensor(gguf_scale_name(entry.name));
   const int64_t experts = entry.weight_shape().experts;
   if (scale == nullptr || (scale->type->name == "F32" && element_count(*scale) == experts)) return scale;
@@ -58,6 +59,12 @@ std::vector<Entry> gguf_entries(const Registry& registry, const checkpoint::Chec
     Entry& entry = entries.emplace_back(plain_entry(tensor));
     const auto found = formats.find(tensor.type->gguf_id);
     if (found == formats.end() || !fits_gguf(found->second)) continue;
+    // ggml's own blocks may be shorter than the format's.
+    if (const int64_t cols = entry.weight_shape().cols; cols % found->second.block_length != 0) {
+      throw checkpoint::Error(file.files()[tensor.file].path(),
+                              cat("tensor ", quote(tensor.name), " has rows of ", cols, " values, but ",
+                                  found->second.name, " needs a multiple of ", found->second.block_length));
+    }
     entry.format = found->second.name;
     entry.read = [registry, &tensor, format = entry.format, shape = entry.weight_shape()] {
       const host::OwnedWeights weights(registry, format, shape, cpu);

@@ -2,6 +2,8 @@
 // lists. Each counts all assignments for itself, so none waits for another.
 #pragma once
 
+#include <kernels/common/divisor.hpp>
+
 #include "routing.hpp"
 
 namespace qc::moe {
@@ -15,6 +17,7 @@ struct Align {
 
   int32_t k, assignments, experts, block, capacity;
   int32_t adapters = 1;
+  Divisor by_k{static_cast<uint32_t>(larger(k, 1))};
   View ids, sorted, block_expert, padded_total, offsets, inverse, token_lora, lora_ids, enabled;
   Faults faults;
 
@@ -50,11 +53,10 @@ struct Align {
     const int expert = at.part;
     uint32_t is_spoilt = 0;
     const bool serves = !ByAdapter || is_active(cg, adapter, is_spoilt);
-    const int32_t* const all_ids = &ids.at<int32_t>();
     // `experts` for an assignment that has none.
     const auto expert_of = [&](int assignment) {
       if (ByAdapter && !(serves && token_lora.at<int32_t>(assignment / k) == adapter)) return experts;
-      return static_cast<int>(smaller<uint32_t>(all_ids[assignment], experts));
+      return static_cast<int>(smaller<uint32_t>(id_of(assignment), experts));
     };
     cg.for_each(expert, [&](int e) { shared.counts[e] = 0; });
     cg.sync();
@@ -74,8 +76,8 @@ struct Align {
     for (int assignment = run.first; own > 0; ++assignment) {
       if (expert_of(assignment) != expert) continue;
       --own;
-      const bool is_bad = is_last && !faults.check(all_ids[assignment] < experts, QC_FAULT_INDEX, "ids",
-                                                   assignment / k, all_ids[assignment]);
+      const bool is_bad = is_last && !faults.check(id_of(assignment) < experts, QC_FAULT_INDEX, "ids",
+                                                   assignment / k, id_of(assignment));
       is_spoilt |= is_bad ? 1 : 0;
       if (inverse.present())
         inverse.at<int32_t>(assignment) = is_bad ? invalid_index<int32_t> : is_last ? -1 : start + place;
@@ -93,6 +95,11 @@ struct Align {
   }
 
  private:
+  [[nodiscard]] QC_HD int32_t id_of(int assignment) const {
+    const int token = by_k.quotient(assignment);
+    return (&ids.at<int32_t>(token))[assignment - token * k];
+  }
+
   template <class ThreadGroup>
   QC_HD bool is_active(const ThreadGroup& cg, int adapter, uint32_t& is_spoilt) const {
     const auto checked = [&](const View& list, const char* name, int i) {

@@ -1,204 +1,144 @@
-// moe_layer: route, align, gather, two products and finalize, each planned through the registry. So the
-// experts may be in any plugin's format.
-#include <kernels/common/sub_plan.hpp>
-
+// moe_layer and moe_experts: route, dispatch, two products and the weighted sum, each planned through the
+// registry. So the experts may be in any plugin's format.
+#include "dispatch.hpp"
 #include "operations.hpp"
 
 namespace qc::moe {
 namespace {
 
-struct Sizes {
-  int64_t tokens, k, experts, hidden, inner;
-
-  [[nodiscard]] int64_t assignments() const { return tokens * k; }
-  [[nodiscard]] int64_t listed(int block) const {
-    return round_up<int64_t>(assignments() + experts * (block - 1), block);
-  }
-
-  // Fewer than are listed, when some experts must be idle.
-  [[nodiscard]] int64_t rows(int block) const {
-    return (assignments() + smaller(experts, assignments()) * (block - 1)) / block * block;
-  }
-};
-
-// The steps for runs of up to that many tokens.
-struct Steps {
-  int64_t tokens;
-  int block;
-  SubPlan align, gather, up, down;
-};
-
-// The tensors between the steps.
-class Between {
+class Layer {
  public:
-  Between(void* workspace, Device device, qc_dtype dtype, const Sizes& sizes, int block)
-      : base_(static_cast<char*>(workspace)), device_(device) {
-    ids = take(QC_I32, {sizes.tokens, sizes.k});
-    weights = take(QC_F32, {sizes.tokens, sizes.k});
-    sorted = take(QC_I32, {sizes.listed(block)});
-    block_expert = take(QC_I32, {sizes.listed(block) / block});
-    inverse = take(QC_I32, {sizes.assignments()});
-    xs = take(dtype, {sizes.rows(block), sizes.hidden});
-    gated = take(dtype, {sizes.rows(block), sizes.inner});
-  }
+  static int64_t rows_serve(const Planning& planning) { return planning.extent("k"); }
 
-  Tensor ids, weights, sorted, block_expert, inverse, gated;
-  Tensor xs;  // It also takes the second product.
-  uint64_t bytes = 0;
-
- private:
-  Tensor take(qc_dtype dtype, std::initializer_list<int64_t> shape) {
-    const Tensor tensor(base_ != nullptr ? base_ + bytes : nullptr, dtype, shape, device_);
-    bytes += round_up<uint64_t>(tensor.elements() * dtype_bytes(dtype), QC_WORKSPACE_ALIGNMENT);
-    return tensor;
-  }
-
-  char* base_;
-  Device device_;
-};
-
-class Layer : public Kernel {
- public:
-  explicit Layer(const Planning& planning)
-      : device_(planning.raw().device),
-        bounds_{planning.extent("T"), planning.extent("k"), planning.extent("E"), planning.extent("K"),
-                planning.extent("I")},
+  Layer(const Planning& planning, Dispatch dispatch)
+      : dispatch_(std::move(dispatch)),
+        device_(planning.raw().device),
+        inner_(planning.extent("I")),
+        is_merged_(std::string_view(planning.raw().operation) == "moe_layer"),
         x_(planning.slot("x")),
-        logits_(planning.slot("logits")),
-        router_bias_(planning.slot("router_bias")),
         ids_(planning.slot("ids")),
         weights_(planning.slot("weights")),
         w_up_(planning.slot("w_up")),
         bias_up_(planning.slot("bias_up")),
         w_down_(planning.slot("w_down")),
         bias_down_(planning.slot("bias_down")),
+        expert_scale_(planning.slot("expert_scale")),
         out_(planning.slot("out")) {
-    const auto given = [&](const char* name) { return Arg(planning.value(name)); };
-    const std::string dtype = planning.text("dtype");
-    dtype_ = dtype == "f32" ? QC_F32 : dtype == "f16" ? QC_F16 : QC_BF16;
-    route_ = SubPlan(
-        planning, "moe_route_topk",
-        {renamed(given("router_dtype"), "dtype"), given("E"), given("k"), given("scoring"),
-         given("renormalize"), given("scale"), given("groups"), given("top_groups"), given("group_score")});
-    finalize_ = SubPlan(planning, "moe_unpermute_weighted_reduce", {given("dtype"), given("k")});
-    // A block holds twice what an expert gets on average, or all the tokens.
-    for (const int block : {1, 8, 16, 32, 64, 128}) {
-      Sizes sizes = bounds_;
-      const int64_t suited =
-          block == 1 ? 1 : larger<int64_t>(block * bounds_.experts / (2 * bounds_.k), block);
-      if (block < 128) sizes.tokens = smaller(bounds_.tokens, suited);
-      const Arg rows{"C", sizes.rows(block)};
-      steps_.push_back({sizes.tokens,
-                        block,
-                        {planning, "moe_align", {given("E"), given("k"), {"block", block}}},
-                        {planning, "moe_gather", {given("dtype"), given("k")}},
-                        {planning,
-                         "moe_grouped_qswiglu",
-                         {given("format"),
-                          given("dtype"),
-                          rows,
-                          given("I"),
-                          given("K"),
-                          {"block", block},
-                          given("mode"),
-                          given("alpha"),
-                          given("limit")}},
-                        {planning,
-                         "moe_grouped_qgemm",
-                         {renamed(given("down_format"), "format"),
-                          given("dtype"),
-                          rows,
-                          renamed(given("K"), "N"),
-                          renamed(given("I"), "K"),
-                          {"block", block}}}});
-      const uint64_t products =
-          larger(steps_.back().up.workspace_bytes(), steps_.back().down.workspace_bytes());
-      workspace_bytes =
-          larger(workspace_bytes, Between(nullptr, device_, dtype_, sizes, block).bytes + products);
-      if (sizes.tokens == bounds_.tokens) break;
+    if (is_merged_) {
+      plan_routing(planning);
+    } else {
+      w_gate_ = planning.slot("w_gate");
+      bias_gate_ = planning.slot("bias_gate");
     }
-    variant = "blocks of " + std::to_string(steps_.back().block);
-    reason = "that many rows suit the most tokens; a run of fewer takes smaller blocks";
+    plan_products(planning);
   }
 
-  void run(const Call& call) const override {
-    Sizes sizes = bounds_;
-    sizes.tokens = call.tensor(x_)->shape[0];
-    if (sizes.tokens == 0) return;
-    const Steps& steps = *std::find_if(steps_.begin(), steps_.end(),
-                                       [&](const Steps& some) { return some.tokens >= sizes.tokens; });
-    const Between between(call.launch().workspace, device_, dtype_, sizes, steps.block);
-    const bool routes = call.tensor(logits_) != nullptr;
-    const Arg ids = routes ? Arg("ids", between.ids) : Arg(call[ids_]);
+  [[nodiscard]] uint64_t workspace_bytes() const {
+    return take(nullptr, dispatch_.bounds().tokens).bytes +
+           larger(up_.workspace_bytes(), down_.workspace_bytes());
+  }
+
+  void run(const Call& call, int64_t tokens) const {
+    Between between = take(call.launch().workspace, tokens);
+    const Tensor results = between.rows.xs;  // The rows are not needed by then.
+    const bool routes = is_merged_ && call.tensor(logits_) != nullptr;
+    const qc_tensor& ids = routes ? between.ids : *call.tensor(ids_);
     const Arg weights = routes ? Arg("weights", between.weights) : Arg(call[weights_]);
+    // Otherwise the inverse, or the router, has dealt with negative ids.
+    const bool sum_needs_ids = (dispatch_.keeps_order() && !routes) || call.tensor(expert_scale_) != nullptr;
     const uint64_t used = between.bytes;
-    const auto route = [&] {
-      if (routes) route_.run(call, used, {call[logits_], renamed(call[router_bias_], "bias"), ids, weights});
-    };
-    if (routes && sizes.tokens == 1) {
-      // Its choices are the blocks' experts as they stand, and every row is x.
-      Tensor repeated = between.xs;
-      repeated.data = call.tensor(x_)->data;
-      repeated.strides[0] = 0;
-      repeated.strides[1] = 1;
-      const Tensor choices(between.ids.data, QC_I32, {sizes.k}, device_);
-      return run_all(
-          route, [&] { multiply(call, steps, between, repeated, choices); },
-          [&] {
-            finalize_.run(call, used, {{"y", between.xs}, weights, call[out_]});
-          });
-    }
-    const Arg inverse{"inverse", between.inverse};
-    Tensor filled = between.sorted, filled_experts = between.block_expert;
-    filled.shape[0] = sizes.rows(steps.block);
-    filled_experts.shape[0] = sizes.rows(steps.block) / steps.block;
     run_all(
-        route,
         [&] {
-          steps.align.run(call, used,
-                          {ids, {"sorted", between.sorted}, {"block_expert", between.block_expert}, inverse});
+          if (routes)
+            route_.run(call, used,
+                       {call[logits_], renamed(call[router_bias_], "bias"), {"ids", ids}, weights});
+        },
+        [&] { dispatch_.run(call, used, *call.tensor(x_), ids, between.rows); },
+        [&] { multiply_up(call, between); },
+        [&] {
+          down_.run(call, used,
+                    {{"xs", between.gated},
+                     renamed(call[w_down_], "w"),
+                     {"block_expert", between.rows.block_expert},
+                     renamed(call[bias_down_], "bias"),
+                     {"y", results}});
         },
         [&] {
-          steps.gather.run(call, used, {call[x_], {"sorted", filled}, {"xs", between.xs}});
-        },
-        [&] { multiply(call, steps, between, between.xs, filled_experts); },
-        [&] {
-          finalize_.run(call, used, {{"y", between.xs}, inverse, weights, call[out_]});
+          sum_.run(call, used,
+                   {{"y", results},
+                    {"inverse", dispatch_.keeps_order() ? nullptr : &between.rows.inverse},
+                    weights,
+                    {"ids", sum_needs_ids ? &ids : nullptr},
+                    call[expert_scale_],
+                    call[out_]});
         });
   }
 
  private:
-  void multiply(const Call& call, const Steps& steps, const Between& between, const Tensor& rows,
-                const Tensor& block_expert) const {
-    const auto up = [&] {
-      steps.up.run(call, between.bytes,
-                   {{"xs", rows},
-                    renamed(call[w_up_], "w"),
-                    {"block_expert", block_expert},
-                    renamed(call[bias_up_], "bias"),
-                    {"y", between.gated}});
-    };
-    const auto down = [&] {
-      steps.down.run(call, between.bytes,
-                     {{"xs", between.gated},
-                      renamed(call[w_down_], "w"),
-                      {"block_expert", block_expert},
-                      renamed(call[bias_down_], "bias"),
-                      {"y", between.xs}});
-    };
-    run_all(up, down);
+  struct Between {
+    Dispatch::Rows rows;
+    Tensor ids, weights, gated;
+    uint64_t bytes;
+  };
+
+  [[nodiscard]] Between take(void* workspace, int64_t tokens) const {
+    const Sizes sizes = dispatch_.sizes(tokens);
+    Scratch scratch(workspace, device_);
+    return {dispatch_.take_rows(scratch, tokens), scratch.take(QC_I32, {tokens, sizes.k}),
+            scratch.take(QC_F32, {tokens, sizes.k}),
+            scratch.take(dispatch_.between_dtype(), {sizes.rows(), inner_}), scratch.bytes()};
   }
 
+  void plan_routing(const Planning& planning) {
+    const auto given = [&](const char* name) { return Arg(planning.value(name)); };
+    logits_ = planning.slot("logits");
+    router_bias_ = planning.slot("router_bias");
+    route_ = SubPlan(
+        planning, "moe_route_topk",
+        {renamed(given("router_dtype"), "dtype"), given("E"), given("k"), given("scoring"),
+         given("renormalize"), given("scale"), given("groups"), given("top_groups"), given("group_score")});
+  }
+
+  void plan_products(const Planning& planning) {
+    const auto given = [&](const char* name) { return Arg(planning.value(name)); };
+    const qc_dtype between = dispatch_.between_dtype();
+    const Arg rows{"C", dispatch_.bounds().rows()}, block{"block", dispatch_.bounds().block};
+    const Arg bias_dtype = renamed(given("dtype"), "bias_dtype");
+    up_ = SubPlan(planning, is_merged_ ? "moe_grouped_qswiglu" : "moe_grouped_qgate_up",
+                  {given("format"), dtype_arg("dtype", dispatch_.rows_dtype()), dtype_arg("y_dtype", between),
+                   bias_dtype, given("activations"), rows, given("I"), given("K"), block, given("mode"),
+                   given("alpha"), given("limit")});
+    down_ = SubPlan(planning, "moe_grouped_qgemm",
+                    {renamed(given("down_format"), "format"), dtype_arg("dtype", between), bias_dtype, rows,
+                     renamed(given("K"), "N"), renamed(given("I"), "K"), block});
+    sum_ = SubPlan(planning, "moe_unpermute_weighted_reduce",
+                   {dtype_arg("dtype", between), renamed(given("dtype"), "out_dtype"), given("k")});
+  }
+
+  void multiply_up(const Call& call, const Between& between) const {
+    const Arg xs{"xs", between.rows.xs}, experts{"block_expert", between.rows.block_expert},
+        y{"y", between.gated};
+    if (is_merged_)
+      return up_.run(call, between.bytes,
+                     {xs, experts, y, renamed(call[w_up_], "w"), renamed(call[bias_up_], "bias")});
+    up_.run(call, between.bytes,
+            {xs, experts, y, call[w_gate_], call[bias_gate_], call[w_up_], call[bias_up_]});
+  }
+
+  Dispatch dispatch_;
   Device device_;
-  Sizes bounds_;
-  Slot x_, logits_, router_bias_, ids_, weights_, w_up_, bias_up_, w_down_, bias_down_, out_;
-  qc_dtype dtype_ = 0;
-  SubPlan route_, finalize_;
-  std::vector<Steps> steps_;
+  int64_t inner_;
+  bool is_merged_;  // moe_layer, which may route too
+  Slot x_, ids_, weights_, w_up_, bias_up_, w_down_, bias_down_, expert_scale_, out_;
+  Slot logits_, router_bias_, w_gate_, bias_gate_;
+  SubPlan route_, up_, down_, sum_;
 };
 
 }  // namespace
 
-void add_layer(Plugin& plugin, int32_t device) { plugin.add<Layer>("moe_layer", device); }
+void add_layers(Plugin& plugin, int32_t device) {
+  for (const char* operation : {"moe_layer", "moe_experts"})
+    plugin.add<ByBlockSize<Layer>>(operation, device);
+}
 
 }  // namespace qc::moe

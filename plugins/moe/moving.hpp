@@ -21,7 +21,9 @@ struct Gather {
         x(in.rows("x")),
         sorted(in.view("sorted")),
         xs(in.rows("xs")),
-        faults(in.faults()) {}
+        faults(in.faults()) {
+    in.dtype("xs_dtype");  // xs shows it
+  }
 
   [[nodiscard]] Tasks tasks() const { return pieces.tasks(); }
 
@@ -29,12 +31,17 @@ struct Gather {
   QC_HD void run(const ThreadGroup& cg, int64_t task) const {
     const Pieces::Piece piece = pieces[task];
     const int assignment = sorted.at<int32_t>(piece.row);
-    const int64_t offset = int64_t{piece.first} * float_bytes(dtype);
-    char* const to = xs.row(piece.row).data + offset;
-    const int bytes = piece.length * float_bytes(dtype);
     const bool is_padding = assignment < 0 || assignment == assignments;
     const bool exists = !is_padding && faults.check_index(assignment, assignments, "sorted", piece.row);
-    cg.copy(to, exists ? x.row(assignment / k).data + offset : nullptr, bytes, is_padding ? 0 : invalid_byte);
+    if (exists && xs.dtype != dtype) {
+      return cg.for_each(piece.length / ThreadGroup::width, [&](int i) {
+        const int column = piece.first + i * ThreadGroup::width;
+        cg.store_any(xs.row(piece.row), column, as_floats(cg, cg.load(x.row(assignment / k), column)));
+      });
+    }
+    const int64_t offset = int64_t{piece.first} * float_bytes(xs.dtype);
+    cg.copy(xs.row(piece.row).data + offset, exists ? x.row(assignment / k).data + offset : nullptr,
+            piece.length * float_bytes(xs.dtype), is_padding ? 0 : invalid_byte);
   }
 };
 
@@ -42,8 +49,8 @@ struct Finalize {
   qc_dtype dtype;
   Pieces pieces;
   int64_t rows;
-  int32_t k;
-  View y, inverse, weights, out;
+  int32_t k, experts;
+  View y, inverse, weights, ids, expert_scale, out;
   Faults faults;
 
   explicit Finalize(Arguments& in)
@@ -51,11 +58,16 @@ struct Finalize {
         pieces{in.integer("T"), in.extent("N")},
         rows(in.integer("C")),
         k(in.extent("k")),
+        experts(in.extent("E")),
         y(in.rows("y")),
         inverse(in.view("inverse")),
         weights(in.view("weights")),
+        ids(in.view("ids")),
+        expert_scale(in.view("expert_scale")),
         out(in.rows("out")),
-        faults(in.faults()) {}
+        faults(in.faults()) {
+    in.dtype("out_dtype");  // out shows it
+  }
 
   // A thread for each chunk.
   [[nodiscard]] Tasks tasks() const { return {pieces.tasks().count, 4 * pieces.tasks().length}; }
@@ -67,12 +79,24 @@ struct Finalize {
       const int column = piece.first + i * ThreadGroup::width;
       Floats<ThreadGroup::width> sums{};
       for (int first = 0; first < k; first += at_once) add_choices(cg, piece.row, first, column, sums);
-      cg.store(out.row(piece.row), column, sums);
+      cg.store_any(out.row(piece.row), column, sums);
     });
   }
 
  private:
   static constexpr int at_once = 8;
+
+  QC_HD void apply_ids(int64_t token, int first, int (&from)[at_once], float (&by)[at_once]) const {
+    int id[at_once];
+    QC_UNROLL
+    for (int j = 0; j < at_once; ++j) id[j] = ids.at<int32_t>(token, smaller(first + j, k - 1));
+    QC_UNROLL
+    for (int j = 0; j < at_once; ++j) {
+      if (id[j] < 0) from[j] = -1;
+      if (id[j] >= 0 && expert_scale.present())
+        by[j] *= faults.check_index(id[j], experts, "ids", token) ? expert_scale.at<float>(id[j]) : NAN;
+    }
+  }
 
   template <class ThreadGroup>
   QC_HD void add_choices(const ThreadGroup& cg, int64_t token, int first, int column,
@@ -86,8 +110,9 @@ struct Finalize {
       from[j] = first + j >= k      ? -1
                 : inverse.present() ? inverse.at<int32_t>(assignment)
                                     : static_cast<int>(assignment);
-      by[j] = weights.at<float>(token, smaller(first + j, k - 1));
+      by[j] = weights.present() ? weights.at<float>(token, smaller(first + j, k - 1)) : 1;
     }
+    if (ids.present()) apply_ids(token, first, from, by);
     QC_UNROLL
     for (int j = 0; j < at_once; ++j) {
       if (from[j] >= 0 && from[j] < rows) chunks[j] = cg.load(y.row(from[j]), column);

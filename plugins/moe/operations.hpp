@@ -6,7 +6,8 @@
 
 namespace qc::moe {
 
-void add_layer(Plugin& plugin, int32_t device);
+void add_layers(Plugin& plugin, int32_t device);
+void add_product_by_ids(Plugin& plugin, int32_t device);
 
 template <class Tasks, class Blocks>
 void add_operations(Plugin& plugin) {
@@ -17,7 +18,8 @@ void add_operations(Plugin& plugin) {
   add_jobs<Tasks, Finalize>(plugin, "moe_unpermute_weighted_reduce");
   add_jobs<Tasks, SignColumns, PermuteColumns>(plugin, "permute_cols");
   add_jobs<Tasks, QuantizeForExperts>(plugin, "moe_experts_quant");
-  add_layer(plugin, Tasks::type);
+  add_layers(plugin, Tasks::type);
+  add_product_by_ids(plugin, Tasks::type);
 }
 
 void add_cuda_operations(Plugin& plugin);

@@ -32,7 +32,9 @@ def jobs_by_operation(suite, command, operations, formats, parts):
     """The products of packed weights are the slowest, so their formats are cut into parts."""
     jobs = []
     for name in operations:
-        count = parts if re.match("qgemm(?!_int)|moe_grouped_q|moe_layer|quantized_lm", name) else 1
+        count = (
+            parts if re.match("qgemm(?!_int)|moe_(grouped_q|qgemm|layer|experts$)|quantized_lm", name) else 1
+        )
         for part in range(count):
             setting = "QUIXICORE_TEST_FORMATS=" + " ".join(formats[part::count])
             title = f"{suite}.{name}" + (f".{part}" if count > 1 else "")

@@ -116,12 +116,12 @@ ON_BOTH_DEVICES("an MX scale is the least power of two that clips nothing") {
   }
 }
 
-ON_BOTH_DEVICES("with a tensor scale, nvfp4 is as good on small weights as on large ones") {
+ON_BOTH_DEVICES("with a tensor scale, a format is as good on small weights as on large ones") {
   const host::WeightShape shape{8, 1024, 2};
   std::vector<float> values = host::normal_values(shape.rows * shape.cols, 1, 0.002F);
   for (const float value : host::normal_values(shape.rows * shape.cols, 2, 5000)) values.push_back(value);
   const auto dense = host::make_tensor(registry(), values, QC_F32, {2, shape.rows, shape.cols}, device);
-  for (const char* format : {"nvfp4", "nvfp4_gguf"}) {
+  for (const char* format : {"nvfp4", "nvfp4_gguf", "fp8_gguf"}) {
     host::OwnedWeights packed(registry(), format, shape, device);
     packed.set_planes({{"tensor_scale", host::OwnedTensor(registry(), registry().plane_shape(
                                                                           packed.view(), "tensor_scale"))}});

@@ -59,14 +59,76 @@ void check_gate(const Route& route, const Matrix& w, int64_t tokens, const Gate&
   route.check_rows(y.read(), gate.apply(w.sums(x, bias), outputs), outputs);
 }
 
-ON_BOTH_DEVICES("each mode of qgemm_glu follows its formula, and only swiglu_oai heeds alpha and limit") {
+ON_BOTH_DEVICES("each mode of qgemm_glu follows its formula, and only those that clamp heed alpha or limit") {
   for_each_route(device, [](const Route& route) {
     size_t turn = 0;
     for (const int64_t outputs : {96, 75}) {
       const Matrix w = route.matrix({2 * outputs, 512});
-      for (const char* mode : {"swiglu", "geglu", "geglu_erf", "geglu_quick", "reglu", "swiglu_oai"})
+      for (const char* mode :
+           {"swiglu", "geglu", "geglu_erf", "geglu_quick", "reglu", "swiglu_oai", "swiglu_clamp"})
         check_gate(route, w, few_and_many[turn++ % 2], {mode, 0.8, 1.25});
       check_gate(route, w, few_and_many[turn++ % 2], {"swiglu_oai"});
+    }
+  });
+}
+
+// The up matrix has other scales, so that one's planes cannot stand in for the other's.
+void check_two_matrices(const Route& route, int64_t outputs, int64_t tokens, bool has_bias) {
+  INFO("M = ", tokens, ", I = ", outputs, ", bias ", has_bias);
+  const Matrix gate = route.matrix({outputs, cols});
+  const Floats dense = host::normal_values(outputs * cols, 7, 0.02F);
+  const host::OwnedWeights canonical = host::quantize(registry(), route.format, dense, {outputs, cols});
+  const Matrix up{place(canonical, route.device, route.layout),
+                  host::dequantize(registry(), canonical.view()).read()};
+  const Floats x = route.values(tokens * cols, 1);
+  const Floats biases[] = {route.values(has_bias ? outputs : 0, 2), route.values(has_bias ? outputs : 0, 3)};
+  Invocation call(route, "qgemm_gate_up");
+  call.add({"w_gate", gate.weights.view()});
+  call.add({"w_up", up.weights.view()});
+  call.input("x", x, {tokens, cols});
+  if (has_bias) {
+    call.input("bias_gate", biases[0], {outputs});
+    call.input("bias_up", biases[1], {outputs});
+  }
+  const host::OwnedTensor& y = call.output("y", {tokens, outputs});
+  call.run();
+
+  Exact expected = gate.sums(x, biases[0]);
+  const Exact ups = up.sums(x, biases[1]);
+  for (size_t i = 0; i < ups.size(); ++i) expected[i] = Gate{"swiglu"}.apply({expected[i], ups[i]}, 1)[0];
+  route.check_rows(y.read(), expected, outputs);
+}
+
+ON_BOTH_DEVICES("qgemm_gate_up gates one matrix by the other") {
+  for_each_route(device, [](const Route& route) {
+    for (const int64_t outputs : {96, 75}) {
+      for (const int64_t tokens : few_and_many) {
+        for (const bool has_bias : {false, true}) check_two_matrices(route, outputs, tokens, has_bias);
+      }
+    }
+  });
+}
+
+ON_BOTH_DEVICES("activations=bf16 rounds x and no more, whatever its size and the dtype of y") {
+  for_each_route(device, [](const Route& route) {
+    const Matrix w = route.matrix({96, cols});
+    for (const int64_t tokens : {1, 5, 70}) {
+      for (const float size : {1e-25F, 1.0F, 1e25F}) {
+        INFO("M = ", tokens, ", x of size ", size);
+        const Floats x = host::normal_values(tokens * cols, 1, size), rounded = host::round_to(x, QC_BF16);
+        const auto product = [&](const Floats& values) {
+          Invocation call(route, "qgemm");
+          call.add({"w", w.weights.view()});
+          call.add({"activations", "bf16"});
+          call.input("x", values, {tokens, cols}, QC_F32);
+          const host::OwnedTensor& y = call.output("y", {tokens, w.rows()}, tokens == 5 ? QC_BF16 : QC_F32);
+          call.run();
+          return y.read();
+        };
+        const Floats y = product(x);
+        CHECK(host::row_error(y, w.sums(x), w.rows()).relative <= host::row_tolerance(QC_BF16));
+        CHECK(y == product(rounded));
+      }
     }
   });
 }

@@ -30,8 +30,9 @@ ON_BOTH_DEVICES("products of seeded shapes and extras agree with fp64") {
 
 ON_BOTH_DEVICES("weights of size 1e-4, whose scales are subnormal in f16, keep their precision") {
   for_each_path(device, usual_shape, 1e-4F, [](const Path& path) {
-    // Without its tensor scale, NVFP4 has no scale that small.
-    if (std::string_view(path.weights.view().format).starts_with("nvfp4")) return;
+    // Without their tensor scales, these cannot hold anything that small.
+    const std::string_view format = path.weights.view().format;
+    if (format.starts_with("nvfp4") || format == "fp8_gguf") return;
     REQUIRE(host::root_mean_square(std::vector<double>(path.decoded.begin(), path.decoded.end())) > 5e-5);
     for (const int64_t tokens : batch_sizes)
       multiply_and_check(path, host::normal_values(tokens * path.cols(), 2));

@@ -45,6 +45,7 @@ double gated(const Gate& gate, double a, double b) {
   if (gate.mode == "geglu_quick") return a * sigmoid(1.702 * a) * b;
   if (gate.mode == "swiglu") return a * sigmoid(a) * b;
   a = std::min(a, gate.limit);
+  if (gate.mode == "swiglu_clamp") return a * sigmoid(a) * std::clamp(b, -gate.limit, gate.limit);
   return a * sigmoid(gate.alpha * a) * (1 + std::clamp(b, -gate.limit, gate.limit));
 }
 

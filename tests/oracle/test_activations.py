@@ -9,14 +9,15 @@ GATES = {
     "geglu_erf": lambda a, b: F.gelu(a) * b,
     "geglu_quick": lambda a, b: a * torch.sigmoid(1.702 * a) * b,
     "swiglu_oai": lambda a, b: clamped_swiglu(a, b, 1.702, 7),
+    "swiglu_clamp": lambda a, b: clamped_swiglu(a, b, 1, 7, shift=0),
 }
 
 
-def clamped_swiglu(a, b, alpha, limit):
+def clamped_swiglu(a, b, alpha, limit, shift=1):
     # Unlike clamp's, these gradients are 0 at the limit itself.
     a = torch.where(a < limit, a, limit)
     b = torch.where(b.abs() < limit, b, b.detach().sign() * limit)
-    return a * torch.sigmoid(alpha * a) * (1 + b)
+    return a * torch.sigmoid(alpha * a) * (shift + b)
 
 
 class Softmax(Case):

@@ -262,3 +262,49 @@ class Layer(Case):
             self.assert_rows(x, expected)
 
         self.each(check, sizes=((1, 2, 8), (40, 3, 5), (8192, 8, 32)), routes=(False, True))
+
+    def test_two_stacks_with_biases_scales_and_strided_ids(self):
+        def check(tokens, activations):
+            experts, k = 6, 3
+            (w_gate, gate), (w_up, up), (w_down, down) = (
+                packed_weights(normal(experts, rows, cols, size=0.1), "q4_0")
+                for rows, cols in ((96, 64), (96, 64), (64, 96))
+            )
+            x, weights, scale = normal(tokens, 64), torch.rand(tokens, k), torch.rand(experts) + 0.5
+            biases = {
+                "bias_gate": normal(experts, 96),
+                "bias_up": normal(experts, 96),
+                "bias_down": normal(experts, 64),
+            }
+            ids = normal(tokens, experts).argsort().int()[:, :k]
+            ids[::2, 1] = -1
+
+            def product(stack, rows, bias):
+                return torch.einsum("tknc,tkc->tkn", stack.double()[ids.long()], rows) + bias[ids.long()]
+
+            rows = x.double()[:, None].expand(-1, k, -1)
+            gated = F.silu(product(gate, rows, biases["bias_gate"])) * product(up, rows, biases["bias_up"])
+            shares = weights * scale[ids.long()] * (ids >= 0)
+            expected = (product(down, gated, biases["bias_down"]) * shares[..., None]).sum(1)
+            stacks, out = {"w_gate": w_gate, "w_up": w_up, "w_down": w_down}, like(x)
+            named = {"ids": ids, "weights": weights, "expert_scale": scale, "activations": activations}
+            self.call("moe_experts", x=x, out=out, **stacks, **biases, **named)
+            self.assert_rows(out, expected, torch.bfloat16 if activations == "bf16" else torch.float16)
+
+        self.each(check, tokens=(1, 5, 200), activations=("auto", "bf16"))
+
+    def test_one_product_by_ids(self):
+        def check(tokens, x_per_choice):
+            experts, k = 6, 3
+            w, values = packed_weights(normal(experts, 40, 64, size=0.1), "q8_0")
+            x = normal(tokens, k if x_per_choice else 1, 64, dtype=torch.bfloat16)
+            bias, y = normal(experts, 40, dtype=x.dtype), poisoned(tokens * k, 40, dtype=x.dtype)
+            ids = torch.randint(experts, (tokens, k + 2), dtype=torch.int32)[:, :k]
+            ids[::2, 1] = -1
+            self.call("moe_qgemm", x=x.flatten(0, 1), w=w, ids=ids, bias=bias, y=y, x_per_choice=x_per_choice)
+            expected = (values.double()[ids.long()] @ x.double()[..., None])[..., 0] + bias[ids.long()]
+            chosen = ids.flatten() >= 0
+            self.assert_rows(y[chosen], expected.flatten(0, 1)[chosen])
+            self.assertFalse(y[~chosen].any())
+
+        self.each(check, tokens=(1, 5, 200), x_per_choice=(False, True))

@@ -63,10 +63,13 @@ def operations(quixi):
                 f"{each['name']}={each['default']}",
                 *(f"{each['name']}:{value}" for value in each["values"]),
             ]
+        defaults = {each["name"]: each["default"] for each in declared["attributes"]}
         for each in (*declared["tensors"], *declared["weights"]):
             for form in each.get("forms", [each]):
                 facts.append(f"{each['name']}[{','.join(form['shape'])}]".replace(" ", ""))
-                facts += [f"{each['name']}:{dtype}" for dtype in form.get("dtypes", ())]
+                # A dtype that defaults to another still takes that one.
+                dtypes = [*form.get("dtypes", ()), *(defaults.get(dtype) for dtype in form.get("dtypes", ()))]
+                facts += [f"{each['name']}:{dtype}" for dtype in dtypes if dtype]
         yield from (f"{name} has {fact}" for fact in facts)
 
 

@@ -55,20 +55,15 @@ struct CpuBlockwise {
   static constexpr int32_t type = QC_CPU;
 
   template <class Job>
-  struct Runner {
-    Runner(const Planning& /*planning*/, const Job& /*planned*/) {}
+  using Runner = CpuRunner<CpuBlockwise, Job>;
 
-    static void run(const Call& call, const std::vector<Slot>& slots) {
-      FirstFault faults;
-      Arguments in(call, slots, &faults);
-      const Job job(in);
-      parallel_for(job.count(), [&](int64_t task) {
-        typename Job::Shared shared{};
-        job.run(LoneThread{}, task, shared);
-      });
-      faults.fail_if_any(call);
-    }
-  };
+  template <class Job>
+  static void run_tasks(const Job& job) {
+    parallel_for(job.count(), [&](int64_t task) {
+      typename Job::Shared shared{};
+      job.run(LoneThread{}, task, shared);
+    });
+  }
 };
 
 }  // namespace qc::kernels

@@ -20,9 +20,10 @@ inline Activation activation_named(std::string_view name) {
   throw Error(QC_NOT_IMPLEMENTED, "this plugin does not know the activation " + std::string(name));
 }
 
-// Only swiglu_oai has a use for alpha and limit.
+// Only swiglu_oai has a use for alpha, and only the two that clamp have one for limit.
 inline Glu glu_named(std::string_view mode, float alpha, float limit) {
-  return mode == "swiglu_oai" ? Glu{Activation::swish(alpha), limit, 1} : Glu{activation_named(mode)};
+  if (mode == "swiglu_oai") return {Activation::swish(alpha), limit, 1};
+  return mode == "swiglu_clamp" ? Glu{Activation::swish(), limit} : Glu{activation_named(mode)};
 }
 
 }  // namespace qc::kernels

@@ -39,4 +39,17 @@ class FirstFault final : public FaultLog {
   Found first_;
 };
 
+// Reads a job's arguments, and gives it to Device::run_tasks.
+template <class Device, class Job>
+struct CpuRunner {
+  CpuRunner(const Planning& /*planning*/, const Job& /*planned*/) {}
+
+  static void run(const Call& call, const std::vector<Slot>& slots) {
+    FirstFault faults;
+    Arguments in(call, slots, &faults);
+    Device::run_tasks(Job(in));
+    faults.fail_if_any(call);
+  }
+};
+
 }  // namespace qc::kernels

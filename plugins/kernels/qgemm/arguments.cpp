@@ -25,13 +25,14 @@ GemmKernel::GemmKernel(const Planning& planning) {
   request_.geometry = format_code().geometry;
   request_.tokens = planning.extent(grouped ? "C" : "M");
   request_.cols = planning.extent("K");
-  request_.gated = operation == "qgemm_glu" || operation == "moe_grouped_qswiglu";
+  request_.gated = operation.ends_with("glu") || operation.ends_with("gate_up");
   request_.variant = planning.text("variant");
   request_.batch_invariant = planning.integer("batch_invariant") != 0;
 
   fixed_.cols = request_.cols;
   fixed_.k_blocks = static_cast<int32_t>(request_.geometry.k_blocks(request_.cols));
-  fixed_.epilogue.dtype = fixed_.epilogue.y_dtype = planning.dtype("dtype");
+  fixed_.x_dtype = fixed_.epilogue.bias_dtype = fixed_.epilogue.y_dtype = planning.dtype("dtype");
+  if (operation != "qgemm_select") plan_dtypes(planning);
   x_ = planning.slot(grouped ? "xs" : "x");
   if (grouped) {
     block_expert_ = planning.slot("block_expert");
@@ -48,14 +49,31 @@ GemmKernel::GemmKernel(const Planning& planning) {
     request_.launch_shape = static_cast<int32_t>(planning.integer("launch_shape"));
     fixed_.epilogue.glu.activation = activation_named(planning.text("activation"));
   }
+  if (operation == "qgemm_select") plan_selection(planning);
   if (operation == "qgemm_multi") {
     plan_matrices(planning);
-    return;
+  } else if (operation.ends_with("gate_up")) {
+    plan_gate_and_up(planning);
+  } else {
+    if (request_.gated) fixed_.up_row = planning.extent("I");
+    request_.rows = request_.gated ? 2 * fixed_.up_row : planning.extent("N");
+    matrices_.push_back(
+        {planning.slot("w"), planning.slot("bias"), top_k_ > 0 ? Slot{} : planning.slot("y"), {}});
   }
-  if (operation == "qgemm_select") plan_selection(planning);
-  request_.rows = request_.gated ? 2 * planning.extent("I") : planning.extent("N");
-  matrices_.push_back(
-      {planning.slot("w"), planning.slot("bias"), top_k_ > 0 ? Slot{} : planning.slot("y"), {}});
+}
+
+void GemmKernel::plan_dtypes(const Planning& planning) {
+  fixed_.epilogue.bias_dtype = planning.dtype("bias_dtype");
+  fixed_.epilogue.y_dtype = planning.dtype("y_dtype");
+  rounds_to_bf16_ = planning.text("activations") == "bf16" && dtype() != QC_BF16;
+  request_.rounds_f32 = rounds_to_bf16_ && dtype() == QC_F32;
+}
+
+void GemmKernel::plan_gate_and_up(const Planning& planning) {
+  fixed_.up_matrix = 1;
+  request_.rows = 2 * round_up(planning.extent("I"), n_tile_rows);
+  matrices_.push_back({planning.slot("w_gate"), planning.slot("bias_gate"), planning.slot("y"), {}});
+  matrices_.push_back({planning.slot("w_up"), planning.slot("bias_up"), planning.slot("y"), {}});
 }
 
 // Matrices in this plugin's format share a launch. Each of the others gets its own plugin's qgemm.
@@ -75,6 +93,9 @@ void GemmKernel::plan_matrices(const Planning& planning) {
       slots.delegate = SubPlan(planning, "qgemm",
                                {{"format", format.value.string},
                                 planning.value("dtype"),
+                                planning.value("bias_dtype"),
+                                planning.value("y_dtype"),
+                                planning.value("activations"),
                                 planning.value("variant"),
                                 planning.value("batch_invariant"),
                                 {"M", request_.tokens},
@@ -147,9 +168,11 @@ void GemmKernel::run(const Call& call) const {
     problem.matrices[problem.matrix_count++] = {packed_weights(*w), rows_of(call.tensor(slots.bias)),
                                                 top_k_ > 0 ? Rows{} : rows_of(call.tensor(slots.y)), n_tiles};
     problem.n_tiles += n_tiles;
+    problem.has_outer_scale |= problem.matrices[problem.matrix_count - 1].w.info.has_outer_scale();
   }
   // With no expert to stand in for a bad one, nothing may be read.
-  if (problem.matrices[0].w.experts == 0) problem.matrices[0].w.info.cols = problem.cols = 0;
+  if (problem.matrices[0].w.experts == 0)
+    problem.matrices[0].w.info.cols = problem.matrices[1].w.info.cols = problem.cols = 0;
   // The odd matrix is usually a small one, which leaves room for the others to start beside it.
   for (const MatrixSlots& slots : matrices_) {
     if (slots.delegate) run_delegate(call, slots);

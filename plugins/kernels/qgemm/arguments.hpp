@@ -22,8 +22,9 @@ class GemmKernel : public Kernel {
   virtual void multiply(const Call& call, Problem& problem, const int32_t* perm) const = 0;
 
   [[nodiscard]] const GemmRequest& request() const { return request_; }
-  [[nodiscard]] qc_dtype dtype() const { return fixed_.epilogue.dtype; }
-  [[nodiscard]] int32_t top_k() const { return top_k_; }  // 0 unless the operation selects
+  [[nodiscard]] qc_dtype dtype() const { return fixed_.x_dtype; }
+  [[nodiscard]] bool rounds_to_bf16() const { return rounds_to_bf16_; }  // x, which is in another dtype
+  [[nodiscard]] int32_t top_k() const { return top_k_; }                 // 0 unless the operation selects
   [[nodiscard]] Selected selected(const Call& call) const;
 
   // Sets aside part of the workspace, and returns its offset.
@@ -45,6 +46,8 @@ class GemmKernel : public Kernel {
     Slot temperature, seed, offset, index, score;
   };
 
+  void plan_dtypes(const Planning& planning);
+  void plan_gate_and_up(const Planning& planning);
   void plan_matrices(const Planning& planning);
   void plan_selection(const Planning& planning);
   void run_delegate(const Call& call, const MatrixSlots& slots) const;
@@ -52,6 +55,7 @@ class GemmKernel : public Kernel {
 
   GemmRequest request_{};
   Problem fixed_{};  // what every run shares
+  bool rounds_to_bf16_ = false;
   int32_t top_k_ = 0;
   uint64_t reserved_ = 0;
   Slot x_;

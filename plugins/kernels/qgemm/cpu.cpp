@@ -56,13 +56,14 @@ class CpuGemm : public GemmKernel {
     parallel_for(problem.tokens, [&](int64_t token) {
       for (int64_t i = 0; i < problem.cols; ++i) {
         const int64_t from = token * problem.x.stride + (perm != nullptr ? perm[i] : i);
-        x[token * problem.cols + i] = perm_fault.empty() ? load_float(problem.x.data, dtype(), from) : NAN;
+        const float value = perm_fault.empty() ? load_float(problem.x.data, dtype(), from) : NAN;
+        x[token * problem.cols + i] = rounds_to_bf16() ? bf16_to_float(float_to_bf16(value)) : value;
       }
     });
     problem.cut_tokens(tile_tokens);
-    for (int index = 0; index < problem.matrix_count; ++index) {
+    for (int index = 0; index < problem.result_count(); ++index) {
       const Matrix& matrix = problem.matrices[index];
-      const int64_t outputs = matrix.w.info.rows / problem.n_tile_granule();
+      const int64_t outputs = problem.outputs(matrix);
       parallel_for(problem.token_tiles * outputs, [&](int64_t task) {
         const TokenTile tile = problem.token_tile(static_cast<int32_t>(task / outputs));
         if (tile.count > 0) finish_output(call, problem, matrix, x, tile, task % outputs);
@@ -80,7 +81,8 @@ class CpuGemm : public GemmKernel {
     const int64_t rows = matrix.w.info.rows;
     const RowProducts acc(matrix.w, output, x, tile);
     const RowProducts up =
-        problem.gated() ? RowProducts(matrix.w, output + rows / 2, x, tile) : RowProducts();
+        problem.gated() ? RowProducts(problem.matrices[problem.up_matrix].w, output + problem.up_row, x, tile)
+                        : RowProducts();
     for (int i = 0; i < tile.count; ++i) {
       const int64_t token = tile.first + i;
       if (top_k() > 0) {
@@ -88,8 +90,7 @@ class CpuGemm : public GemmKernel {
         workspace<uint64_t>(call, keys_offset_)[token * rows + output] =
             problem.epilogue.selection.scorer(token).key(logit, static_cast<uint32_t>(output));
       } else {
-        problem.finish(matrix, tile, token, output,
-                       [&](int64_t row) { return (row == output ? acc : up).of_token[i]; });
+        problem.finish(matrix, tile, token, output, {acc.of_token[i], up.of_token[i]});
       }
     }
   }

@@ -27,8 +27,8 @@ class CudaGemm : public GemmKernel {
         redoing_blocks_(4 * planning.raw().gpu->multiprocessors) {
     const auto tokens = static_cast<uint64_t>(request().tokens);
     const auto rows = static_cast<uint64_t>(request().rows);
-    staged_offset_ = reserve(tokens * request().cols * float_bytes(dtype()));
-    if (dtype() == QC_F32)
+    staged_offset_ = reserve(tokens * request().cols * float_bytes(rounds_to_bf16() ? QC_BF16 : dtype()));
+    if (scales_x())
       token_scale_offset_ =
           reserve(RedoFlags::workspace_bytes(tokens, ceil_div<uint64_t>(rows, n_tile_rows)));
     for (int32_t column = 0; column < request().cols; ++column) sum_of_hashes_ += column_hash(column);
@@ -53,7 +53,12 @@ class CudaGemm : public GemmKernel {
     return request().gated && request().rows % (2 * n_tile_rows) != 0;
   }
 
-  [[nodiscard]] qc_dtype operands() const { return dtype() == QC_BF16 ? QC_BF16 : QC_F16; }
+  [[nodiscard]] qc_dtype operands() const {
+    return dtype() == QC_BF16 || rounds_to_bf16() ? QC_BF16 : QC_F16;
+  }
+
+  // See f32_range.hpp.
+  [[nodiscard]] bool scales_x() const { return dtype() == QC_F32 && !rounds_to_bf16(); }
 
   // `loaded` has those of the smaller sizes, by address.
   MainLoop load(const Planning& planning, const GemmChoice& choice,
@@ -104,16 +109,22 @@ class CudaGemm : public GemmKernel {
     return loops_[size_class(problem.tokens)];
   }
 
+  [[nodiscard]] bool main_loop_takes_x(const Problem& problem) const {
+    const Variant loop = main_loop(problem).choice.variant;
+    const bool streams = loop == Variant::stream_sm80 || loop == Variant::stream_sm90;
+    const Rows& x = problem.x;
+    // A tensor map cannot describe rows that overlap.
+    return (dtype() == operands() || (request().rounds_f32 && streams)) &&
+           (reinterpret_cast<uintptr_t>(x.data) | float_bytes(dtype()) * x.stride) % 16 == 0 &&
+           (x.stride >= problem.cols || loop != Variant::tile_sm90);
+  }
+
   void multiply(const Call& call, Problem& problem, const int32_t* perm) const override {
     const auto* const matrices_end = problem.matrices + problem.matrix_count;
     const bool tensor_cores = problem.cols > 0 && std::all_of(std::cbegin(problem.matrices), matrices_end,
                                                               [](const Matrix& m) { return m.w.prepared; });
     const Rows given = problem.x;
-    // A tensor map cannot describe rows that overlap.
-    const bool aligned =
-        tensor_cores && (reinterpret_cast<uintptr_t>(given.data) | 2 * given.stride) % 16 == 0 &&
-        (given.stride >= problem.cols || main_loop(problem).choice.variant != Variant::tile_sm90);
-    if (perm != nullptr || (tensor_cores && (dtype() == QC_F32 || !aligned)))
+    if (perm != nullptr || (tensor_cores ? !main_loop_takes_x(problem) : rounds_to_bf16()))
       stage(call, problem, perm, tensor_cores);
     problem.epilogue.selection.keys = workspace<uint64_t>(call, keys_offset_);
 
@@ -122,9 +133,10 @@ class CudaGemm : public GemmKernel {
     } else {
       Problem product = gates_apart() ? ungated(call, problem) : problem;
       run_main_loop(call, product);
-      if (dtype() == QC_F32) {
+      if (scales_x()) {
         // What follows works in f32 itself.
         problem.x = given;
+        problem.x_dtype = product.x_dtype = QC_F32;
         if (perm != nullptr) stage(call, problem, perm, false);
         product.x = problem.x;
         redo_.launch(call, {.blocks = dim3(redoing_blocks_), .threads = codec_threads, .dependent = true},
@@ -140,12 +152,20 @@ class CudaGemm : public GemmKernel {
 
   void stage(const Call& call, Problem& problem, const int32_t* perm, bool for_tensor_cores) const {
     TokenScale* token_scale =
-        for_tensor_cores && dtype() == QC_F32 ? workspace<TokenScale>(call, token_scale_offset_) : nullptr;
-    const Staging job{problem.x,   dtype(),         problem.cols,
-                      perm,        sum_of_hashes_,  workspace<void>(call, staged_offset_),
-                      token_scale, problem.n_tiles, problem.status};
+        for_tensor_cores && scales_x() ? workspace<TokenScale>(call, token_scale_offset_) : nullptr;
+    const Staging job{problem.x,
+                      dtype(),
+                      rounds_to_bf16(),
+                      problem.cols,
+                      perm,
+                      sum_of_hashes_,
+                      workspace<void>(call, staged_offset_),
+                      token_scale,
+                      problem.n_tiles,
+                      problem.status};
     stage_.launch(call, {.blocks = dim3(problem.tokens), .threads = helper_threads, .dependent = true}, job);
     problem.x = {job.staged, problem.cols};
+    problem.x_dtype = for_tensor_cores || rounds_to_bf16() ? operands() : dtype();
     problem.epilogue.token_scale = token_scale;
   }
 
@@ -153,10 +173,9 @@ class CudaGemm : public GemmKernel {
     if (top_k() > 0)
       return score_n_tiles(call, problem, nullptr, problem.n_tiles, problem.epilogue.selection.keys);
     problem.cut_tokens(plain_gemm_tokens);
-    for (int i = 0; i < problem.matrix_count; ++i) {
+    for (int i = 0; i < problem.result_count(); ++i) {
       problem.matrices[0] = problem.matrices[i];
-      const int64_t warps =
-          problem.token_tiles * (problem.matrices[0].w.info.rows / problem.n_tile_granule());
+      const int64_t warps = problem.token_tiles * problem.outputs(problem.matrices[0]);
       plain_.launch(call, grid_for(32 * warps, codec_threads), problem);
     }
   }
@@ -165,7 +184,7 @@ class CudaGemm : public GemmKernel {
   [[nodiscard]] Problem ungated(const Call& call, const Problem& problem) const {
     Problem product = problem;
     product.epilogue = {};
-    product.epilogue.dtype = dtype();
+    product.up_row = 0;
     product.epilogue.y_dtype = QC_F32;
     product.epilogue.token_scale = problem.epilogue.token_scale;
     product.matrices[0].bias = {};

@@ -60,11 +60,28 @@ QC_DEVICE void narrow_row(const Staging& job) {
                                  is_whole && is_finite(length) ? least_trusted_weight * length : NAN};
 }
 
+// Aligned rows with no perm are the usual case, and move in vectors.
+QC_DEVICE void round_f32_row(const Staging& job) {
+  const float* row = static_cast<const float*>(job.x.data) + blockIdx.x * job.x.stride;
+  if (job.perm != nullptr || reinterpret_cast<uintptr_t>(row) % sizeof(float4) != 0) {
+    gather_row<float, uint16_t>(job, [](float value) { return float_to_bf16(value); });
+    return;
+  }
+  uint2* to = static_cast<uint2*>(job.staged) + int64_t{blockIdx.x} * (job.cols / 4);
+#pragma unroll 4
+  for (int i = threadIdx.x; i < job.cols / 4; i += helper_threads)
+    to[i] = pack_quad<BF16>(reinterpret_cast<const float4*>(row)[i]);
+}
+
 __global__ void __launch_bounds__(helper_threads) stage_tokens(const Staging job) {
   let_next_kernel_start();
   wait_for_previous_kernel();
   if (job.token_scale != nullptr) {
     narrow_row(job);
+  } else if (job.rounds_to_bf16 && job.dtype == QC_F32) {
+    round_f32_row(job);
+  } else if (job.rounds_to_bf16) {
+    gather_row<uint16_t, uint16_t>(job, [](uint16_t bits) { return float_to_bf16(f16_to_float(bits)); });
   } else if (job.dtype == QC_F32) {
     gather_row<float, float>(job, [](float value) { return value; });
   } else {
@@ -93,8 +110,9 @@ __global__ void __launch_bounds__(helper_threads)
     const auto token = static_cast<int>(index / (rows / 2));
     const TokenTile tile = problem.token_tile(token);
     if (tile.count == 0) continue;
-    problem.finish(matrix, tile, token, index % (rows / 2),
-                   [&](int64_t row) { return acc[token * rows + row]; });
+    const int64_t output = index % (rows / 2);
+    const float* gate = acc + token * rows + output;
+    problem.finish(matrix, tile, token, output, {*gate, gate[problem.up_row]});
   }
 }
 

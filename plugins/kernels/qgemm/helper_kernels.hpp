@@ -15,6 +15,7 @@ QC_HD uint32_t column_hash(uint32_t column) { return random_bits(1, column, 0); 
 struct Staging {
   Rows x;
   qc_dtype dtype;
+  bool rounds_to_bf16;
   int32_t cols;
   const int32_t* perm;  // may be null
   uint32_t sum_of_hashes;

@@ -8,7 +8,7 @@
 
 namespace qc::kernels {
 
-// Lane i gets the product with the tile's token i. x has the epilogue's dtype.
+// Lane i gets the product with the tile's token i.
 template <class F, int Tokens>
 QC_DEVICE float row_products(const Problem& problem, const PackedWeights& w, TokenTile tile, int64_t row) {
   float acc[Tokens] = {};
@@ -22,8 +22,7 @@ QC_DEVICE float row_products(const Problem& problem, const PackedWeights& w, Tok
       const int64_t first = (tile.first + token) * problem.x.stride + column;
       QC_UNROLL
       for (int i = 0; i < 4; ++i)
-        acc[token] =
-            fmaf(weights[i], load_float(problem.x.data, problem.epilogue.dtype, first + i), acc[token]);
+        acc[token] = fmaf(weights[i], load_float(problem.x.data, problem.x_dtype, first + i), acc[token]);
     }
   }
   float own = 0;
@@ -35,37 +34,29 @@ QC_DEVICE float row_products(const Problem& problem, const PackedWeights& w, Tok
   return own;
 }
 
-// The products behind one output: that of its row, and of its up row if the problem is gated.
-struct OutputDots {
-  int64_t output;
-  float own = 0;
-  float up = 0;
-
-  QC_DEVICE float operator()(int64_t row) const { return row == output ? own : up; }
-};
-
 template <class F>
-QC_DEVICE OutputDots output_dots(const Problem& problem, const PackedWeights& w, TokenTile tile,
-                                 int64_t output) {
-  OutputDots acc{output};
+QC_DEVICE OutputSums output_sums(const Problem& problem, int matrix, TokenTile tile, int64_t output) {
+  OutputSums sums;
   QC_ROLLED
   for (int half = problem.n_tile_granule() - 1; half >= 0; --half) {
-    acc.up = acc.own;
-    acc.own = row_products<F, plain_gemm_tokens>(problem, w, tile, output + half * (w.info.rows / 2));
+    sums.up = sums.own;
+    sums.own = row_products<F, plain_gemm_tokens>(
+        problem, problem.matrices[matrix + half * problem.up_matrix].w, tile, output + half * problem.up_row);
   }
-  return acc;
+  return sums;
 }
 
-// For a problem with one matrix.
+// For the problem's first y.
 template <class F>
 __global__ void __launch_bounds__(codec_threads) plain_gemm(const __grid_constant__ Problem problem) {
   const Matrix& matrix = problem.matrices[0];
-  const int64_t outputs = matrix.w.info.rows / problem.n_tile_granule();
+  const int64_t outputs = problem.outputs(matrix);
   for (int64_t task = grid_thread() / 32; task < problem.token_tiles * outputs; task += grid_threads() / 32) {
     const TokenTile tile = problem.token_tile(static_cast<int>(task / outputs));
     if (tile.count == 0) continue;
-    const OutputDots acc = output_dots<F>(problem, matrix.w, tile, task % outputs);
-    if (lane_index() < tile.count) problem.finish(matrix, tile, tile.first + lane_index(), acc.output, acc);
+    const int64_t output = task % outputs;
+    const OutputSums sums = output_sums<F>(problem, 0, tile, output);
+    if (lane_index() < tile.count) problem.finish(matrix, tile, tile.first + lane_index(), output, sums);
   }
 }
 
@@ -88,15 +79,15 @@ __global__ void __launch_bounds__(codec_threads) redo_n_tiles(const __grid_const
     const auto end = static_cast<int>(smaller<int64_t>((place.n_tile + 1) * n_tile_rows, matrix.w.info.rows));
     QC_ROLLED
     for (int row = place.n_tile * n_tile_rows + warp_index(); row < end; row += codec_threads / 32) {
-      const OutputDots acc = output_dots<F>(problem, matrix.w, tile, row);
+      const OutputSums sums = output_sums<F>(problem, place.matrix, tile, row);
       if (!is_wanted) continue;
       if (problem.epilogue.mode == EpilogueParams::Mode::select) {
         const Selection& selection = problem.epilogue.selection;
         atomicMax(
             reinterpret_cast<unsigned long long*>(selection.keys) + int64_t{token} * problem.n_tiles + n_tile,
-            selection.scorer(token).key(problem.biased(matrix, 0, row, acc.own), row));
+            selection.scorer(token).key(problem.biased(matrix, 0, row, sums.own), row));
       } else {
-        problem.finish(matrix, tile, token, row, acc);
+        problem.finish(matrix, tile, token, row, sums);
       }
     }
   }

@@ -20,13 +20,13 @@ struct Rows {
 struct EpilogueParams {
   enum class Mode : int32_t {
     store,   // y = glu.activation(sum) + residual
-    gate,    // y = glu(sum of row n, sum of row n + rows / 2)
+    gate,    // y = glu(sum of row n, sum of its up row)
     select,  // see Selection; there is no y
   };
 
   Mode mode;
-  qc_dtype dtype;  // of bias and residual
-  qc_dtype y_dtype;
+  qc_dtype bias_dtype;
+  qc_dtype y_dtype;         // and the residual's
   TokenScale* token_scale;  // may be null
   Glu glu;
   Rows residual;  // may be null
@@ -56,10 +56,19 @@ struct NTilePlace {
   int32_t n_tile;  // within it
 };
 
+// The products behind one output: that of its row, and of its up row if there is a gate.
+struct OutputSums {
+  float own = 0;
+  float up = 0;
+};
+
 struct Problem {
   static constexpr int max_matrices = 3;
 
-  Rows x;  // for the tensor-core pipelines: 16-bit, with every row aligned to 16 bytes
+  // For the tensor-core pipelines: 16-bit, with every row aligned to 16 bytes. The streaming one also takes
+  // f32, and rounds it to bf16.
+  Rows x;
+  qc_dtype x_dtype;
   int32_t tokens;
   int32_t cols;
   int32_t k_blocks;
@@ -72,7 +81,10 @@ struct Problem {
   const int32_t* block_expert;  // may be null
   uint32_t* status;             // may be null
   bool constant_weights;        // they may be read before the previous kernel has finished
+  bool has_outer_scale;         // in any matrix
   int32_t matrix_count;
+  int32_t up_matrix;  // With a gate, the up rows are those of this matrix
+  int32_t up_row;     // from this one on. Both are 0 without.
   EpilogueParams epilogue;
   Matrix matrices[max_matrices];  // They share x.
 
@@ -81,9 +93,13 @@ struct Problem {
   // N-tiles that must stay in one block of threads.
   [[nodiscard]] QC_HD int n_tile_granule() const { return gated() ? 2 : 1; }
 
+  // The matrices that have a y of their own, and the columns of that.
+  [[nodiscard]] QC_HD int result_count() const { return matrix_count - up_matrix; }
+  [[nodiscard]] QC_HD int64_t outputs(const Matrix& matrix) const { return matrix.w.info.rows - up_row; }
+
   // Kernels count n-tiles through all matrices, and with a gate's n-tile followed by its up n-tile.
   [[nodiscard]] QC_HD NTilePlace locate(int32_t n_tile) const {
-    if (gated()) return {0, (n_tile >> 1) + (n_tile & 1) * (n_tiles >> 1)};
+    if (gated()) return {n_tile & up_matrix, (n_tile >> 1) + (n_tile & 1) * (up_row / n_tile_rows)};
     if (matrix_count == 1 || n_tile < matrices[0].n_tiles) return {0, n_tile};
     n_tile -= matrices[0].n_tiles;
     return n_tile < matrices[1].n_tiles ? NTilePlace{1, n_tile} : NTilePlace{2, n_tile - matrices[1].n_tiles};
@@ -129,21 +145,23 @@ struct Problem {
 
   [[nodiscard]] QC_HD float biased(const Matrix& matrix, int32_t expert, int64_t row, float sum) const {
     const Rows& bias = matrix.bias;
-    return bias.data == nullptr ? sum
-                                : sum + load_float(bias.data, epilogue.dtype, expert * bias.stride + row);
+    return bias.data == nullptr
+               ? sum
+               : sum + load_float(bias.data, epilogue.bias_dtype, expert * bias.stride + row);
   }
 
-  // For kernels that finish one output at a time. `sum(row)` is the product with that row of the matrix.
-  template <class Sum>
-  QC_HD void finish(const Matrix& matrix, TokenTile tile, int64_t token, int64_t output, Sum sum) const {
-    const auto total = [&](int64_t row) {
-      return tile.is_spoilt() ? NAN : biased(matrix, tile.expert(), row, sum(row));
+  // For kernels that finish one output at a time.
+  QC_HD void finish(const Matrix& matrix, TokenTile tile, int64_t token, int64_t output,
+                    OutputSums sums) const {
+    const auto total = [&](const Matrix& of, int64_t row, float sum) {
+      return tile.is_spoilt() ? NAN : biased(of, tile.expert(), row, sum);
     };
-    float value = gated() ? epilogue.glu(total(output), total(output + matrix.w.info.rows / 2))
-                          : epilogue.glu.activation(total(output));
+    const float own = total(matrix, output, sums.own);
+    float value = gated() ? epilogue.glu(own, total(matrices[up_matrix], output + up_row, sums.up))
+                          : epilogue.glu.activation(own);
     const Rows& residual = epilogue.residual;
     if (residual.data != nullptr)
-      value += load_float(residual.data, epilogue.dtype, token * residual.stride + output);
+      value += load_float(residual.data, epilogue.y_dtype, token * residual.stride + output);
     store_float(matrix.y.data, epilogue.y_dtype, token * matrix.y.stride + output, value);
   }
 };

@@ -155,17 +155,12 @@ struct CpuRowwise {
   static constexpr int32_t type = QC_CPU;
 
   template <class Job>
-  struct Runner {
-    Runner(const Planning& /*planning*/, const Job& /*planned*/) {}
+  using Runner = CpuRunner<CpuRowwise, Job>;
 
-    static void run(const Call& call, const std::vector<Slot>& slots) {
-      FirstFault faults;
-      Arguments in(call, slots, &faults);
-      const Job job(in);
-      parallel_for(job.tasks().count, [&](int64_t task) { job.run(OneThread{}, task); });
-      faults.fail_if_any(call);
-    }
-  };
+  template <class Job>
+  static void run_tasks(const Job& job) {
+    parallel_for(job.tasks().count, [&](int64_t task) { job.run(OneThread{}, task); });
+  }
 };
 
 }  // namespace qc::kernels

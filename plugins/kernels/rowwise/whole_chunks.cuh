@@ -21,7 +21,7 @@ __device__ __noinline__ inline uint4 encode_extremes(Floats<chunk_length> values
 template <qc_dtype Dtype>
 struct WholeChunks {
   static constexpr int width = chunk_length;
-  using Chunk = Chunk<Dtype>;
+  using Chunk = kernels::Chunk<Dtype>;
   using Values = Floats<width>;
 
   template <class Value>

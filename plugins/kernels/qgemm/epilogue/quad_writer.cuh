@@ -24,11 +24,14 @@ class QuadWriter {
     locate();
     const auto usual = problem.gated() ? Activation::Kind::sigmoid_weighted : Activation::Kind::none;
     const bool plain = epilogue_.mode != EpilogueParams::Mode::select &&
-                       epilogue_.glu.activation.kind == usual && epilogue_.y_dtype != QC_F32 &&
+                       epilogue_.glu.activation.kind == usual && epilogue_.token_scale == nullptr &&
+                       (epilogue_.y_dtype != QC_F32 || !problem.gated()) &&
                        epilogue_.residual.data == nullptr && matrix_->bias.data == nullptr &&
                        !has_outer_scale() && is_vector(matrix_->y, epilogue_.y_dtype) && !tile.is_spoilt();
-    plain_stride_ = matrix_->y.stride;
-    if (plain) plain_y_ = static_cast<uint16_t*>(matrix_->y.data) + tile.first * plain_stride_ + row_;
+    const int halves = float_bytes(epilogue_.y_dtype) / 2;
+    plain_stride_ = matrix_->y.stride * halves;
+    if (plain)
+      plain_y_ = static_cast<uint16_t*>(matrix_->y.data) + tile.first * plain_stride_ + row_ * halves;
     asm volatile("" : "+l"(plain_y_), "+l"(plain_stride_));
   }
 
@@ -37,13 +40,9 @@ class QuadWriter {
   QC_DEVICE void write(TokenTurns turns, Load load) {
     if (plain_y_ != nullptr) {
       if (problem_.gated()) return write_gated<(Unroll + 1) / 2>(turns, load);
-      uint16_t* y = plain_y_ + turns.first * plain_stride_;
-#pragma unroll Unroll
-      for (int token = turns.first; token < tile_.count;
-           token += turns.step, y += turns.step * plain_stride_) {
-        __stwb(reinterpret_cast<uint2*>(y), narrow(load(token, 0)));
-      }
-      return;
+      if (epilogue_.y_dtype == QC_F32)
+        return write_plain<1>(turns, [&](int token) { return load(token, 0); });
+      return write_plain<Unroll>(turns, [&](int token) { return narrow(load(token, 0)); });
     }
     // Worked out afresh, so that it holds no registers during the main loop.
     asm volatile("" : "+r"(quad_));
@@ -52,7 +51,7 @@ class QuadWriter {
   }
 
  private:
-  QC_DEVICE bool has_outer_scale() const { return MayHaveOuterScale && matrix_->w.info.has_outer_scale(); }
+  QC_DEVICE bool has_outer_scale() const { return MayHaveOuterScale && problem_.has_outer_scale; }
 
   QC_DEVICE void locate() {
     n_tile_ = quad_ / quads_per_n_tile;
@@ -62,11 +61,19 @@ class QuadWriter {
     rows_ = smaller(4, static_cast<int>(matrix_->w.info.rows) - row_);
   }
 
+  template <int Unroll, class QuadOf>
+  QC_DEVICE void write_plain(TokenTurns turns, QuadOf quad_of) const {
+    uint16_t* y = plain_y_ + turns.first * plain_stride_;
+#pragma unroll Unroll
+    for (int token = turns.first; token < tile_.count; token += turns.step, y += turns.step * plain_stride_)
+      __stwb(reinterpret_cast<decltype(quad_of(token))*>(y), quad_of(token));
+  }
+
   // The threads of a gate's n-tile and of its up n-tile take turns.
   template <int Unroll, class Load>
   QC_DEVICE void write_gated(TokenTurns turns, Load load) const {
     const int is_up = quad_ / quads_per_n_tile % 2;
-    uint16_t* const y = plain_y_ - is_up * (problem_.n_tiles / 2) * n_tile_rows;
+    uint16_t* const y = plain_y_ - is_up * problem_.up_row;
 #pragma unroll Unroll
     for (int token = turns.first + is_up * turns.step; token < tile_.count; token += 2 * turns.step) {
       const float4 gate = load(token, -is_up * quads_per_n_tile);
@@ -82,11 +89,11 @@ class QuadWriter {
     float4 bias;
   };
 
-  QC_DEVICE RowTerms row_terms(int row) const {
-    RowTerms terms{{1, 1, 1, 1}, load_quad(matrix_->bias, tile_.expert(), row)};
+  QC_DEVICE RowTerms row_terms(const Matrix& matrix, int row) const {
+    RowTerms terms{{1, 1, 1, 1}, load_quad(matrix.bias, epilogue_.bias_dtype, tile_.expert(), row)};
     QC_ROLLED
     for (int i = 0; i < 4 && has_outer_scale() && rows_ > 0; ++i) {
-      terms.scale.x = Place{&matrix_->w.info, tile_.expert(), row + smaller(i, rows_ - 1), 0}.outer_scale();
+      terms.scale.x = Place{&matrix.w.info, tile_.expert(), row + smaller(i, rows_ - 1), 0}.outer_scale();
       terms.scale = rotate(terms.scale);
     }
     return terms;
@@ -100,13 +107,13 @@ class QuadWriter {
     QC_ROLLED
     for (int half = halves - 1; half >= 0; --half) {
       of_up = own;
-      own = row_terms(row_ + half * (problem_.n_tiles / 2) * n_tile_rows);
+      own = row_terms(matrix_[half * problem_.up_matrix], row_ + half * problem_.up_row);
     }
     if (tile_.is_spoilt()) own.bias = of_up.bias = {NAN, NAN, NAN, NAN};
     QC_ROLLED
     for (int turn = turns.first; turn < tile_.count; turn += turns.step) {
       const int token = tile_.first + turn;
-      const float4 residual = load_quad(epilogue_.residual, token, row_);
+      const float4 residual = load_quad(epilogue_.residual, epilogue_.y_dtype, token, row_);
       float4 acc{};
       float4 up{};
       QC_ROLLED
@@ -153,22 +160,21 @@ class QuadWriter {
   }
 
   QC_DEVICE uint2 narrow(float4 quad) const {
-    if (epilogue_.y_dtype == QC_F16) return {F16::pack(quad.x, quad.y), F16::pack(quad.z, quad.w)};
-    return {BF16::pack(quad.x, quad.y), BF16::pack(quad.z, quad.w)};
+    return epilogue_.y_dtype == QC_F16 ? pack_quad<F16>(quad) : pack_quad<BF16>(quad);
   }
 
   // Zeros when there is no such tensor.
-  QC_DEVICE float4 load_quad(const Rows& rows, int index, int column) const {
+  QC_DEVICE float4 load_quad(const Rows& rows, qc_dtype dtype, int index, int column) const {
     if (rows.data == nullptr || rows_ <= 0) return {};
     const int64_t first = index * rows.stride + column;
-    if (epilogue_.dtype != QC_F32 && is_vector(rows, epilogue_.dtype)) {
+    if (dtype != QC_F32 && is_vector(rows, dtype)) {
       const uint2 pairs = *reinterpret_cast<const uint2*>(static_cast<const uint16_t*>(rows.data) + first);
       const auto widen = [&](uint16_t half) {
-        return epilogue_.dtype == QC_F16 ? f16_to_float(half) : bf16_to_float(half);
+        return dtype == QC_F16 ? f16_to_float(half) : bf16_to_float(half);
       };
       return {widen(pairs.x), widen(pairs.x >> 16), widen(pairs.y), widen(pairs.y >> 16)};
     }
-    return load_singly(rows.data, epilogue_.dtype, first, rows_);
+    return load_singly(rows.data, dtype, first, rows_);
   }
 
   QC_DEVICE void store_quad(int token, float4 quad) const {
@@ -188,7 +194,7 @@ class QuadWriter {
   TokenTile tile_;
   int quad_;
   uint16_t* plain_y_ = nullptr;  // set when accumulators are at most gated before they are stored
-  int64_t plain_stride_;
+  int64_t plain_stride_;         // in those 16-bit units, whatever y's dtype
   const Matrix* matrix_;
   int n_tile_;
   int row_;

@@ -71,17 +71,12 @@ class StreamEpilogue {
   }
 
  private:
-  // Single lanes ask for it, and dynamic_shared() takes a whole warp.
-  QC_DEVICE static uint8_t* shared() {
-    extern __shared__ __align__(1024) uint8_t memory[];
-    return memory;
-  }
   // Where the blocks of a cluster send the accumulators of this block's tokens.
   QC_DEVICE static float4* reduce_buffer() {
-    return reinterpret_cast<float4*>(shared() + StreamConfig::barrier_bytes);
+    return reinterpret_cast<float4*>(dynamic_shared_symbol() + StreamConfig::barrier_bytes);
   }
   QC_DEVICE static Barrier all_received() {
-    return {shared_address(shared()) + StreamConfig::reduce_barrier_offset};
+    return {shared_address(dynamic_shared_symbol()) + StreamConfig::reduce_barrier_offset};
   }
 
   [[nodiscard]] QC_DEVICE int row_quads() const { return config_.warps_n * quads_per_n_tile; }

@@ -23,6 +23,7 @@ struct GemmRequest {
   bool batch_invariant;
   std::string variant = "auto";
   int32_t launch_shape = -1;  // When it is not negative, that one of those on offer, however slow.
+  bool rounds_f32 = false;    // x is f32, and is to be taken as bf16
 
   [[nodiscard]] int32_t n_tiles() const { return ceil_div(rows, n_tile_rows); }
   // The most tokens that can go in one tile.

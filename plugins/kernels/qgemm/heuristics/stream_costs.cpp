@@ -17,6 +17,22 @@ bool may_start_early(const GemmRequest& request, const Target& target) {
   return request.block_tokens == 0 && (weights <= 1 << 18 || bytes <= 200 << 10);
 }
 
+// The copy engine needs one warp. Without it, more share the work.
+int token_warps(const GemmRequest& request, const StreamConfig& config) {
+  const int k_tiles = config.tokens * config.warps_k;
+  const int wanted = request.rounds_f32
+                         ? smaller(ceil_div(k_tiles, StreamConfig::rounded_at_once), config.tokens)
+                     : config.bulk_copies ? 1
+                                          : ceil_div(k_tiles, 32);
+  return smaller(wanted, StreamConfig::max_token_warps);
+}
+
+// A token warp that rounds waits for each batch of its loads.
+int round_trips(const GemmRequest& request, const StreamConfig& config) {
+  const int k_tiles = ceil_div(config.tokens, config.token_warps) * config.warps_k;
+  return request.rounds_f32 ? ceil_div(k_tiles, StreamConfig::rounded_at_once) : 0;
+}
+
 double estimate(const GemmRequest& request, const Target& target, const StreamConfig& config, int resident) {
   const Geometry& geometry = request.geometry;
   const int64_t n_tiles = request.token_tiles(config.tokens) * request.n_tiles();
@@ -46,7 +62,8 @@ double estimate(const GemmRequest& request, const Target& target, const StreamCo
                        config.x_offset * evenness * busy / cost.stream_weight_rate;
   const double moving = resident * (bytes * (1 + cost.stream_split_k_share * config.split_k_bits) +
                                     (config.bulk_copies ? cost.stream_bulk_copy * config.tokens : 0));
-  const double latency = cost.stream_latency / (config.stages - 1);
+  const double latency =
+      cost.stream_latency * larger<double>(1.0 / (config.stages - 1), round_trips(request, config));
   const double copying =
       config.bulk_copies
           ? 0
@@ -71,7 +88,7 @@ void list_depths(const GemmRequest& request, const Target& target, StreamConfig 
                  const Offer<StreamConfig>& offer) {
   for (const int warps_k : {1, 2, 3, 4, 6, 8, 12, 16}) {
     config.warps_k = warps_k;
-    config.token_warps = config.bulk_copies ? 1 : smaller(ceil_div(config.tokens * warps_k, 32), 3);
+    config.token_warps = token_warps(request, config);
     if (warps_k % request.geometry.k_tiles_per_k_block() != 0 ||
         config.threads() > 32 * StreamConfig::max_warps)
       continue;

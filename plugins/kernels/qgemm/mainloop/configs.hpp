@@ -19,6 +19,8 @@ struct StreamConfig {
   static constexpr int reduce_barrier_offset = barrier_bytes - 8;
   // At 96 registers an SM holds 20 warps: one such block, or two of half the size.
   static constexpr int max_warps = 20;
+  static constexpr int max_token_warps = 3;
+  static constexpr int rounded_at_once = 8;  // k-tiles of f32 activations that a token warp has in flight
 
   int tokens;        // in a pass
   int grid_n;        // clusters along N, which take equal shares of the n-tiles

@@ -61,11 +61,8 @@ class MultistageMainloop {
     done(mma);
   }
 
-  // All the stages. Not dynamic_shared(): these kernels have no register to spare for the address.
-  QC_DEVICE static uint8_t* scratch() {
-    extern __shared__ __align__(1024) uint8_t stages[];
-    return stages;
-  }
+  // All the stages. These kernels have no register to spare for the address.
+  QC_DEVICE static uint8_t* scratch() { return dynamic_shared_symbol(); }
 
  private:
   const typename Stages::Params& params_;

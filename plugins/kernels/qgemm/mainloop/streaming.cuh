@@ -153,7 +153,12 @@ class StreamingMainloop {
       QC_ROLLED
       for (int first = tile.k.begin * L::k_block_cols;; first += stage_length) {
         ring_.wait_empty();
-        copy_tokens(tile.tokens, warp, x, first, smaller(stage_length, end - first));
+        const int length = smaller(stage_length, end - first);
+        if (Mma::Operand::dtype == QC_BF16 && problem_.x_dtype == QC_F32) {
+          round_tokens(tile.tokens, warp, first, length);
+        } else {
+          copy_tokens(tile.tokens, warp, x, first, length);
+        }
         ring_.advance();
         if (first >= end) break;
       }
@@ -208,9 +213,9 @@ class StreamingMainloop {
       }
     };
 #if __CUDA_ARCH__ >= 900
-    // With the copy engine there is one token warp. It must not use arrive_after_copies, which can overtake
+    // One token warp can drive the copy engine. It must not use arrive_after_copies, which can overtake
     // the count of expected bytes and so end the phase before x has come.
-    if (config_.bulk_copies && length > 0 && first + length <= problem_.cols) {
+    if (config_.bulk_copies && config_.token_warps == 1 && length > 0 && first + length <= problem_.cols) {
       if (elect_one()) {
         ring_.full().arrive_expecting(2 * length * tile.count);
         for_each_token(row, x + first, [&](uint32_t to, const uint16_t* from) {
@@ -230,6 +235,33 @@ class StreamingMainloop {
                      [&](uint32_t to, const uint16_t* from) { copy_async(to, from, valid); });
     }
     ring_.full().arrive_after_copies();
+  }
+
+  // f32 goes through registers, a k-tile of a token at a time. Several are loaded before the first is stored.
+  QC_DEVICE void round_tokens(TokenTile tile, int warp, int first, int length) const {
+    constexpr int at_once = StreamConfig::rounded_at_once;
+    const float* x = static_cast<const float*>(problem_.x.data) + tile.first * problem_.x.stride + first;
+    int token = length > 0 ? warp : tile.count;
+    int column = lane_index() * 4;
+    while (token < tile.count) {
+      float4 quads[at_once] = {};
+      int places[at_once];
+      QC_UNROLL
+      for (int i = 0; i < at_once; ++i) {
+        places[i] = token < tile.count ? token * config_.x_stride + 2 * column : -1;
+        if (token < tile.count && first + column < problem_.cols)
+          quads[i] = __ldcg(reinterpret_cast<const float4*>(x + token * problem_.x.stride + column));
+        column += k_tile_cols;
+        token += column < length ? 0 : config_.token_warps;
+        column -= column < length ? 0 : length;
+      }
+      QC_UNROLL
+      for (int i = 0; i < at_once; ++i) {
+        if (places[i] >= 0)
+          *reinterpret_cast<uint2*>(scratch() + config_.x_offset + places[i]) = pack_quad<BF16>(quads[i]);
+      }
+    }
+    ring_.full().arrive();
   }
 
   const Problem& problem_;

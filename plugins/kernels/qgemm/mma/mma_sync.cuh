@@ -41,6 +41,7 @@ struct StagedTokens {
 
 template <class F, class T, int Tokens, int TableBudget, DequantMode Mode>
 struct MmaSync {
+  using Operand = T;
   using Decoder = DecoderOf<F, T, TableBudget, Mode>;
   using Tile = Dequantizer<F, T, Decoder>;
   using Octets = TokenOctets<Tile::permutes_k>;

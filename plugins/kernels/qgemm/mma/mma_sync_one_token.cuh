@@ -13,6 +13,7 @@ namespace qc::kernels {
 template <class F, class T, int TableBudget>
 class MmaSyncOneToken {
  public:
+  using Operand = T;
   using Decoder = DecoderOf<F, T, TableBudget, DequantMode::unscaled>;
 
  private:

@@ -84,4 +84,9 @@ QC_HD constexpr uint32_t pair_power_of_two(int exponent) {
   return static_cast<uint32_t>((T::exponent_bias + exponent) << T::mantissa_bits) * 0x10001U;
 }
 
+template <class Pair>
+QC_DEVICE uint2 pack_quad(float4 quad) {
+  return {Pair::pack(quad.x, quad.y), Pair::pack(quad.z, quad.w)};
+}
+
 }  // namespace qc::sdk

@@ -10,11 +10,16 @@ QC_DEVICE uint32_t shared_address(const void* pointer) {
 }
 
 // The block's dynamic shared memory, aligned for the 128-byte swizzle if the kernel has no static shared
-// memory. The shuffle keeps ptxas from working the address out again, slowly, inside loops.
-QC_DEVICE uint8_t* dynamic_shared() {
+// memory. This form holds no register, and single lanes may ask for it.
+QC_DEVICE uint8_t* dynamic_shared_symbol() {
   extern __shared__ __align__(1024) uint8_t all_dynamic_shared[];
+  return all_dynamic_shared;
+}
+
+// The same, for a whole warp. The shuffle keeps ptxas from working the address out again, slowly, in loops.
+QC_DEVICE uint8_t* dynamic_shared() {
   return static_cast<uint8_t*>(
-      __cvta_shared_to_generic(static_cast<uint32_t>(uniform(shared_address(all_dynamic_shared)))));
+      __cvta_shared_to_generic(static_cast<uint32_t>(uniform(shared_address(dynamic_shared_symbol())))));
 }
 
 // Four 8 x 8 matrices of 16-bit values. Lane 8i + r gives the address of row r of matrix i.
