@@ -76,6 +76,7 @@ case $case in
     quixi new-format mine project
     lines=$(cat project/* | wc -l)
     expect 0 '' test "$lines" -lt 100
+    ARCHITECTURES=native # With no GPU that has Ampere too, which CI's own build leaves out.
     configure "$CUDA"
     expect 0 '' compile
     use_format mine

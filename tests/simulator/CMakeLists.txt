@@ -6,8 +6,10 @@ find_package(Boost REQUIRED COMPONENTS context)
 find_package(TBB REQUIRED)
 
 set(QUIXICORE_SIMULATED_ARCH 90 CACHE STRING "The simulated GPU: 80 or 90")
-# Each kind of decoder that a bundled format has, and planes.
-set(QUIXICORE_SIMULATED_FORMATS "q4_K;q8_0;fp8_raw;nvfp4;iq2_s;iq2_xxs;iq3_s;bitnet" CACHE STRING "The formats to simulate")
+# Each kind of decoder, and planes. The last two are examples.
+set(QUIXICORE_SIMULATED_FORMATS "q4_K;fp8_raw;bitnet;q8_0;nvfp4;iq2_s;iq2_xxs;iq3_s;row_codebook;sparse24" CACHE STRING
+    "The formats to simulate")
+add_subdirectory(examples EXCLUDE_FROM_ALL)
 get_directory_property(quixicore_families DIRECTORY ${PROJECT_SOURCE_DIR}/plugins DEFINITION families)
 set(folder ${PROJECT_BINARY_DIR}/simulated)
 set(sdk ${PROJECT_SOURCE_DIR}/plugins/sdk)
@@ -17,7 +19,7 @@ add_library(simulator SHARED arithmetic.cpp copies.cpp cudart.cpp instructions.c
 target_compile_definitions(simulator PRIVATE QC_SIM_ARCH=${QUIXICORE_SIMULATED_ARCH})
 target_include_directories(simulator PUBLIC ${sdk}/include ${PROJECT_SOURCE_DIR}/plugins)
 target_include_directories(simulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(simulator PUBLIC QuixiCore::headers PRIVATE Boost::context)
+target_link_libraries(simulator PUBLIC QuixiCore::headers PRIVATE Boost::context ${CMAKE_DL_LIBS})
 # Its own symbol versions keep it apart from a real runtime in the same process.
 target_link_options(simulator PRIVATE LINKER:--default-symver)
 set_target_properties(simulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
@@ -32,8 +34,8 @@ function(simulate_source like source result)
             "-D$<JOIN:$<TARGET_PROPERTY:${like},COMPILE_DEFINITIONS>,;-D>"
             "-I$<JOIN:$<TARGET_PROPERTY:${like},INCLUDE_DIRECTORIES>,;-I>"
     COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/translate.py ${base}.ii ${base}.ii
-    # A GPU faults on a misaligned access, so the copy must too. nvcc lets a member hide its own type; GCC must be told to.
-    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CMAKE_CXX_COMPILER} -std=c++20 -O1 -w -fpermissive -fPIC -fvisibility=hidden
+    # A GPU faults on a misaligned access, so the copy must too.
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CMAKE_CXX_COMPILER} -std=c++20 -O1 -w -fPIC -fvisibility=hidden
             -fno-strict-aliasing -ffp-contract=off -fsanitize=alignment -fsanitize-undefined-trap-on-error
             -c ${base}.ii -o ${base}.o)
   set(${result} ${base}.o PARENT_SCOPE)
@@ -84,7 +86,8 @@ foreach(name cuda ${quixicore_families} ${QUIXICORE_SIMULATED_FORMATS})
     OUTPUT_NAME qc_${name} LIBRARY_OUTPUT_DIRECTORY ${folder} LINKER_LANGUAGE CXX)
   add_dependencies(simulated_${name} quixicore_sdk)
   add_dependencies(simulated_plugins simulated_${name})
-  configure_file(${QUIXICORE_PLUGIN_OUTPUT_DIRECTORY}/${name}.yaml ${folder}/${name}.yaml COPYONLY)
+  get_target_property(beside qc_${name} LIBRARY_OUTPUT_DIRECTORY)
+  configure_file(${beside}/${name}.yaml ${folder}/${name}.yaml COPYONLY)
 endforeach()
 
 simulate_source(quixicore_sdk ${CMAKE_CURRENT_SOURCE_DIR}/mistakes.cu mistakes)
@@ -105,14 +108,24 @@ expect_of_mistake(overrun "wrote past its shared memory")
 expect_of_mistake(deadlock "every thread waits")
 
 # The harness, on its smallest cases: every operation and variant against the CPU kernels.
-function(add_simulated_harness name case)
-  list(JOIN ARGN " " formats)
-  add_test(NAME simulator.${name} COMMAND test_operations --test-suite=gpu_smoke "--test-case=${case}")
-  set_tests_properties(simulator.${name} PROPERTIES ENVIRONMENT
-    "QUIXICORE_PLUGIN_PATH=${folder};QUIXICORE_TEST_FORMATS=${formats};QUIXICORE_TEST_SKIPPED_VARIANTS=cublaslt")
+function(add_simulated_harness name case formats)
+  list(JOIN formats " " formats)
+  add_test(NAME simulator.${name} COMMAND test_operations --test-suite=gpu_smoke "--test-case=${case}" ${ARGN})
+  set(environment QUIXICORE_PLUGIN_PATH=${folder} "QUIXICORE_TEST_FORMATS=${formats}"
+    QUIXICORE_TEST_SKIPPED_VARIANTS=cublaslt QUIXICORE_SIMULATED_LAUNCHES=${folder}/${name}.launches)
+  set_tests_properties(simulator.${name} PROPERTIES ENVIRONMENT "${environment}" FIXTURES_SETUP launches COST 200)
 endfunction()
 
-add_simulated_harness(kernels "every kernel runs*" ${QUIXICORE_SIMULATED_FORMATS})
-# The formats share the code that meets bad data.
+# The other products are the same kernels as qgemm, and the formats share the code that meets bad data.
+list(SUBLIST QUIXICORE_SIMULATED_FORMATS 0 3 first_formats)
 list(GET QUIXICORE_SIMULATED_FORMATS 0 first_format)
+add_simulated_harness(kernels "every kernel runs*" "${first_formats}")
+add_simulated_harness(decoders "every kernel runs*" "${QUIXICORE_SIMULATED_FORMATS}"
+  --subcase=qgemm,*quantize,*prepare,quantized_embedding,sparse_gemv)
 add_simulated_harness(bad_data "bad data leads*" ${first_format})
+
+if(QUIXICORE_SIMULATED_ARCH EQUAL 90)
+  add_test(NAME simulator.every_kernel_ran
+           COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/unlaunched.py ${PROJECT_SOURCE_DIR}/plugins ${folder})
+  set_tests_properties(simulator.every_kernel_ran PROPERTIES FIXTURES_REQUIRED launches)
+endif()

@@ -2,13 +2,16 @@
 // once, unless a graph is being captured.
 #pragma GCC visibility push(default)
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #pragma GCC visibility pop
 
 #include <cuda.h>
 
 #include <chrono>
+#include <fstream>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "instructions.hpp"
 
@@ -30,6 +33,18 @@ struct Kernel {
 std::mutex kernels_mutex;
 std::map<const void*, Kernel> kernels;
 thread_local Graph* capture = nullptr;
+
+// For unlaunched.py.
+void note_launch(const void* kernel) {
+  static const char* const path = std::getenv("QUIXICORE_SIMULATED_LAUNCHES");
+  static std::set<const void*> noted;
+  const std::lock_guard lock(kernels_mutex);
+  Dl_info place{};
+  if (path == nullptr || !noted.insert(kernel).second || dladdr(kernel, &place) == 0) return;
+  std::ofstream(path, std::ios::app) << static_cast<const char*>(kernel) -
+                                            static_cast<const char*>(place.dli_fbase)
+                                     << ' ' << place.dli_fname << '\n';
+}
 
 Kernel& kernel_at(const void* address) {
   const std::lock_guard lock(kernels_mutex);
@@ -114,6 +129,7 @@ cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribu
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function, void** arguments) {
   const Kernel& kernel = kernel_at(function);
+  note_launch(function);
   Launch launch{config->gridDim, static_cast<int>(config->blockDim.x),
                 static_cast<int>(config->dynamicSmemBytes), 1, kernel.bind(arguments)};
   for (unsigned i = 0; i < config->numAttrs; ++i) {
