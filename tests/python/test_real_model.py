@@ -25,36 +25,40 @@ def llama_cpp(program, *words):
     return subprocess.run([path, *map(str, words)], capture_output=True, text=True, check=True).stdout
 
 
+def load(folder):
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).requires_grad_(
+        False
+    )
+
+
+def write_smollm(path):
+    """As a GGUF in f16. Gives the folder that it came from."""
+    try:
+        # By name, since a mirror may not list a model's files.
+        for file in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+            source = Path(huggingface_hub.hf_hub_download(NAME, file)).parent
+    except OSError as error:
+        raise unittest.SkipTest(f"{NAME} cannot be downloaded: {error}") from None
+    model = load(source)
+    models.write_gguf(model, path, lambda writer: models.add_smollm_tokenizer(writer, source, model.config))
+    return source
+
+
 class SmolLm(GenerateCase):
     @classmethod
     def setUpClass(cls):
         if not shutil.which("llama-quantize", path=os.environ.get("QUIXICORE_LLAMA_CPP")):
             raise unittest.SkipTest("llama.cpp is not installed")
-        try:
-            # By name, since a mirror may not list a model's files.
-            for file in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
-                cls.source = Path(huggingface_hub.hf_hub_download(NAME, file)).parent
-        except OSError as error:
-            raise unittest.SkipTest(f"{NAME} cannot be downloaded: {error}") from None
         shared = tempfile.TemporaryDirectory()
         cls.addClassCleanup(shared.cleanup)
         cls.dense, cls.theirs = Path(shared.name) / "f16.gguf", Path(shared.name) / "Q4_K_M.gguf"
-        model = cls.load()
-        models.write_gguf(
-            model, cls.dense, lambda writer: models.add_smollm_tokenizer(writer, cls.source, model.config)
-        )
+        cls.source = write_smollm(cls.dense)
         llama_cpp("llama-quantize", cls.dense, cls.theirs, "Q4_K_M")
         cls.tokenizer = transformers.AutoTokenizer.from_pretrained(cls.source)
         cls.prompt = cls.tokenizer.encode((ROOT / "LICENSE").read_text())[:160]
 
-    @classmethod
-    def load(cls):
-        return transformers.AutoModelForCausalLM.from_pretrained(
-            cls.source, dtype=torch.float32
-        ).requires_grad_(False)
-
     def test_their_file_runs_here(self):
-        reference = models.adopt_weights(self.load(), models.decoded_tensors(self.theirs))
+        reference = models.adopt_weights(load(self.source), models.decoded_tensors(self.theirs))
         print(
             f"quixi generate diverges by {self.check(self.theirs, reference, self.prompt):.1e}",
             file=sys.stderr,
@@ -92,7 +96,7 @@ class SmolLm(GenerateCase):
         )
 
     def test_our_encoders_are_as_good_on_the_same_tensors(self):
-        dense, model = models.decoded_tensors(self.dense), self.load()
+        dense, model = models.decoded_tensors(self.dense), load(self.source)
         exact = {name: each for name, each in dense.items() if "ffn_down" in name}
 
         def logits_with(changed):

@@ -1,0 +1,79 @@
+// A graph that is ready to run: our launches, and between them runs of nodes for stock.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "call.hpp"
+#include "stream.hpp"
+
+namespace qc::ggml {
+
+using Plans = std::map<std::string, Plan>;
+
+// A call with its plan and its arguments. It refers to the state of its weights as it is, or is about to be.
+class Launcher {
+ public:
+  Launcher(const Call& call, Device device, Plans& plans);
+  Launcher(const Launcher&) = delete;
+  Launcher& operator=(const Launcher&) = delete;
+
+  [[nodiscard]] uint64_t workspace_bytes() const { return plan_->workspace_bytes(); }
+  void launch(const Stream& stream, const Buffer& workspace) const;
+
+ private:
+  void add_weights(const Call::WeightsOperand& operand, Device device);
+
+  const char* operation_;
+  const Plan* plan_ = nullptr;
+  std::vector<Arg> args_;
+  std::deque<Tensor> tensors_;
+  std::deque<Weights> weights_;
+  std::deque<Arg> planes_;
+  uint32_t flags_ = QC_RUN_CONSTANT_WEIGHTS;
+};
+
+// Whether weights that are ours are multiplied in the prepared layout.
+bool is_to_be_prepared(const ggml_tensor& weights);
+
+class Program {
+ public:
+  // A launcher for each call. The stream and the workspace must outlive it.
+  Program(const ggml_cgraph& graph, const std::vector<Call>& calls,
+          std::vector<std::unique_ptr<Launcher>> launchers, const Stream& stream, const Buffer& workspace);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  // Whether this is the graph that it was made for, down to the addresses.
+  [[nodiscard]] bool runs(const ggml_cgraph& graph);
+  // The second run is captured, and later ones replay that.
+  void run(const ggml_cgraph& graph);
+
+ private:
+  // One or the other.
+  struct Step {
+    std::unique_ptr<Launcher> launcher;
+    Nodes stock_nodes;
+  };
+
+  // Steps that make one CUDA graph, or a run of nodes whose capture is left to stock.
+  struct Piece {
+    std::vector<Step> steps;
+    bool is_stocks = false;
+    std::function<void()> replay = {};
+  };
+
+  void add_stock_nodes(Nodes nodes);
+  void add_step(Step step);
+  void enqueue(Piece& piece);
+
+  const Stream& stream_;
+  const Buffer& workspace_;
+  std::string signature_;
+  uint64_t uid_;
+  const ggml_cgraph* graph_ = nullptr;  // during a run
+  std::deque<Piece> pieces_;
+  bool has_run_ = false;
+};
+
+}  // namespace qc::ggml
