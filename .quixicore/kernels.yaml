@@ -40,36 +40,96 @@ families:
     paths:
       - plugins/sdk
       - plugins/formats/bitnet
+      - plugins/formats/e5m2
+      - plugins/formats/fp4_e2m1
+      - plugins/formats/fp8_block
       - plugins/formats/fp8_e4m3
+      - plugins/formats/fp8_f32
+      - plugins/formats/fp8_gguf
       - plugins/formats/fp8_raw
+      - plugins/formats/hqq
+      - plugins/formats/iq1_m
       - plugins/formats/iq1_s
       - plugins/formats/iq2_s
+      - plugins/formats/iq2_xs
       - plugins/formats/iq2_xxs
       - plugins/formats/iq3_s
+      - plugins/formats/iq3_xxs
+      - plugins/formats/iq4_nl
+      - plugins/formats/iq4_xs
+      - plugins/formats/kU4
+      - plugins/formats/kU4B8
       - plugins/formats/mxfp4
+      - plugins/formats/mxfp6_e2m3
+      - plugins/formats/mxfp6_e3m2
+      - plugins/formats/mxfp8
       - plugins/formats/nvfp4
+      - plugins/formats/nvfp4_gguf
+      - plugins/formats/q1_0
+      - plugins/formats/q2_0
+      - plugins/formats/q2_K
+      - plugins/formats/q3_K
       - plugins/formats/q4_0
+      - plugins/formats/q4_1
       - plugins/formats/q4_K
+      - plugins/formats/q5_0
+      - plugins/formats/q5_1
+      - plugins/formats/q5_K
+      - plugins/formats/q6_K
       - plugins/formats/q8_0
       - plugins/quantization
       - plugins/sampling
+      - plugins/formats/tq1_0
+      - plugins/formats/tq2_0
+      - plugins/formats/u4_f32
+      - plugins/formats/u4_g32
   moe:
     status: partial
     paths:
       - plugins/sdk
       - plugins/formats/bitnet
+      - plugins/formats/e5m2
+      - plugins/formats/fp4_e2m1
+      - plugins/formats/fp8_block
       - plugins/formats/fp8_e4m3
+      - plugins/formats/fp8_f32
+      - plugins/formats/fp8_gguf
       - plugins/formats/fp8_raw
+      - plugins/formats/hqq
+      - plugins/formats/iq1_m
       - plugins/formats/iq1_s
       - plugins/formats/iq2_s
+      - plugins/formats/iq2_xs
       - plugins/formats/iq2_xxs
       - plugins/formats/iq3_s
+      - plugins/formats/iq3_xxs
+      - plugins/formats/iq4_nl
+      - plugins/formats/iq4_xs
+      - plugins/formats/kU4
+      - plugins/formats/kU4B8
       - plugins/moe
       - plugins/formats/mxfp4
+      - plugins/formats/mxfp6_e2m3
+      - plugins/formats/mxfp6_e3m2
+      - plugins/formats/mxfp8
       - plugins/formats/nvfp4
+      - plugins/formats/nvfp4_gguf
+      - plugins/formats/q1_0
+      - plugins/formats/q2_0
+      - plugins/formats/q2_K
+      - plugins/formats/q3_K
       - plugins/formats/q4_0
+      - plugins/formats/q4_1
       - plugins/formats/q4_K
+      - plugins/formats/q5_0
+      - plugins/formats/q5_1
+      - plugins/formats/q5_K
+      - plugins/formats/q6_K
       - plugins/formats/q8_0
+      - plugins/formats/tq1_0
+      - plugins/formats/tq2_0
+      - plugins/formats/u4_f32
+      - plugins/formats/u4_g32
   sampling:
     status: partial
     paths:
@@ -266,7 +326,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: Decodes weights. The f32 values are exact; narrower ones are those rounded once. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   dropout:
     family: utils
     status: implemented
@@ -757,7 +817,7 @@ operations:
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
-    notes: moe_grouped_qswiglu with the gate and up as two matrices in one format. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: moe_grouped_qswiglu with the gate and up as two matrices in one format. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   moe_grouped_qgemm:
     family: moe
     status: implemented
@@ -766,7 +826,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: qgemm with each block of rows multiplied by its own expert. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: qgemm with each block of rows multiplied by its own expert. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   moe_grouped_qswiglu:
     family: moe
     status: implemented
@@ -775,7 +835,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: qgemm_glu with each block of rows multiplied by its own expert. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: qgemm_glu with each block of rows multiplied by its own expert. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   moe_layer:
     family: moe
     status: implemented
@@ -877,7 +937,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Rearranges R rows of canonical bytes, losslessly, into their place in the prepared weights. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: Rearranges R rows of canonical bytes, losslessly, into their place in the prepared weights. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   probs_skew:
     family: sampling
     status: partial
@@ -897,7 +957,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: y = activation(x[:, perm] * transpose(w) + bias) + residual. Prepared weights are the fast ones. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: y = activation(x[:, perm] * transpose(w) + bias) + residual. Prepared weights are the fast ones. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   qgemv:
     family: quantization
     status: implemented
@@ -914,7 +974,7 @@ operations:
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
-    notes: qgemm_glu with the gate and up as two matrices in one format. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: qgemm_glu with the gate and up as two matrices in one format. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   qgemm_glu:
     family: quantization
     status: implemented
@@ -923,7 +983,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   qgemm_int:
     family: quantization
     status: implemented
@@ -941,7 +1001,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   qgemm_select:
     family: quantization
     status: implemented
@@ -950,7 +1010,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: The top_k best scores of each row, best first, without storing the logits x * transpose(w) + bias. A score is logit / temperature, plus Gumbel noise if asked, which makes the best one a draw from the softmax. Ties go to the lower index, and a place with no finite score gets index -1. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: The top_k best scores of each row, best first, without storing the logits x * transpose(w) + bias. A score is logit / temperature, plus Gumbel noise if asked, which makes the best one a draw from the softmax. Ties go to the lower index, and a place with no finite score gets index -1. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   qk_norm_rope:
     family: norms
     status: implemented
@@ -968,7 +1028,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: Encodes a dense matrix as canonical bytes. NaN and infinity are faults. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: Encodes a dense matrix as canonical bytes. NaN and infinity are faults. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   quantized_attention:
     family: serving
     status: implemented
@@ -986,7 +1046,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: out = scale * table[ids] + add, rounded once. An id outside the table is padding, and reads as zeros. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   quantized_lm_head_sample:
     family: quantization
     status: implemented
@@ -1177,7 +1237,7 @@ operations:
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
-    notes: Recovers R rows of canonical bytes from prepared weights. Formats are bitnet, fp8_e4m3, fp8_raw, iq1_s, iq2_s, iq2_xxs, iq3_s, mxfp4, nvfp4, q4_0, q4_K, q8_0.
+    notes: Recovers R rows of canonical bytes from prepared weights. Formats are bitnet, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u4_f32, u4_g32.
   vertical_slash_index:
     family: attention
     status: implemented
