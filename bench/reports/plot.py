@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.reports.figures import BENCH, TOKENS, Baseline, Curve, Series
-from bench.reports.tables import with_tables
+from bench.reports.tables import measured_formats, with_tables
 
 PLOTTED_FORMATS = {"q4_0": "#08306b", "kU4B8": "#2171b5", "q4_K": "#41b6c4", "q8_0": "#6a51a3"}
 PEER_COLOURS = ("#d94801", "#238b45", "#c51b7d", "#8c6d31", "#999999", "#e6ab02", "#666666")
@@ -111,6 +111,8 @@ def main() -> None:
         if not arguments.tables_only:
             draw(data, arguments.docs)
         page.write_text(rewritten, encoding="utf-8")
+        if arguments.docs == parser.get_default("docs"):
+            (BENCH.parent / "hosttools/model/data/measured.jsonc").write_text(measured_formats(data))
     except KeyError as error:
         sys.exit(f"{folders[0]}: a record lacks the key {error}")
     except (ImportError, OSError, ValueError) as error:

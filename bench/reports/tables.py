@@ -1,5 +1,6 @@
 """The tables of docs/measurements.md. One goes between `<!-- table:NAME -->` and `<!-- /table -->`."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -148,3 +149,14 @@ def with_tables(page: str, data: Baseline) -> str:
     if count != page.count("<!-- table:") or count != page.count("<!-- /table -->"):
         raise ValueError("a table's markers do not pair up")
     return page
+
+
+def measured_formats(data: Baseline) -> str:
+    """What `quixi list formats` shows."""
+    lines = []
+    for name in sorted(data.formats()):
+        error, us = data.error(name), data.curve(Series(name)).get(1)
+        figures = {"error": error and round(error, 4), "microseconds": us and round(us, 1)}
+        lines.append(f"  {json.dumps(name)}: {json.dumps(figures)}")
+    heading = "// Written by bench.reports.plot, from the baseline. docs/performance.md has the method."
+    return f'{heading}\n{{"device": {json.dumps(data.device)}, "formats": {{\n' + ",\n".join(lines) + "\n}}\n"

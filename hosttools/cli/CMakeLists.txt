@@ -8,7 +8,7 @@ set(json_sources
   info.cpp inspect.cpp json.cpp
   list.cpp matrix.cpp measure.cpp new_format.cpp plane_files.cpp quantize.cpp raw_files.cpp run.cpp
   run_report.cpp verify.cpp)
-set(plain_sources backend_read.cpp bench.cpp child.cpp command.cpp main.cpp output_files.cpp progress.cpp table.cpp)
+set(plain_sources backend_read.cpp bench.cpp child.cpp command.cpp compare.cpp main.cpp output_files.cpp progress.cpp table.cpp)
 
 add_executable(quixi ${json_sources} ${plain_sources})
 target_link_libraries(quixi PRIVATE

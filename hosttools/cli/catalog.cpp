@@ -2,6 +2,7 @@
 
 #include "cli/command.hpp"
 #include "cli/table.hpp"
+#include "model/mix.hpp"
 
 namespace qc::cli {
 
@@ -54,7 +55,10 @@ std::string Catalog::rejection_notice() const {
 void Catalog::fail_unknown(const std::string& kind, const std::string& name,
                            const std::vector<std::string>& known) const {
   const std::string notice = rejection_notice();
-  throw Failure(unknown_name(kind, name, known) + (notice.empty() ? "" : "\nnote: " + notice));
+  const std::string advice = kind.starts_with("format") ? model::advice_on_name(name) : "";
+  throw Failure((advice.empty() ? unknown_name(kind, name, known)
+                                : cat("unknown ", kind, " ", quote(name), "; ", advice)) +
+                (notice.empty() ? "" : "\nnote: " + notice));
 }
 
 }  // namespace qc::cli

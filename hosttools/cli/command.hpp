@@ -82,6 +82,7 @@ Command unpack_command();
 Command matmul_command();
 Command quantize_command();
 Command import_command();
+Command compare_command();
 Command generate_command();
 Command new_format_command();
 Command verify_command();

@@ -76,7 +76,7 @@ Table conversion_table(const ConversionReport& report) {
     table.add(
         {sum.tensors > 1 ? without_numbers(source.name) : source.name, std::to_string(sum.tensors),
          shape_text(source.shape), source.origin, step->type, size_text(sum.bytes), fixed(sum.bits(), 2),
-         step->copied() ? "-" : percent(sum.error.relative_rms()),
+         step->copied() || report.is_dry ? "-" : percent(sum.error.relative_rms()),
          step->choice.wanted.empty()
              ? ""
              : step->choice.wanted + (step->choice.out_of_range ? " is out of range" : " does not fit")});
@@ -93,6 +93,9 @@ uint64_t output_bytes(const model::Conversion& conversion) {
 }
 
 Json conversion_json(const ConversionReport& report) {
+  const auto error_of = [&](const model::SquaredError& error) {
+    return report.is_dry ? Json() : Json(error.relative_rms());
+  };
   Json tensors = Json::array();
   for (size_t i = 0; i < report.errors.size(); ++i) {
     const model::Step& step = report.conversion.steps()[i];
@@ -101,16 +104,17 @@ Json conversion_json(const ConversionReport& report) {
                        {"from", step.source->origin},
                        {"type", step.type},
                        {"bytes", step.bytes},
-                       {"error", report.errors[i].relative_rms()},
+                       {"error", error_of(report.errors[i])},
                        {"importance", step.important},
                        {"fallback_from", step.choice.wanted.empty() ? Json() : Json(step.choice.wanted)}});
   }
   const StepSum total = sum_of_all(report);
   return {{"output", report.output},
+          {"dry_run", report.is_dry},
           {"input_bytes", input_bytes(report.model)},
           {"bytes", output_bytes(report.conversion)},
           {"bits_per_weight", total.bits()},
-          {"error", total.error.relative_rms()},
+          {"error", error_of(total.error)},
           {"fallback_share", total.fallback_share()},
           {"notes", report.notes},
           {"tensors", tensors}};
@@ -124,8 +128,9 @@ void print_conversion(const ConversionReport& report) {
               << " of the weights do not fit their format, and took a fallback.\n";
   }
   for (const std::string& note : report.notes) std::cout << note << '\n';
-  std::cout << "Wrote " << report.output << ": " << size_text(output_bytes(report.conversion)) << " from "
-            << size_text(input_bytes(report.model)) << ", " << fixed(total.bits(), 2) << " bits a weight";
+  std::cout << (report.is_dry ? "Would write " : "Wrote ") << report.output << ": "
+            << size_text(output_bytes(report.conversion)) << " from " << size_text(input_bytes(report.model))
+            << ", " << fixed(total.bits(), 2) << " bits a weight";
   if (total.error.power > 0) std::cout << ", relative RMS error " << percent(total.error.relative_rms());
   std::cout << ".\n";
 }

@@ -10,6 +10,7 @@ struct ConversionReport {
   std::string output;
   const model::Model& model;
   const model::Conversion& conversion;
+  bool is_dry = false;                        // Nothing was encoded, so the errors are not known.
   std::vector<model::SquaredError> errors{};  // of each step
   std::vector<std::string> notes{};
 };

@@ -3,6 +3,7 @@
 
 #include "cli/device.hpp"
 #include "cli/table.hpp"
+#include "model/data.hpp"
 
 namespace qc::cli {
 namespace {
@@ -17,15 +18,30 @@ const Json* find_named(const Json& items, const std::string& name) {
 }
 
 // Takes sm90, sm_90a or 90.
+// By part of a name, without spaces. The first that matches wins.
+constexpr std::pair<const char*, int32_t> kGpuNames[] = {
+    {"*ada*", 89},         {"*rtxpro*", 120},     {"*rtx50[5-9]0*", 120},
+    {"*rtx40[5-9]0*", 89}, {"*rtx30[5-9]0*", 86}, {"*b[12]00*", 100},
+    {"*h[128]00*", 90},    {"h20", 90},           {"*rtxa[2456]?00*", 86},
+    {"*a[18]00*", 80},     {"a30", 80},           {"a10", 86},
+    {"a10g", 86},          {"a40", 86},           {"l4", 89},
+    {"l40*", 89},          {"l20", 89},           {"50[5-9]0*", 120},
+    {"40[5-9]0*", 89},     {"30[5-9]0*", 86},     {"a[2456]?00", 86}};
+
 int32_t parse_arch(const std::string& text) {
   std::string digits = lowercase(text);
+  std::erase_if(digits, [](char letter) { return letter == ' ' || letter == '-'; });
+  if (digits.starts_with("nvidia")) digits.erase(0, std::string_view("nvidia").size());
+  for (const auto& [pattern, arch] : kGpuNames) {
+    if (model::matches(pattern, digits)) return arch;
+  }
   for (const std::string_view prefix : {"sm", "_"}) {
     if (digits.starts_with(prefix)) digits.erase(0, prefix.size());
   }
   if (digits.ends_with('a')) digits.pop_back();
   if (digits.size() < 2 || digits.size() > 3 || digits[0] == '0' ||
       digits.find_first_not_of("0123456789") != std::string::npos) {
-    throw UsageError("--arch takes a name such as sm80 or sm90, not " + quote(text));
+    throw UsageError("--arch takes a name such as sm80, sm90, H100 or RTX4090, not " + quote(text));
   }
   return std::stoi(digits);
 }
@@ -175,7 +191,7 @@ Command explain_command() {
                       {"dtype", "DTYPE", "Of the activations (default: the operation's, else f16)"},
                       {"set", "NAME=VALUE",
                        "Any other dimension or attribute in `quixi info OP`; may be repeated", 0, true},
-                      {"arch", "ARCH", "Plan for a GPU such as sm90, which need not be here"},
+                      {"arch", "ARCH", "Plan for a GPU such as sm90 or RTX4090, which need not be here"},
                       {"kernel", "NAME", "Ask for this kernel"},
                       kDeviceOption,
                       kJsonOption},

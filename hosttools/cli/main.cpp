@@ -9,10 +9,10 @@ namespace qc::cli {
 namespace {
 
 std::vector<Command> all_commands() {
-  return {list_command(),     info_command(),       explain_command(),  doctor_command(),
-          coverage_command(), inspect_command(),    run_command(),      pack_command(),
-          unpack_command(),   matmul_command(),     quantize_command(), import_command(),
-          generate_command(), new_format_command(), verify_command(),   bench_command()};
+  return {list_command(),     info_command(),   explain_command(), doctor_command(),   coverage_command(),
+          inspect_command(),  run_command(),    pack_command(),    unpack_command(),   matmul_command(),
+          quantize_command(), import_command(), compare_command(), generate_command(), new_format_command(),
+          verify_command(),   bench_command()};
 }
 
 std::string overview() {

@@ -1,6 +1,7 @@
 #include "cli/matrix.hpp"
 
 #include <cmath>
+#include <set>
 
 namespace qc::cli {
 
@@ -16,6 +17,24 @@ std::string block_misfit(const Json& format, int64_t rows, int64_t cols) {
            " rows that a block of " + field(format, "name") + " spans";
   }
   return "";
+}
+
+std::string explain_misfit(const Catalog& catalog, const Json& format, int64_t rows, int64_t cols) {
+  const std::string misfit = block_misfit(format, rows, cols);
+  if (misfit.empty()) return "";
+  std::set<std::tuple<double, bool, std::string>> ranked;
+  for (const Json& other : catalog.all(QC_FORMAT)) {
+    const double more_bits =
+        other.at("bits_per_weight").get<double>() - format.at("bits_per_weight").get<double>();
+    if (block_misfit(other, rows, cols).empty())
+      ranked.emplace(std::fabs(more_bits), field(other, "group") != field(format, "group"),
+                     field(other, "name"));
+  }
+  Names nearest;
+  for (const auto& each : ranked) {
+    if (nearest.size() < 3) nearest.push_back(std::get<std::string>(each));
+  }
+  return misfit + (nearest.empty() ? "; no format fits" : "; " + join(nearest, " or ") + " would fit");
 }
 
 std::string find_non_finite(std::span<const float> values, int64_t cols, int64_t first) {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "cli/json.hpp"
+#include "cli/catalog.hpp"
 #include "common/weights.hpp"
 
 namespace qc::cli {
@@ -12,6 +12,9 @@ int64_t format_number(const Json& format, const char* key);
 
 // Why that many rows and columns are not whole blocks of the format; empty when they are.
 std::string block_misfit(const Json& format, int64_t rows, int64_t cols);
+
+// The same, followed by the formats that would do, the nearest in size first.
+std::string explain_misfit(const Catalog& catalog, const Json& format, int64_t rows, int64_t cols);
 
 // The first NaN or infinity, as "NaN at row 2, column 5 (counting from 0)"; empty when there is none.
 // `first` is the place of values[0] in the matrix.

@@ -25,15 +25,8 @@ constexpr uint64_t kActivationSeed = 2;
 }
 
 void require_packable(const Catalog& catalog, const Json& format, int64_t rows, int64_t cols) {
-  const std::string misfit = block_misfit(format, rows, cols);
-  if (misfit.empty()) return;
-  std::vector<std::string> fitting;
-  for (const Json& other : catalog.all(QC_FORMAT)) {
-    if (fitting.size() < 3 && block_misfit(other, rows, cols).empty())
-      fitting.push_back(field(other, "name"));
-  }
-  throw Unusable(misfit +
-                 (fitting.empty() ? "; no format fits" : "; " + join(fitting, " or ") + " would fit"));
+  if (const std::string misfit = explain_misfit(catalog, format, rows, cols); !misfit.empty())
+    throw Unusable(misfit);
 }
 
 // Linux grants more memory than it has and kills the process later, so the hopeless cases are refused here.

@@ -3,6 +3,7 @@
 #include "cli/destination.hpp"
 #include "cli/progress.hpp"
 #include "cli/table.hpp"
+#include "model/mix.hpp"
 
 namespace qc::cli {
 namespace {
@@ -115,16 +116,26 @@ void plan_steps(model::Conversion& conversion) {
       [&](const model::Step& step) { progress.step("checking " + printable(step.source->name)); });
 }
 
-int convert_model(const Arguments& arguments, const std::string& target) {
-  const Catalog catalog;
-  const model::Recipe recipe = read_recipe(catalog, arguments, target);
-  const Placement placement =
-      target == model::kKeep && recipe.rules().empty() ? Placement{} : choose_device(catalog, arguments);
+// With a `mix`, the target is for the tensors that it leaves.
+int convert_model(const Catalog& catalog, const Arguments& arguments, const std::string& target,
+                  const std::string& mix = "") {
+  model::Recipe recipe = read_recipe(catalog, arguments, target);
+  const Placement placement = target == model::kKeep && mix.empty() && recipe.rules().empty()
+                                  ? Placement{}
+                                  : choose_device(catalog, arguments);
   const model::Model source(catalog.registry(), arguments.operands()[0]);
   refuse_lone_shard(source);
   std::vector<std::string> inputs = source.files();
   std::optional<model::Importance> importance;
   if (const auto path = arguments.text("importance")) importance.emplace(inputs.emplace_back(*path));
+
+  std::optional<uint64_t> file_type;
+  if (!mix.empty()) {
+    model::Mix applied = apply_mix(catalog.registry(), mix, source, model::Roles(source),
+                                   importance.has_value(), recipe.fallback());
+    recipe.follow(catalog.registry(), std::move(applied.choices));
+    file_type = applied.file_type;
+  }
 
   const std::string& path = arguments.operands()[1];
   const Container container = output_container(source, path);
@@ -140,16 +151,17 @@ int convert_model(const Arguments& arguments, const std::string& target) {
   model::Conversion conversion(
       catalog.registry(), source, recipe,
       {container, importance ? &*importance : nullptr, !importance && !arguments.has("no-guess"),
-       arguments.has("search"), encoding_device, to_folder});
+       arguments.has("search"), encoding_device, to_folder, file_type});
   require_matches(recipe, source, conversion.roles());
-  Destination destination(source, inputs, path, to_folder ? conversion.files().size() : 0);
+  ConversionReport report{path, source, conversion, arguments.has("dry-run")};
+  std::optional<Destination> destination;
+  if (!report.is_dry) destination.emplace(source, inputs, path, to_folder ? conversion.files().size() : 0);
   plan_steps(conversion);
-  ConversionReport report{path, source, conversion};
   add_notes(arguments, container, report);
-  if (!destination.left_out().empty())
+  if (destination && !destination->left_out().empty())
     report.notes.push_back(
-        "Other weights in the folder were not copied: " + printable(join(destination.left_out())) + ".");
-  write_steps(destination, report);
+        "Other weights in the folder were not copied: " + printable(join(destination->left_out())) + ".");
+  destination ? write_steps(*destination, report) : report.errors.resize(conversion.steps().size());
 
   if (arguments.has("json")) {
     Json result = conversion_json(report);
@@ -157,10 +169,22 @@ int convert_model(const Arguments& arguments, const std::string& target) {
     print_json(result);
     return kSuccess;
   }
-  if (std::ranges::any_of(conversion.steps(), &model::Step::encoded))
+  if (!report.is_dry && std::ranges::any_of(conversion.steps(), &model::Step::encoded))
     report.notes.push_back("Encoded on " + placement.text() + ".");
   print_conversion(report);
   return kSuccess;
+}
+
+int quantize_model(const Arguments& arguments) {
+  if (arguments.has("format") && arguments.has("mix")) throw UsageError("give --format or --mix, not both");
+  const Catalog catalog;
+  const std::string name = arguments.has("mix") ? arguments.required("mix") : arguments.required("format");
+  const std::string mix = model::find_mix(name);
+  if (arguments.has("mix") && mix.empty()) throw Failure(unknown_name("mix", name, model::mix_names()));
+  const bool is_mix = arguments.has("mix") || (!mix.empty() && !catalog.find(QC_FORMAT, name) &&
+                                               model::dense_target(lowercase(name)) == 0);
+  return is_mix ? convert_model(catalog, arguments, model::kKeep, mix)
+                : convert_model(catalog, arguments, name);
 }
 
 }  // namespace
@@ -170,11 +194,13 @@ Command quantize_command() {
       .name = "quantize",
       .summary = "Convert a whole GGUF or safetensors model to a format",
       .usage =
-          "IN OUT --format F [OPTIONS]\n\nIN is anything that `quixi inspect` takes. OUT is a file, or a "
+          "IN OUT --format F|--mix NAME [OPTIONS]\n\nIN is anything that `quixi inspect` takes. OUT is a "
+          "file, or a "
           "folder that "
           "transformers loads.\nWherever a format is asked for, f32, f16, bf16 and keep will do too.",
       .operands = {"IN", "OUT"},
       .options = {{"format", "F", "For the matrices, except routers, position tables and a tied output head"},
+                  {"mix", "NAME", "One of llama.cpp's mixes of formats, such as Q4_K_M"},
                   {"tensor", "PATTERN=F", "For the matrices whose names match; the first rule that does wins",
                    0, true},
                   {"fallback", "F",
@@ -183,25 +209,26 @@ Command quantize_command() {
                    "llama.cpp's importance matrix, or safetensors with K values for each name"},
                   {"no-guess", nullptr, "Without --importance, do not favour the columns that hold outliers"},
                   {"search", nullptr, "Look for the least error, even where the format has standard bytes"},
+                  {"dry-run", nullptr, "Print each tensor's format and the size, and write nothing"},
                   kDeviceOption,
                   kJsonOption},
-      .examples = {"quixi quantize model-f16.gguf model-q4_K.gguf --format q4_K --tensor '*ffn_down*=q6_K'",
+      .examples = {"quixi quantize model-f16.gguf model-Q4_K_M.gguf --mix Q4_K_M",
+                   "quixi quantize model-f16.gguf model-q4_K.gguf --format q4_K --tensor '*ffn_down*=q6_K'",
                    "quixi quantize SmolLM2-135M-Instruct/ packed/ --format nvfp4 --tensor '*embed*=keep'"},
-      .run = [](const Arguments& arguments) {
-        return convert_model(arguments, arguments.required("format"));
-      }};
+      .run = quantize_model};
 }
 
 Command import_command() {
-  return {.name = "import",
-          .summary = "Repack a GPTQ, AWQ, compressed-tensors, HQQ, FP8, NVFP4 or MXFP4 model without loss",
-          .usage =
-              "IN OUT [OPTIONS]\n\nIN is a model's folder, or a file beside its config.json. OUT is a file "
-              "or a folder.",
-          .operands = {"IN", "OUT"},
-          .options = {kJsonOption},
-          .examples = {"quixi import Llama-3-8B-GPTQ/ model.safetensors"},
-          .run = [](const Arguments& arguments) { return convert_model(arguments, model::kKeep); }};
+  return {
+      .name = "import",
+      .summary = "Repack a GPTQ, AWQ, compressed-tensors, HQQ, FP8, NVFP4 or MXFP4 model without loss",
+      .usage =
+          "IN OUT [OPTIONS]\n\nIN is a model's folder, or a file beside its config.json. OUT is a file "
+          "or a folder.",
+      .operands = {"IN", "OUT"},
+      .options = {kJsonOption},
+      .examples = {"quixi import Llama-3-8B-GPTQ/ model.safetensors"},
+      .run = [](const Arguments& arguments) { return convert_model(Catalog(), arguments, model::kKeep); }};
 }
 
 }  // namespace qc::cli

@@ -24,7 +24,7 @@ struct RawJob {
         format_name(field(format, "name")),
         planes(plane_files(format, given)),
         placement(choose_device(catalog, given, format, operation)) {
-    if (const std::string misfit = block_misfit(format, 0, cols); !misfit.empty())
+    if (const std::string misfit = explain_misfit(catalog, format, 0, cols); !misfit.empty())
       throw Failure("--cols: " + misfit);
   }
 

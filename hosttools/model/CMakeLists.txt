@@ -3,14 +3,14 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 add_library(quixicore_model STATIC
   architecture.cpp config.cpp conversion.cpp data.cpp entry.cpp gguf_writer.cpp import_floats.cpp import_int4.cpp
-  importance.cpp int4.cpp layer.cpp magnitudes.cpp matrices.cpp metadata.cpp model.cpp packed_file.cpp recipe.cpp
+  importance.cpp int4.cpp layer.cpp magnitudes.cpp matrices.cpp metadata.cpp mix.cpp model.cpp packed_file.cpp recipe.cpp
   roles.cpp safetensors_writer.cpp scheme_settings.cpp schemes.cpp)
 target_link_libraries(quixicore_model PUBLIC quixicore_checkpoint quixicore_hosttools nlohmann_json::nlohmann_json)
 target_compile_options(quixicore_model PRIVATE -O2)
 
 # The data is compiled in, so that neither quixi nor the Python package needs a file beside it.
 set(data_files "")
-foreach(name architectures layouts schemes tensors)
+foreach(name architectures familiar_names layouts measured mixes schemes tensors)
   file(READ data/${name}.jsonc text)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS data/${name}.jsonc)
   string(APPEND data_files "{\"${name}\", R\"data(${text})data\"},")

@@ -81,8 +81,9 @@ void Conversion::plan(const std::function<void(const Step&)>& begin) {
                 : carried_metadata(model_.checkpoint(), settings_.sharded ? Config() : config());
   for (size_t i = 0; i < files_.size(); ++i) {
     OutputFile& file = files_[i];
-    file.layout = to_gguf() ? lay_out_gguf(model_.checkpoint().metadata(), file.tensors)
-                            : lay_out_safetensors(packed_file_metadata(carried, results[i]), file.tensors);
+    file.layout = to_gguf()
+                      ? lay_out_gguf(model_.checkpoint().metadata(), file.tensors, settings_.gguf_file_type)
+                      : lay_out_safetensors(packed_file_metadata(carried, results[i]), file.tensors);
   }
 }
 

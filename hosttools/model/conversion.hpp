@@ -18,6 +18,7 @@ struct ConversionSettings {
   std::function<Device(const std::string& format)> encoding_device;
   bool sharded =
       false;  // For a folder: a file for each of the source's, with the settings left to files of their own.
+  std::optional<uint64_t> gguf_file_type{};
 };
 
 struct OutputFile {

@@ -16,7 +16,7 @@ constexpr std::pair<std::string_view, uint64_t> kFileTypes[] = {
     {"Q5_1", 9},     {"Q2_K", 10},   {"Q3_K", 11},    {"Q4_K", 14},  {"Q5_K", 16},   {"Q6_K", 18},
     {"IQ2_XXS", 19}, {"IQ2_XS", 20}, {"IQ3_XXS", 23}, {"IQ1_S", 24}, {"IQ4_NL", 25}, {"IQ3_S", 26},
     {"IQ2_S", 28},   {"IQ4_XS", 30}, {"IQ1_M", 31},   {"BF16", 32},  {"TQ1_0", 36},  {"TQ2_0", 37},
-    {"MXFP4", 38},   {"NVFP4", 39},  {"Q1_0", 40}};
+    {"MXFP4", 38},   {"NVFP4", 39},  {"Q1_0", 40},    {"Q2_0", 41},  {"F8_E4M3", 42}};
 
 class GgufHeader {
  public:
@@ -48,7 +48,8 @@ class GgufHeader {
 };
 
 std::vector<checkpoint::Metadata> metadata_for(std::vector<checkpoint::Metadata> metadata,
-                                               const std::vector<checkpoint::Tensor>& tensors) {
+                                               const std::vector<checkpoint::Tensor>& tensors,
+                                               std::optional<uint64_t> file_type) {
   std::erase_if(metadata, [](const checkpoint::Metadata& entry) { return describes_gguf_file(entry.key); });
   metadata.push_back({"general.quantization_version", kQuantizationVersion, 0, GgufType::kU32});
   std::map<std::string_view, uint64_t> weights_of_type;
@@ -58,10 +59,10 @@ std::vector<checkpoint::Metadata> metadata_for(std::vector<checkpoint::Metadata>
   }
   const auto commonest =
       std::ranges::max_element(weights_of_type, {}, [](const auto& pair) { return pair.second; });
-  for (const auto& [type, file_type] : kFileTypes) {
-    if (commonest != weights_of_type.end() && commonest->first == type)
-      metadata.push_back({"general.file_type", file_type, 0, GgufType::kU32});
+  for (const auto& [type, number] : kFileTypes) {
+    if (!file_type && commonest != weights_of_type.end() && commonest->first == type) file_type = number;
   }
+  if (file_type) metadata.push_back({"general.file_type", *file_type, 0, GgufType::kU32});
   return metadata;
 }
 
@@ -83,8 +84,8 @@ bool describes_gguf_file(std::string_view key) {
 }
 
 FileLayout lay_out_gguf(const std::vector<checkpoint::Metadata>& source_metadata,
-                        const std::vector<checkpoint::Tensor>& tensors) {
-  const std::vector<checkpoint::Metadata> metadata = metadata_for(source_metadata, tensors);
+                        const std::vector<checkpoint::Tensor>& tensors, std::optional<uint64_t> file_type) {
+  const std::vector<checkpoint::Metadata> metadata = metadata_for(source_metadata, tensors, file_type);
   GgufHeader header{"GGUF"};
   header.number(kGgufVersion);
   header.number<uint64_t>(tensors.size());

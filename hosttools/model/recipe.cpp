@@ -1,5 +1,7 @@
 #include "model/recipe.hpp"
 
+#include "model/mix.hpp"
+
 namespace qc::model {
 namespace {
 
@@ -40,11 +42,22 @@ Recipe::Recipe(const Registry& registry, const std::string& target, std::vector<
 std::string Recipe::checked(const Registry& registry, const std::string& target) {
   std::string word = lowercase(target);
   if (word == kKeep || dense_target(word) != 0) return word;
+  const char* described = nullptr;
+  if (qc_describe(registry.get(), QC_FORMAT, target.c_str(), &described) != QC_OK &&
+      !advice_on_name(target).empty())
+    throw Error(QC_UNSUPPORTED_FORMAT, cat("unknown format ", quote(target), "; ", advice_on_name(target)));
   const host::FormatInfo format = host::format_info(registry, target);
   if (!format.has("quantize"))
     throw Error(QC_NOT_IMPLEMENTED, "the format " + format.name + " has no encoder");
   formats_[format.name] = format;
   return format.name;
+}
+
+void Recipe::follow(const Registry& registry, std::map<std::string, Choice> choices) {
+  by_name_ = std::move(choices);
+  for (const auto& [name, choice] : by_name_) {
+    if (!formats_.contains(choice.target)) checked(registry, choice.target);
+  }
 }
 
 std::vector<std::string> Recipe::targets() const {
@@ -89,6 +102,10 @@ Choice Recipe::choose(const Candidate& candidate) const {
     if (std::ranges::any_of(candidate.names, matched)) return possible(rule.target, candidate);
   }
   if (candidate.role == Role::kept) return {kKeep};
+  if (const auto found = by_name_.find(candidate.names.at(0)); found != by_name_.end()) {
+    const Choice choice = possible(found->second.target, candidate);
+    return choice.wanted.empty() ? found->second : choice;
+  }
   const bool coarse = formats_.contains(target_) && bits_per_weight(formats_.at(target_)) < kLeastTiedBits;
   if (candidate.role == Role::tied_table && coarse && formats_.contains(kTiedFormat) &&
       fits(kTiedFormat, candidate.shape) && holds(kTiedFormat, candidate))

@@ -39,10 +39,14 @@ class Recipe {
   Recipe(const Registry& registry, const std::string& target, std::vector<Rule> rules,
          const std::string& fallback);
 
+  // These take the place of the main target, by the tensor's name.
+  void follow(const Registry& registry, std::map<std::string, Choice> choices);
+
   // The first rule that matches any of the names wins. With none, the role decides.
   [[nodiscard]] Choice choose(const Candidate& candidate) const;
 
   [[nodiscard]] const std::vector<Rule>& rules() const { return rules_; }
+  [[nodiscard]] const std::string& fallback() const { return fallback_; }
   // Those that the caller named.
   [[nodiscard]] std::vector<std::string> targets() const;
 
@@ -56,6 +60,7 @@ class Recipe {
   std::string target_;
   std::vector<Rule> rules_;
   std::string fallback_;
+  std::map<std::string, Choice> by_name_;
   mutable ScaleRange range_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "checkpoint/header.hpp"
 #include "common/formats.hpp"
@@ -20,9 +21,11 @@ bool fits_gguf(const host::FormatInfo& format);
 // Keys that say how a GGUF file is stored, and so do not hold for another.
 bool describes_gguf_file(std::string_view key);
 
-// Version 3, little-endian. Of the tensors only names, types and shapes are read.
+// Version 3, little-endian. Of the tensors only names, types and shapes are read. Without a `file_type`
+// the file is named for its commonest type.
 FileLayout lay_out_gguf(const std::vector<checkpoint::Metadata>& source_metadata,
-                        const std::vector<checkpoint::Tensor>& tensors);
+                        const std::vector<checkpoint::Tensor>& tensors,
+                        std::optional<uint64_t> file_type = {});
 FileLayout lay_out_safetensors(const std::map<std::string, std::string>& metadata,
                                const std::vector<checkpoint::Tensor>& tensors);
 

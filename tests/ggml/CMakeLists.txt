@@ -18,11 +18,14 @@ target_compile_options(llama_logits PRIVATE -O1)
 add_library(other_ggml MODULE other_ggml.c)
 set_target_properties(other_ggml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
-foreach(part Loading Operations Models Server Perplexity)
-  string(TOLOWER ${part} name)
+set(parts Loading Operations Models Server Perplexity)
+list(TRANSFORM parts PREPEND test_llama_cpp.)
+foreach(part IN LISTS parts ITEMS test_mixes.Mixes)
+  string(REGEX REPLACE ".*[.]" "" name ${part})
+  string(TOLOWER ${name} name)
   add_test(NAME ggml.${name}
            COMMAND sh -c "exec \"\${QUIXICORE_TORCH_PYTHON:-$0}\" -B \"$@\"" ${Python3_EXECUTABLE}
-                   ${PROJECT_SOURCE_DIR}/tests/python/run.py cpu test_llama_cpp.${part})
+                   ${PROJECT_SOURCE_DIR}/tests/python/run.py cpu ${part})
   set_tests_properties(ggml.${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
     "PYTHONPATH=${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR};QUIXICORE_LLAMA_CPP_BUILD=${QUIXICORE_LLAMA_CPP_BUILD}")
 endforeach()

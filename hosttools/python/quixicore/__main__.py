@@ -10,6 +10,7 @@ def main() -> None:
     # Python ignores these, and the program would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
+    os.environ.setdefault("QUIXICORE_PYTHON", sys.executable)  # for the commands that hand back to us
     program = Path(__file__).parent / "bin" / "quixi"
     os.execv(program, [str(program), *sys.argv[1:]])
 
