@@ -27,7 +27,7 @@ std::map<int64_t, Format> find_formats() {
       static_cast<void>(registry().weights(name.c_str(), 1, info.block_length, cpu, Layout::prepared));
       const bool has_tensor_scale =
           std::ranges::count(info.planes, "tensor_scale", &host::PlaneInfo::name) != 0;
-      formats.try_emplace(info.gguf_type, name, info.block_length, has_tensor_scale);
+      formats.try_emplace(info.gguf_type, Format{name, info.block_length, has_tensor_scale});
     } catch (const Error& error) {
       say(cat("leaving ", name, " to llama.cpp: ", error.what()));
     }

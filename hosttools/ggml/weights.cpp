@@ -2,7 +2,7 @@
 
 #include "common/stream.hpp"
 
-#include <ranges>
+#include <algorithm>
 
 namespace qc::ggml {
 namespace {
@@ -43,10 +43,10 @@ class Rearrangement {
 
   void prepare() const {
     const Plan plan = planned("prepare");
-    for (const Part& part : parts_ | std::views::reverse) {
+    std::for_each(parts_.rbegin(), parts_.rend(), [&](const Part& part) {
       stream_.copy(staging_.data(), canonical_place(part), bytes_of(part));
       run(plan, part);
-    }
+    });
     stream_.synchronize();
   }
 

@@ -205,7 +205,7 @@ void Architecture::check_tensors() const {
     if (!known) refuse("the architecture " + name_ + " has no use for the tensor " + quote(entry.name));
     if (entry.name.ends_with(".scale"))
       refuse("the tensor " + quote(entry.name) +
-             " scales weights that are not NVFP4, which is not supported");
+             " scales weights that are not NVFP4 or F8_E4M3, which is not supported");
   }
 }
 

@@ -105,10 +105,9 @@ class Loading(InFolder):
 class Operations(unittest.TestCase):
     def test_the_products(self):
         """Round the slow CPU kernels it takes two types and the smaller sizes."""
-        sample = r"^(?=.*=(q4_K|f8_e4m3)\b)(?!.*([mk]=\d{4}|n=\d{3}))"
-        narrowed = (
-            ("-o", "MUL_MAT,MUL_MAT_ID,MUL_MAT_FUSION,GET_ROWS", "-p", sample) if STOCK == "CPU" else ()
-        )
+        sample = r"^(?=.*=(q4_K|f8_e4m3)\b)(?!.*([mk]=\d{4}|n=\d{3},k))"
+        last_nodes = "MUL_MAT,MUL_MAT_ID,MUL_MAT_FUSION,GET_ROWS,ADD"  # The tied table's case ends in a sum.
+        narrowed = ("-o", last_nodes, "-p", sample) if STOCK == "CPU" else ()
         done = run("test-backend-ops", "-b", "QUIXI0", *narrowed, env=COUNTING)
         print(re.findall(r"\d+/\d+ tests passed", done.stdout), launches(done), file=sys.stderr)
         for operation in ("qgemm", "qgemm_gate_up", "moe_qgemm", "quantized_embedding"):

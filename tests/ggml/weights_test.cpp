@@ -242,7 +242,8 @@ TEST_CASE("a table that is both looked up and multiplied stays prepared") {
 // Each has more than the staging buffer holds. gpt-oss's 2880 columns are padded, and so are 75 rows.
 TEST_CASE("large matrices and stacks go there and back in parts") {
   for (const auto& [rows, experts] : {std::pair{6001, 1}, {75, 90}, {5600, 2}}) {
-    INFO(experts, " experts of ", rows, " rows");
+    const std::string shape = std::to_string(experts) + " experts of " + std::to_string(rows) + " rows";
+    INFO(shape);
     const Matrix w(GGML_TYPE_Q8_0, 2880, rows, experts);
     const Floats x = normal(2880, 2), last(1, static_cast<float>(experts - 1));
     const Computation product(x, [&](ggml_context* context, ggml_tensor* input) {

@@ -121,7 +121,7 @@ ON_BOTH_DEVICES("with a tensor scale, a format is as good on small weights as on
   std::vector<float> values = host::normal_values(shape.rows * shape.cols, 1, 0.002F);
   for (const float value : host::normal_values(shape.rows * shape.cols, 2, 5000)) values.push_back(value);
   const auto dense = host::make_tensor(registry(), values, QC_F32, {2, shape.rows, shape.cols}, device);
-  for (const char* format : {"nvfp4", "nvfp4_gguf", "fp8_gguf"}) {
+  const auto check = [&](const char* format) {
     host::OwnedWeights packed(registry(), format, shape, device);
     packed.set_planes({{"tensor_scale", host::OwnedTensor(registry(), registry().plane_shape(
                                                                           packed.view(), "tensor_scale"))}});
@@ -129,6 +129,9 @@ ON_BOTH_DEVICES("with a tensor scale, a format is as good on small weights as on
     const std::vector<double> exact(values.begin(), values.end());
     CHECK(host::row_error(host::dequantize(registry(), packed.view()).read(), exact, shape.rows * shape.cols)
               .relative < 0.1);
+  };
+  for (const char* format : {"nvfp4", "nvfp4_gguf", "fp8_gguf"}) {
+    SUBCASE(format) { check(format); }
   }
 }
 

@@ -157,17 +157,21 @@ class Accounting(GgufCase):
 
     def test_bare_fp8_with_its_scale(self):
         model = models.seeded("qwen3")
-        tensors = {
-            name: view for name, view, _ in models.gguf_views(model) if "ffn_" in name and view.dim() == 2
-        }
-        rules = [f"--tensor=*ffn_{part}.weight=fp8_gguf" for part in ("gate", "up", "down")]
-        self.quixi("quantize", self.written(model), "fp8.gguf", "--format", "f32", *rules)
-        stored = {each["name"]: each["type"] for each in self.quixi("inspect", "fp8.gguf")["tensors"]}
-        for name, view in tensors.items():
-            self.assertEqual((stored[name], stored[name.replace("weight", "scale")]), ("F8_E4M3", "F32"))
-            scale = view.abs().max() / 448
-            view.copy_((view / scale).to(torch.float8_e4m3fn).float() * scale)
-        self.check_both(self.folder / "fp8.gguf", model)
+        F8_E4M3 = 43  # Newer than the gguf package.
+
+        def edit(writer):
+            for name, view, _ in models.gguf_views(model):
+                if "ffn_" in name and view.dim() == 2:
+                    scale = view.abs().max().reshape(1) / 448
+                    codes = (view / scale).to(torch.float8_e4m3fn)
+                    view.copy_(codes.float() * scale)
+                    del writer.tensors[0][name]
+                    writer.add_tensor(name, codes.view(torch.int8).numpy(), raw_dtype=F8_E4M3)
+                    adding(tensors={name.replace("weight", "scale"): scale})(writer)
+
+        self.check_both(self.written(model, edit), model)
+        self.quixi("import", "model.gguf", "copy.gguf")
+        self.check_both(self.folder / "copy.gguf", model)
 
     def test_what_is_unknown_is_refused_by_name(self):
         for pattern, edit in (

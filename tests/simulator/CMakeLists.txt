@@ -107,22 +107,28 @@ expect_of_mistake(misaligned "stopped")
 expect_of_mistake(overrun "wrote past its shared memory")
 expect_of_mistake(deadlock "every thread waits")
 
-# The harness, on its smallest cases: every operation and variant against the CPU kernels.
-function(add_simulated_harness name case formats)
+function(add_simulated_test name case formats)
   list(JOIN formats " " formats)
-  add_test(NAME simulator.${name} COMMAND test_operations --test-suite=gpu_smoke "--test-case=${case}" ${ARGN})
+  add_test(NAME simulator.${name} COMMAND test_operations --test-suite=gpu* "--test-case=${case}" ${ARGN})
   set(environment QUIXICORE_PLUGIN_PATH=${folder} "QUIXICORE_TEST_FORMATS=${formats}"
     QUIXICORE_TEST_SKIPPED_VARIANTS=cublaslt QUIXICORE_SIMULATED_LAUNCHES=${folder}/${name}.launches)
   set_tests_properties(simulator.${name} PROPERTIES ENVIRONMENT "${environment}" FIXTURES_SETUP launches COST 200)
 endfunction()
 
+# The harness, on its smallest cases: every operation and variant against the CPU kernels.
 # The other products are the same kernels as qgemm, and the formats share the code that meets bad data.
 list(SUBLIST QUIXICORE_SIMULATED_FORMATS 0 3 first_formats)
 list(GET QUIXICORE_SIMULATED_FORMATS 0 first_format)
-add_simulated_harness(kernels "every kernel runs*" "${first_formats}")
-add_simulated_harness(decoders "every kernel runs*" "${QUIXICORE_SIMULATED_FORMATS}"
+add_simulated_test(kernels "every kernel runs*" "${first_formats}")
+add_simulated_test(decoders "every kernel runs*" "${QUIXICORE_SIMULATED_FORMATS}"
   --subcase=qgemm,*quantize,*prepare,quantized_embedding,sparse_gemv)
-add_simulated_harness(bad_data "bad data leads*" ${first_format})
+add_simulated_test(bad_data "bad data leads*" ${first_format})
+# Short contexts have a kernel of their own, which needs a cluster of multiprocessors for each head.
+add_simulated_test(large_gpu "every kernel runs*" ${first_format} --subcase=paged_attention_advanced)
+set_property(TEST simulator.large_gpu APPEND PROPERTY ENVIRONMENT QUIXICORE_SIMULATED_MULTIPROCESSORS=132)
+if(nvfp4 IN_LIST QUIXICORE_SIMULATED_FORMATS)
+  add_simulated_test(tensor_scale "with a tensor scale*" nvfp4 --subcase=nvfp4)
+endif()
 
 if(QUIXICORE_SIMULATED_ARCH EQUAL 90)
   add_test(NAME simulator.every_kernel_ran

@@ -18,12 +18,16 @@
 namespace qc::sim {
 namespace {
 
-// So few that small problems take several waves.
-constexpr int multiprocessors = 6;
 constexpr int shared_bytes_per_block = (QC_SIM_ARCH == 90 ? 227 : 99) << 10;
 
 using Graph = std::vector<std::function<void()>>;
 using Clock = std::chrono::steady_clock;
+
+// By default so few that small problems take several waves.
+int multiprocessors() {
+  const char* const asked = std::getenv("QUIXICORE_SIMULATED_MULTIPROCESSORS");
+  return asked != nullptr ? std::stoi(asked) : 6;
+}
 
 struct Kernel {
   Binder bind;
@@ -111,7 +115,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
   std::strcpy(properties->name, "Simulator");
   properties->major = QC_SIM_ARCH / 10;
   properties->minor = QC_SIM_ARCH % 10;
-  properties->multiProcessorCount = multiprocessors;
+  properties->multiProcessorCount = multiprocessors();
   properties->sharedMemPerBlockOptin = shared_bytes_per_block;
   properties->sharedMemPerMultiprocessor = shared_bytes_per_block + 1024;
   properties->l2CacheSize = 1 << 20;
