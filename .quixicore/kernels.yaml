@@ -439,6 +439,38 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Another name for fp8_scaled_gemm.
+  gdn_decode:
+    family: linear_attention
+    status: partial
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: gdn_short_conv with SiLU, gdn_qkv_prepare, gdn_gate_beta, gdn_recurrence and gdn_gated_rmsnorm, for one token of each sequence and with no rounding in between. A sequence that has slot -1 is left alone.
+  gdn_gate_beta:
+    family: linear_attention
+    status: partial
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: gdn_recurrence's g = exp(-exp(a_log) * softplus(a + dt_bias)) and beta = sigmoid(b).
+  gdn_gated_rmsnorm:
+    family: linear_attention
+    status: partial
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y = x / sqrt(mean(x^2) + eps) * weight * silu(z), for each head.
+  gdn_qkv_prepare:
+    family: linear_attention
+    status: partial
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Splits each row into the heads of q, k and v. A head x of q or k becomes its scale times x / sqrt(sum(x^2) + eps).
   gdn_recurrence:
     family: linear_attention
     status: implemented
@@ -448,6 +480,30 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Gated DeltaNet on a ragged batch. For each token, S = g * S, then S += beta * (v - S * k) * transpose(k), then o = scale * S * q. A sequence that is empty or has slot -1 is left alone.
+  gdn_short_conv:
+    family: linear_attention
+    status: partial
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: A causal convolution of each channel by itself, on a ragged batch. The weights and the state's inputs run from the oldest to the latest. A sequence that is empty or has slot -1 is left alone.
+  causal_conv1d_prefill:
+    family: linear_attention
+    status: partial
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Another name for gdn_short_conv.
+  causal_conv1d_decode:
+    family: linear_attention
+    status: partial
+    path: plugins/linear_attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Another name for gdn_short_conv.
   gelu:
     family: activations
     status: implemented
@@ -608,6 +664,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Encodes keys and values, and writes them to their slots. A negative slot writes nothing.
+  l2_normalize:
+    family: utils
+    status: partial
+    path: plugins/utils
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y = x / sqrt(sum(x^2) + eps), over the last axis.
   layer_norm:
     family: norms
     status: implemented
@@ -885,6 +949,14 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: out[t] is the sum of weights[t, j] * y[inverse[t * k + j]] in the order of j, without those that are -1. Without inverse, that row of y is t * k + j. With ids, a choice whose id is negative is left out too, and each weight is multiplied by any expert_scale[id].
+  mrope:
+    family: attention
+    status: partial
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: rope for tokens with a position in time, height and width. So many pairs turn by the height and by the width, and the others by the time.
   norm_quant:
     family: norms
     status: implemented
@@ -1128,6 +1200,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Mamba on a ragged batch. For each token, S = exp(step * A) * S + step * u * b, and y = (S . c + skip * u) * silu(z), where step is delta + delta_bias. A sequence that is empty or has slot -1 is left alone.
+  sigmoid_mul:
+    family: activations
+    status: partial
+    path: plugins/activations
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: y = sigmoid(a) * b.
   softmax:
     family: activations
     status: implemented

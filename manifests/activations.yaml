@@ -73,6 +73,16 @@ operations:
       b: {dtype: dtype, shape: [T, D]}
       y: {dtype: dtype, shape: [T, D], access: out, may_alias: [a, b]}
 
+  sigmoid_mul:
+    description: y = sigmoid(a) * b.
+    dims: {T: free, D: free}
+    attributes:
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+    tensors:
+      a: {dtype: dtype, shape: [T, D]}
+      b: {dtype: dtype, shape: [T, D]}
+      y: {dtype: dtype, shape: [T, D], access: out, may_alias: [a, b]}
+
   glu_backward:
     description: The gradients of glu. They are 0 at reglu's corner, and for an operand at or past its limit.
     dims: {T: free, D: free}
@@ -132,5 +142,6 @@ kernels:
   - {operation: gelu_backward, devices: [cpu, cuda]}
   - {operation: glu, devices: [cpu, cuda]}
   - {operation: swiglu_oai, devices: [cpu, cuda]}
+  - {operation: sigmoid_mul, devices: [cpu, cuda]}
   - {operation: glu_backward, devices: [cpu, cuda]}
   - {operation: glu_quant, devices: [cpu, cuda]}

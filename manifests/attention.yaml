@@ -153,6 +153,33 @@ operations:
         message: the values that turn must be whole pairs within the head
       - {check: D <= 2048, message: a head has at most 2048 values}
 
+  mrope:
+    description: >-
+      rope for tokens with a position in time, height and width. So many pairs turn by the height and by the width, and
+      the others by the time.
+    dims: {T: free, H: free, D: fixed, R: fixed, max_pos: free}
+    attributes:
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      height_pairs: {type: int, min: 0}
+      width_pairs: {type: int, min: 0}
+      axes:
+        type: choice
+        values: [sections, alternating]
+        default: sections
+        description: The pairs' axes run t, t, h, h, w, w (Qwen2-VL), or t, h, w, t, h, w while those last (Qwen3-VL).
+      interleaved: {type: bool, default: false, description: "Pairs are neighbours (GPT-J), not R / 2 apart (NeoX)."}
+      rotary_offset: {type: int, default: 0, min: 0, description: The first of the R values that turn.}
+    tensors:
+      x: {dtype: dtype, shape: [T, H, D]}
+      positions: {dtype: i64, shape: [3, T], strides: any, fill: index, limit: max_pos}
+      cos_sin: {dtype: [f32, f16, bf16], shape: [max_pos, R], description: "Cosines, then as many sines."}
+      y: {dtype: dtype, shape: [T, H, D], access: out, may_alias: [x]}
+    rules:
+      - check: R % 2 == 0 && rotary_offset + R <= D
+        message: the values that turn must be whole pairs within the head
+      - {check: height_pairs + width_pairs <= R / 2, message: height and width take more pairs than there are}
+      - {check: D <= 2048, message: a head has at most 2048 values}
+
   merge_attn_states:
     description: >-
       Joins the results of attention over two sets of keys. A side whose lse is infinite is empty. With out_scale, o
@@ -209,6 +236,7 @@ kernels:
   - {operation: attention, devices: [cpu, cuda]}
   - {operation: attention_backward, devices: [cpu, cuda]}
   - {operation: rope, devices: [cpu, cuda]}
+  - {operation: mrope, devices: [cpu, cuda]}
   - {operation: merge_attn_states, devices: [cpu, cuda]}
   - {operation: attention_tau_gate, devices: [cpu, cuda]}
   - {operation: vertical_slash_index, devices: [cpu, cuda]}

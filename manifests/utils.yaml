@@ -1,7 +1,7 @@
 schema_version: 1
 name: utils
 version: 0.1.0
-description: Cross-entropy with its gradient, dropout and the Hadamard transform.
+description: Cross-entropy with its gradient, dropout, the L2 norm and the Hadamard transform.
 family: utils
 library: libqc_utils.so
 abi: 1
@@ -52,6 +52,16 @@ operations:
       x: {dtype: dtype, shape: [T, D]}
       y: {dtype: dtype, shape: [T, D], access: out, may_alias: [x], compare: bits}
 
+  l2_normalize:
+    description: y = x / sqrt(sum(x^2) + eps), over the last axis.
+    dims: {T: free, D: free}
+    attributes:
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      eps: {type: float, default: 1e-6, min: 0}
+    tensors:
+      x: {dtype: dtype, shape: [T, D]}
+      y: {dtype: dtype, shape: [T, D], access: out, may_alias: [x], compare: rows}
+
   hadamard:
     description: >-
       y[i] = scale * sum((-1)^popcount(i & j) * x[j]), where D is a power of two. At the default scale the two
@@ -71,4 +81,5 @@ kernels:
   - {operation: cross_entropy, devices: [cpu, cuda]}
   - {operation: cross_entropy_backward, devices: [cpu, cuda]}
   - {operation: dropout, devices: [cpu, cuda]}
+  - {operation: l2_normalize, devices: [cpu, cuda]}
   - {operation: hadamard, devices: [cpu, cuda]}

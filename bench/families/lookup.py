@@ -159,6 +159,8 @@ def turbo_decoded(t: Tensors) -> torch.Tensor:
 
 RECIPES = [
     Recipe("swiglu_oai", 14336, matrices("a", "b", "y"), swiglu_oai, named("y"), tokens=(4096, 1)),
+    Recipe("sigmoid_mul", 4096, matrices("a", "b", "y"), lambda t: t["a"].sigmoid() * t["b"], named("y")),
+    Recipe("l2_normalize", 4096, matrices("x", "y"), lambda t: F.normalize(t["x"]), named("y")),
     Recipe(
         "embedding_lookup", 4096, table_arguments, lambda t: F.embedding(t["ids"], t["table"]), named("out")
     ),

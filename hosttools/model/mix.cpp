@@ -64,7 +64,9 @@ struct Member {
     if (std::smatch found; std::regex_search(name, found, layer_number)) layer = std::stoll(found[1]);
   }
 
-  auto operator<=>(const Member&) const = default;
+  bool operator<(const Member& other) const {
+    return std::tie(layer, name) < std::tie(other.layer, other.name);
+  }
 };
 
 std::string kind_of(const Entry& entry, Role role, bool has_head) {

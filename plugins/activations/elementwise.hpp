@@ -3,6 +3,7 @@
 
 #include <kernels/common/activation_names.hpp>
 #include <kernels/rowwise/quantized_output.hpp>
+#include <kernels/rowwise/sigmoid.hpp>
 
 #include "slopes.hpp"
 #include "softmax.hpp"
@@ -127,6 +128,22 @@ struct Gated : Elementwise<Gated>, GatedInput {
 
 struct ClampedSwiglu : Gated {
   explicit ClampedSwiglu(Arguments& in) : Gated(in, "swiglu_oai") {}
+};
+
+struct SigmoidGated : Elementwise<SigmoidGated> {
+  View a, b, y;
+
+  explicit SigmoidGated(Arguments& in) : Elementwise(in), a(in.rows("a")), b(in.rows("b")), y(in.rows("y")) {}
+
+  template <class ThreadGroup>
+  QC_HD auto load(const ThreadGroup& cg, int64_t token, int column) const {
+    return both(cg.load(a.row(token), column), cg.load(b.row(token), column));
+  }
+
+  template <class ThreadGroup, class Held>
+  QC_HD void finish(const ThreadGroup& cg, int64_t token, int column, const Held& held) const {
+    cg.store(y.row(token), column, cg.values([&](int i) { return sigmoid(held.first[i]) * held.second[i]; }));
+  }
 };
 
 struct GatedGradient : Elementwise<GatedGradient> {

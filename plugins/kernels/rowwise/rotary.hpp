@@ -40,6 +40,24 @@ struct HeadNorm {
   }
 };
 
+// Where a token's angles come from: here, all from its one position.
+struct OneAxis {
+  OneAxis() = default;
+  explicit OneAxis(Arguments& /*in*/) {}
+
+  template <class Table>
+  [[nodiscard]] QC_HD bool has_position(const Table& rotary, int64_t token) const {
+    return rotary.has_position(token);
+  }
+
+  // The cosines and sines of a chunk of pairs.
+  template <class ThreadGroup, class Table>
+  QC_HD auto angles(const ThreadGroup& cg, const Table& rotary, int64_t token, int pair) const {
+    const Vector row = rotary.template angles_of<ThreadGroup>(token);
+    return both(cg.load_any(row, pair), cg.load_any(row, rotary.width / 2 + pair));
+  }
+};
+
 struct Rotary {
   View positions, cos_sin;
   int64_t max_positions;
@@ -98,9 +116,9 @@ struct Rotary {
 
   // One thread's part of `count` heads: the pairs from `pair` on, if there are so many. It has both values of
   // each, and so may write in place. With a norm the thread group must cover a head, all of which turns.
-  template <class ThreadGroup, class HeadOf, class Store>
+  template <class ThreadGroup, class HeadOf, class Store, class Axes = OneAxis>
   QC_HD void turn_pairs(const ThreadGroup& cg, int64_t token, int count, int pair, const HeadNorm& norm,
-                        HeadOf head_of, Store store) const {
+                        HeadOf head_of, Store store, Axes axes = {}) const {
     constexpr int chunk = ThreadGroup::width;
     const bool exists = pair < width / 2;
     if (!exists) pair = 0;
@@ -112,14 +130,13 @@ struct Rotary {
       const Vector head = head_of(smaller(h, count - 1));
       held[h] = {cg.load(head, low), cg.load(head, high)};
     }
-    if (!has_position(token)) {
+    if (!axes.has_position(*this, token)) {
       QC_ROLLED
       for (int i = 0; exists && i < 2 * count; ++i) store(i / 2, i % 2 == 0 ? low : high, invalid_values(cg));
       return;
     }
-    const Vector angles = angles_of<ThreadGroup>(token);
-    const auto cosines = cg.load_any(angles, pair);
-    const auto sines = cg.load_any(angles, width / 2 + pair);
+    const auto angles = axes.angles(cg, *this, token, pair);
+    const auto &cosines = angles.first, &sines = angles.second;
 
     // place(i, member) is where a value of pair i lies in the two chunks.
     const auto turn_heads = [&](auto place) {
@@ -147,12 +164,12 @@ struct Rotary {
     turn_heads([](int i, int member) { return i + member * ThreadGroup::width; });
   }
 
- private:
   template <class ThreadGroup>
   [[nodiscard]] QC_HD Vector angles_of(int64_t token) const {
     return {cos_sin.row(positions.at<int64_t>(token)).data, ThreadGroup::is_common ? QC_F32 : cos_sin.dtype};
   }
 
+ private:
   template <class ThreadGroup, class Held>
   QC_HD float gain_of(const ThreadGroup& cg, const HeadNorm& norm, const Held& held, bool exists) const {
     if constexpr (ThreadGroup::is_common) {
@@ -228,13 +245,15 @@ struct Heads {
     return {at.token, at.part * task_heads, smaller(heads - at.part * task_heads, +task_heads)};
   }
 
-  template <class ThreadGroup>
-  QC_HD void turn_pairs(const ThreadGroup& cg, Some some, int pair, const HeadNorm& norm) const {
+  template <class ThreadGroup, class Axes = OneAxis>
+  QC_HD void turn_pairs(const ThreadGroup& cg, Some some, int pair, const HeadNorm& norm,
+                        Axes axes = {}) const {
     rotary.turn_pairs(
         cg, some.token, some.count, pair, norm, [&](int h) { return x.row(some.token, some.first + h); },
         [&](int h, int column, const auto& values) {
           cg.store(y.row(some.token, some.first + h), column, values);
-        });
+        },
+        axes);
   }
 };
 

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <kernels/rowwise/job.hpp>
+
+namespace qc::kernels {
+
+// What multiplies a held row to give it the length 1.
+template <class Row>
+QC_HD float l2_gain(const Row& row, float eps) {
+  return 1 / sqrtf(row.sum([](const auto& chunk, int i) { return chunk[i] * chunk[i]; }) + eps);
+}
+
+template <class ThreadGroup, class Row>
+QC_HD void store_scaled(const ThreadGroup& cg, const Row& row, float gain, Vector to) {
+  row.each([&](int column, const auto& chunk) {
+    cg.store(to, column, cg.values([&](int i) { return chunk[i] * gain; }));
+  });
+}
+
+}  // namespace qc::kernels
