@@ -2,12 +2,35 @@
 
 #include <cmath>
 #include <numeric>
+#include <regex>
 
 #include "checkpoint/gguf_reader.hpp"
+#include "model/data.hpp"
 #include "model/layer.hpp"
 #include "model/matrices.hpp"
 
 namespace qc::model {
+namespace {
+
+// From a module of a block, such as "mlp.down_proj", to the GGUF tensors that have its columns.
+std::multimap<std::string, std::string> gguf_stems() {
+  const Json& data = model_data("architectures");
+  std::multimap<std::string, std::string> stems;
+  for (const char* group : {"parts", "architectures"}) {
+    for (const Json& description : data.at(group)) {
+      const Json layer = description.value("layer", Json::object());
+      for (const auto& entry : layer.items()) {
+        if (entry.value().is_string() && !matches_any(data.at("importance").at("reordered"), entry.key()))
+          stems.emplace(entry.value(), entry.key());
+      }
+    }
+  }
+  for (const auto& entry : data.at("importance").at("same_input").items())
+    stems.emplace(entry.key(), entry.value());
+  return stems;
+}
+
+}  // namespace
 
 Importance::Importance(const std::string& path) : file_(path) {
   // The old kind has no magic number. It starts with a count and a name's length, which is never 0.
@@ -51,8 +74,28 @@ std::vector<float> Importance::stored_values(const std::string& name) const {
   return host::decode(bytes, dtype_of(*tensor.type));
 }
 
+std::vector<float> Importance::values_under_gguf_name(const Entry& entry) const {
+  // A vision tower's layers have the same names, under another prefix.
+  static const std::regex parts(
+      R"((?:model\.|language_model\.)*(?:(lm_head)|layers\.(\d+)\.(.+?)(?:\.(\d{1,9})(\.\w+))??)(?:\.weight)?)");
+  static const auto stems = gguf_stems();
+  std::smatch found;
+  if (!std::regex_match(entry.name, found, parts)) return {};
+  if (found[1].matched) return stored_values("output.weight");
+  std::vector<float> values;
+  for (auto [stem, end] = stems.equal_range(found.str(3) + found.str(5)); stem != end && values.empty();
+       ++stem)
+    values = stored_values("blk." + found.str(2) + "." + stem->second + ".weight");
+  if (values.empty() || !found[4].matched) return values;
+  const int64_t cols = entry.weight_shape().cols, first = std::stoll(found[4]) * cols;
+  if (std::ssize(values) % cols != 0 || first >= std::ssize(values))
+    throw checkpoint::Error(file_.path(), "the experts' importance does not fit " + quote(entry.name));
+  return {values.begin() + first, values.begin() + first + cols};
+}
+
 std::vector<float> Importance::of(const Entry& entry) const {
   std::vector<float> values = stored_values(entry.name);
+  if (values.empty()) values = values_under_gguf_name(entry);
   if (values.empty()) return values;
   const auto refuse = [&](const std::string& cause) {
     throw checkpoint::Error(file_.path(), "the importance of " + quote(entry.name) + " " + cause);

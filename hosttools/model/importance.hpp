@@ -20,6 +20,7 @@ class Importance {
 
  private:
   [[nodiscard]] std::vector<float> stored_values(const std::string& name) const;
+  [[nodiscard]] std::vector<float> values_under_gguf_name(const Entry& entry) const;
   void index_old_kind();
 
   checkpoint::MappedFile file_;

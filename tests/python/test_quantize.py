@@ -242,6 +242,36 @@ class Gguf(QuantizeCase):
         ):
             self.quixi_refuses(pattern, *words, self.save(tensors) / "model.safetensors")
 
+    def test_llama_cpps_importance_serves_transformers_names(self):
+        dense, columns = torch.randn(2, 8, 256), torch.rand(3, 2, 256) ** 4
+        columns[..., 0] = 1
+        stored = {"blk.1.attn_q": columns[0, 0], "blk.1.ssm_out": columns[0, 0], "output": columns[0, 1]}
+        stored |= {"blk.12.ffn_gate_exps": columns[1], "blk.12.ffn_down_exps": columns[2]}
+        self.write("imatrix.gguf", {f"{name}.weight.in_sum2": each for name, each in stored.items()})
+        wanted = {
+            "model.layers.1.self_attn.q_proj.weight": columns[0, 0],
+            "model.language_model.layers.1.self_attn.q_proj.weight": columns[0, 0],
+            "lm_head.weight": columns[0, 1],
+            "model.layers.12.mlp.experts.1.down_proj.weight": columns[2, 1],
+            "model.layers.12.block_sparse_moe.experts.0.w1.weight": columns[1, 0],
+            "model.layers.1.linear_attn.out_proj.weight": None,
+            "model.vision_tower.encoder.layers.1.self_attn.q_proj.weight": None,
+        }
+        stack = "model.layers.12.mlp.experts.gate_up_proj"
+        source = self.save({name: dense[0].clone() for name in wanted} | {stack: dense}) / "model.safetensors"
+        _, out = self.quantize(source, "q4_K", "--importance", "imatrix.gguf", "--tensor", "*=q4_K")
+
+        def expected(matrix, importance):
+            return qc.quantize(matrix, "q4_K", importance=importance, prepare=False).data
+
+        for name, importance in wanted.items():
+            with self.subTest(name):
+                self.assert_same(out[name].data, expected(dense[0], importance))
+        self.assert_same(out[stack].data, torch.stack([expected(dense[i], columns[1, i]) for i in range(2)]))
+        beyond = self.save({"model.layers.12.mlp.experts.2.down_proj.weight": dense[0]}) / "model.safetensors"
+        words = ("quantize", beyond, "x.safetensors", "--format", "q4_K", "--importance", "imatrix.gguf")
+        self.quixi_refuses("importance does not fit", *words)
+
     def test_requests_that_cannot_be_met(self):
         self.write("in.gguf", {"w": torch.randn(4, 128)})
         words = ("quantize", "in.gguf", "out.gguf", "--format")
