@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kernels/rowwise/l2_norm.hpp>
+#include <kernels/rowwise/rotary.hpp>
 #include <kernels/rowwise/sigmoid.hpp>
 
 namespace qc::linear {
@@ -38,8 +39,7 @@ struct Gates {
 
   [[nodiscard]] QC_HD float decay(int64_t token, int head) const {
     const float step = a.row(token).get(head) + dt_bias.row().get(head);
-    const float softplus = step > 20 ? step : log1pf(expf(step));
-    return expf(-expf(a_log.row().get(head)) * softplus);
+    return expf(-expf(a_log.row().get(head)) * softplus(step));
   }
 
   [[nodiscard]] QC_HD float beta(int64_t token, int head) const { return sigmoid(b.row(token).get(head)); }
@@ -51,12 +51,12 @@ struct GatedNorm {
 
   template <class ThreadGroup, class Row>
   QC_HD void store(const ThreadGroup& cg, const Row& row, int length, int64_t token, int head) const {
-    const auto count = static_cast<float>(length);
-    const float gain = sqrtf(count) * l2_gain(row, eps * count);
+    const HeadNorm norm{true, weight, eps};
+    const float gain = norm.gain(sum_of_squares(row), length);
     row.each([&](int column, const auto& chunk) {
-      const auto weights = cg.load(weight.row(), column), gates = cg.load(z.row(token, head), column);
-      cg.store(y.row(token, head), column,
-               cg.values([&](int i) { return chunk[i] * gain * weights[i] * silu(gates[i]); }));
+      const auto gates = cg.load(z.row(token, head), column);
+      const auto normalised = norm.apply(cg, chunk, column, gain);
+      cg.store(y.row(token, head), column, cg.values([&](int i) { return normalised[i] * silu(gates[i]); }));
     });
   }
 };

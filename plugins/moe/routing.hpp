@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kernels/blockwise/job.hpp>
+#include <kernels/rowwise/sigmoid.hpp>
 
 namespace qc::moe {
 using namespace kernels;
@@ -91,7 +92,7 @@ struct Route {
       float& own = shared.scores[e];
       if (scoring == Scoring::softmax) own = total > 0 ? own / static_cast<float>(total) : 0;
       if (scoring == Scoring::sigmoid) own = 1 / (1 + expf(-own));
-      if (scoring == Scoring::sqrt_softplus) own = sqrtf(own > 20 ? own : log1pf(expf(own)));
+      if (scoring == Scoring::sqrt_softplus) own = sqrtf(softplus(own));
       shared.keys[e] = key_of(bias.present() ? own + bias.at<float>(e) : own, e);
     });
     cg.sync();

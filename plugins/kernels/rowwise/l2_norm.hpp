@@ -4,10 +4,15 @@
 
 namespace qc::kernels {
 
+template <class Row>
+QC_HD float sum_of_squares(const Row& row) {
+  return row.sum([](const auto& chunk, int i) { return chunk[i] * chunk[i]; });
+}
+
 // What multiplies a held row to give it the length 1.
 template <class Row>
 QC_HD float l2_gain(const Row& row, float eps) {
-  return 1 / sqrtf(row.sum([](const auto& chunk, int i) { return chunk[i] * chunk[i]; }) + eps);
+  return 1 / sqrtf(sum_of_squares(row) + eps);
 }
 
 template <class ThreadGroup, class Row>

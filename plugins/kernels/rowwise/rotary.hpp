@@ -31,9 +31,8 @@ struct HeadNorm {
     return 1 / sqrtf(squares / static_cast<float>(length) + eps);
   }
 
-  template <class ThreadGroup>
-  QC_HD auto apply(const ThreadGroup& cg, const typename ThreadGroup::Chunk& x, int column,
-                   float gain) const {
+  template <class ThreadGroup, class Values>
+  QC_HD auto apply(const ThreadGroup& cg, const Values& x, int column, float gain) const {
     if (!weight.present()) return cg.values([&](int i) { return x[i] * gain; });
     const auto weights = cg.load(weight.row(), column);
     return cg.values([&](int i) { return x[i] * gain * (weights[i] + weight_offset); });
