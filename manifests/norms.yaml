@@ -13,13 +13,14 @@ operations:
     dims: {T: free, D: fixed}
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
+      y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       eps: {type: float, default: 1e-6, min: 0}
       weight_offset: {type: float, default: 0, description: Added to the weight; 1 for Gemma.}
     tensors:
       x: {dtype: dtype, shape: [T, D]}
       weight: {dtype: dtype, shape: [D]}
       residual: {dtype: dtype, shape: [T, D], optional: true}
-      y: {dtype: dtype, shape: [T, D], access: out, may_alias: [x, residual]}
+      y: {dtype: y_dtype, shape: [T, D], access: out, may_alias: [x, residual]}
       residual_out: {dtype: dtype, shape: [T, D], access: out, optional: true, may_alias: [x, residual]}
 
   layer_norm:

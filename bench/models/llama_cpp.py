@@ -19,25 +19,35 @@ def numbers(text: str) -> list[int]:
     return [int(word) for word in text.split(",") if word]
 
 
+def add_programs_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--programs", type=Path, default=Path(__file__).resolve().parents[2] / "build-llama/bin"
+    )
+
+
+def benchmark_rows(programs: Path, with_ours: bool, program: str, *words: object) -> list[dict[str, Any]]:
+    if not (programs / "libggml-quixi.so").exists():
+        sys.exit(f"{programs} has no back end; run scripts/llama-cpp first")
+    environment = {name: value for name, value in os.environ.items() if name != "GGML_BACKEND_PATH"}
+    if with_ours:
+        environment["GGML_BACKEND_PATH"] = str(programs / "libggml-quixi.so")
+    command = list(map(str, [programs / program, "-ngl", 999, "-fa", "on", *words]))
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace")
+    if done.returncode != 0:
+        sys.exit(f"{program} failed:\n{done.stderr[-2000:]}")
+    if with_ours and "QUIXI0 runs" not in done.stderr:
+        sys.exit(f"{program} did not use the back end:\n{done.stderr[-2000:]}")
+    return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+
+
 class Side:
     """llama.cpp as it is, or with the back end."""
 
     def __init__(self, given: argparse.Namespace, is_ours: bool) -> None:
         self.given, self.is_ours, self.card = given, is_ours, ""
-        self.environment = {name: value for name, value in os.environ.items() if name != "GGML_BACKEND_PATH"}
-        if is_ours:
-            self.environment["GGML_BACKEND_PATH"] = str(given.programs / "libggml-quixi.so")
 
     def rows(self, program: str, *words: object) -> list[dict[str, Any]]:
-        command = [self.given.programs / program, "-m", self.given.model, "-ngl", 999, "-fa", "on", *words]
-        done = subprocess.run(
-            list(map(str, command)), env=self.environment, capture_output=True, text=True, errors="replace"
-        )
-        if done.returncode != 0:
-            sys.exit(f"{program} failed:\n{done.stderr[-2000:]}")
-        if self.is_ours and "QUIXI0 runs" not in done.stderr:
-            sys.exit(f"{program} did not use the back end:\n{done.stderr[-2000:]}")
-        return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+        return benchmark_rows(self.given.programs, self.is_ours, program, "-m", self.given.model, *words)
 
     def decoding(self) -> dict[str, float]:
         given = self.given
@@ -67,13 +77,9 @@ def main() -> None:
     parser.add_argument("--prompts", type=numbers, default="512,2048,16384", help="their lengths")
     parser.add_argument("--context", type=int, default=512, help="tokens before decoding starts")
     parser.add_argument("--steps", type=int, default=64, help="tokens to decode")
-    parser.add_argument(
-        "--programs", type=Path, default=Path(__file__).resolve().parents[2] / "build-llama/bin"
-    )
+    add_programs_option(parser)
     parser.add_argument("--json", action="store_true")
     given = parser.parse_args()
-    if not (given.programs / "libggml-quixi.so").exists():
-        sys.exit(f"{given.programs} has no back end; run scripts/llama-cpp first")
     if not given.model.is_file():
         sys.exit(f"{given.model} is not a file")
     if not (given.batches and given.prompts):

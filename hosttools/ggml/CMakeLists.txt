@@ -37,7 +37,7 @@ if(QUIXICORE_HAS_CUDA)
   add_dependencies(ggml-quixi qc_cuda)
 endif()
 
-add_dependencies(ggml-quixi qc_moe)
+add_dependencies(ggml-quixi qc_moe qc_norms)
 file(GLOB manifests ${PROJECT_SOURCE_DIR}/manifests/formats/*.yaml)
 foreach(manifest IN LISTS manifests)
   file(STRINGS ${manifest} is_ggmls REGEX "gguf_type:")

@@ -51,9 +51,9 @@ bool Call::overwrites_its_inputs() const {
   for (const Operand& output : operands) {
     for (const Operand& other : operands) {
       if (!output.is_output || &other == &output || !overlap(*output.source, *other.source)) continue;
-      const bool adds_in_place = std::string_view(other.name) == "residual" &&
-                                 other.view.data == output.view.data &&
-                                 other.view.strides[0] == output.view.strides[0];
+      const bool adds_in_place =
+          std::string_view(other.name) == "residual" && other.view.data == output.view.data &&
+          other.view.dtype == output.view.dtype && other.view.strides[0] == output.view.strides[0];
       if (!adds_in_place) return true;
     }
   }

@@ -56,7 +56,8 @@ void Executor::arrange(ggml_cgraph& graph, ggml_backend_graph_optimize_params& a
     for (const Call::WeightsOperand& weights : call.weights) note_taken(*weights.source);
     for (const Call::Operand& operand : call.operands) {
       const bool is_at_risk = call.nodes.size() > 1 && !operand.is_output && !is_constant(*operand.source);
-      if (is_at_risk && std::string_view(operand.name) != "residual")
+      const bool may_be_overwritten = !call.weights.empty() && std::string_view(operand.name) == "residual";
+      if (is_at_risk && !may_be_overwritten)
         allocator.add_alloc_dep(allocator.user_data, operand.source, call.nodes.back());
     }
   }

@@ -96,7 +96,12 @@ class Matcher {
                                       accept(siblings(first), graph_.purpose() == Purpose::arrange);
       if (!is_fused && !accept(product(first))) accept(product(Projection(node)));
     }
-    if (graph_.is_whole_split()) narrow_gated_results();
+    if (graph_.purpose() == Purpose::arrange || graph_.is_whole_split()) {
+      for (ggml_tensor* node : graph_.working()) {
+        if (node->op == GGML_OP_RMS_NORM && !accept(norm(node, true))) accept(norm(node, false));
+      }
+      narrow_activations();
+    }
     return std::move(calls_);
   }
 
@@ -248,14 +253,52 @@ class Matcher {
     return call;
   }
 
-  // A gated result that only our next product reads is left as bf16, in the first half of its memory.
-  void narrow_gated_results() {
-    for (size_t i = 0; i + 1 < calls_.size(); ++i) {
-      Call::Operand *y = calls_[i].find("y"), *x = calls_[i + 1].find("x");
-      if (y == nullptr || x == nullptr || y->source->op != GGML_OP_GLU || x->source != y->source) continue;
-      if (std::string_view(calls_[i + 1].operation) != "qgemm" || graph_.sole_users(y->source).size() != 1)
-        continue;
-      y->view.dtype = x->view.dtype = QC_BF16;
+  [[nodiscard]] bool feeds_only_our_products(const ggml_tensor* tensor) const {
+    const Nodes& users = graph_.sole_users(tensor);
+    return !users.empty() && std::ranges::all_of(users, [&](const ggml_tensor* user) {
+      return user->op == GGML_OP_MUL_MAT && covered_.contains(user);
+    });
+  }
+
+  // The norm before our products, which spares them a pass that rounds their input. With many tokens the
+  // product before it leaves it the residual's sum, so an arrangement must suit both.
+  [[nodiscard]] std::optional<Call> norm(ggml_tensor* node, bool with_sum) const {
+    ggml_tensor *scaled = graph_.sole_user(node, GGML_OP_MUL), *input = node->src[0];
+    if (scaled == nullptr || scaled->src[0] != node || node->view_src != nullptr ||
+        !holds_constants(scaled->src[1], node->ne[0], 1) || !feeds_only_our_products(scaled))
+      return {};
+    const auto fits = [&](const ggml_tensor* term) {
+      return term->type == GGML_TYPE_F32 && ggml_are_same_shape(term, node) && as_matrix(*term);
+    };
+    if (!fits(input)) return {};
+    Call call{"rms_norm", nullptr, 0, {node, scaled}};
+    if (with_sum) {
+      const bool is_taken = graph_.purpose() == Purpose::run && covered_.contains(input);
+      if (input->op != GGML_OP_ADD || is_taken || !fits(input->src[0]) || !fits(input->src[1])) return {};
+      call.nodes.insert(call.nodes.begin(), input);
+      call.read("residual", input->src[1]);
+      call.write("residual_out", input);
+    }
+    call.attributes.emplace_back("eps", ggml_get_op_params_f32(node, 0));
+    call.read("x", with_sum ? input->src[0] : input);
+    call.read_flat("weight", scaled->src[1]);
+    call.write("y", scaled);
+    call.find("y")->view.dtype = QC_BF16;
+    return call;
+  }
+
+  // A norm's or a gate's result that only our products read is left as bf16, in the first half of its memory.
+  void narrow_activations() {
+    std::unordered_set<const ggml_tensor*> narrowed;
+    for (Call& call : calls_) {
+      Call::Operand* y = call.find("y");
+      if (y == nullptr) continue;
+      if (y->source->op == GGML_OP_GLU && feeds_only_our_products(y->source)) y->view.dtype = QC_BF16;
+      if (y->view.dtype == QC_BF16) narrowed.insert(y->source);
+    }
+    for (Call& call : calls_) {
+      if (Call::Operand* x = call.find("x"); x != nullptr && narrowed.contains(x->source))
+        x->view.dtype = QC_BF16;
     }
   }
 

@@ -171,9 +171,10 @@ void Program::enqueue(Piece& piece) {
 void Program::run(const ggml_cgraph& graph) {
   graph_ = &graph;
   for (Piece& piece : pieces_) {
+    piece.replay ? piece.replay() : enqueue(piece);
+    // Afterwards, so that the GPU has work meanwhile.
     if (has_run_ && !piece.is_stocks && !piece.replay)
       piece.replay = stream_.record([this, &piece] { enqueue(piece); });
-    piece.replay ? piece.replay() : enqueue(piece);
   }
   has_run_ = true;
 }

@@ -46,7 +46,7 @@ class Program {
 
   // Whether this is the graph that it was made for, down to the addresses.
   [[nodiscard]] bool runs(const ggml_cgraph& graph);
-  // The second run is captured, and later ones replay that.
+  // It is captured after its second run, and later ones replay that.
   void run(const ggml_cgraph& graph);
 
  private:

@@ -16,12 +16,12 @@ bool allows_bf16(const ggml_tensor& node) {
          (wanted == GGML_PREC_UNDEFINED || wanted > GGML_PREC_F16);
 }
 
+}  // namespace
+
 bool holds_constants(const ggml_tensor* tensor, int64_t cols, int64_t rows) {
   return is_constant(*tensor) && tensor->type == GGML_TYPE_F32 && ggml_is_contiguous(tensor) &&
          tensor->ne[0] == cols && ggml_nrows(tensor) == rows;
 }
-
-}  // namespace
 
 bool is_product(const ggml_tensor& node) {
   if (node.op != GGML_OP_MUL_MAT && node.op != GGML_OP_MUL_MAT_ID && node.op != GGML_OP_GET_ROWS)

@@ -5,6 +5,9 @@
 
 namespace qc::ggml {
 
+// Whether it is f32 weights of that shape, such as a bias.
+bool holds_constants(const ggml_tensor* tensor, int64_t cols, int64_t rows);
+
 // Whether the library has the node's operation, for its shapes and types: MUL_MAT, MUL_MAT_ID or GET_ROWS.
 bool is_product(const ggml_tensor& node);
 

@@ -80,15 +80,17 @@ struct NormInput {
 template <Norm Kind>
 struct Normalise : NormInput {
   View y;
+  bool changes_dtype;
 
-  explicit Normalise(Arguments& in) : NormInput(in), y(in.rows("y")) {
+  explicit Normalise(Arguments& in)
+      : NormInput(in), y(in.rows("y")), changes_dtype(Kind == Norm::rms && in.dtype("y_dtype") != dtype) {
     if constexpr (Kind == Norm::layer) {
       bias = in.rows("bias");
       dropout = Dropout::read(in, "dropout_p");
     }
   }
 
-  [[nodiscard]] bool is_common() const { return dropout.probability == 0; }
+  [[nodiscard]] bool is_common() const { return dropout.probability == 0 && !changes_dtype; }
 
   template <class ThreadGroup>
   QC_HD void run(const ThreadGroup& cg, int64_t token) const {
@@ -97,7 +99,11 @@ struct Normalise : NormInput {
     const auto sums = hold_sum<drops>(cg, token);
     const Moments moments = moments_of(sums, Kind);
     sums.each([&](int column, const auto& sum) {
-      cg.store(y.row(token), column, result(moments, column, sum));
+      if constexpr (Kind == Norm::rms && !ThreadGroup::is_common) {
+        cg.store_any(y.row(token), column, result(moments, column, sum));
+      } else {
+        cg.store(y.row(token), column, result(moments, column, sum));
+      }
       if (residual_out.present()) cg.store(residual_out.row(token), column, sum);
     });
   }

@@ -181,9 +181,9 @@ class Models(InFolder):
                     model = self.seeded(name, edit=with_scales, ffn_type=ffn_type)
                     self.check(model, expected=[unfused if ffn_type == "q8_0" else fused])
 
-    def test_a_layer_is_four_launches(self):
+    def test_a_layer_is_four_products_and_two_norms(self):
         _, counts = self.check(self.seeded("llama-dense"))
-        per_graph = {"qgemm_multi": 2, "qgemm_gate_up": 2, "qgemm": 2 * 2 + 1}
+        per_graph = {"qgemm_multi": 2, "qgemm_gate_up": 2, "qgemm": 2 * 2 + 1, "rms_norm": 2 * 2}
         # A GPU replays without us.
         graphs = counts["qgemm_multi"] // 2
         self.assertEqual(counts, {name: graphs * count for name, count in per_graph.items()})

@@ -45,6 +45,16 @@ class Forward(Case):
 
         self.each(check, kind=("rms", "layer"), dtype=FLOATS, length=LENGTHS)
 
+    def test_a_result_in_another_dtype(self):
+        def check(dtype, y_dtype, length):
+            x, residual = (normal(3, length, dtype=dtype) for _ in range(2))
+            weight, total, y = normal(length, dtype=dtype), x + residual, like(x.to(y_dtype))
+            self.call("rms_norm", x=x, residual=residual, residual_out=x, weight=weight, y=y)
+            self.assert_bits(x, total)
+            self.assert_elements(y, normed("rms", total, weight))
+
+        self.each(check, dtype=FLOATS, y_dtype=FLOATS, length=LENGTHS)
+
     def test_residual_in_place(self):
         def check(kind, dtype, length, place):
             x, residual = (place(normal(2, length, dtype=dtype)) for _ in range(2))

@@ -38,8 +38,10 @@ __global__ void __launch_bounds__(ThreadGroup::is_common ? largest_common_block<
     Collectives::join_cluster();
   }
   const ThreadGroup cg(collectives);
-  if (ThreadGroup::held == 1 || (!ThreadGroup::is_common && gridDim.x <= 256)) prefetch_parameter(job);
-  if constexpr (ThreadGroup::held == 1 && requires { job.prefetch(cg); }) job.prefetch(cg);
+  if (ThreadGroup::held == 1 || (!ThreadGroup::is_common && gridDim.x <= 256)) {
+    prefetch_parameter(job);
+    if constexpr (requires { job.prefetch(cg); }) job.prefetch(cg);
+  }
   if constexpr (requires { job.prefetch(cg, task); }) {
     if (task < run.first_wave) job.prefetch(cg, run.first + task);
   }

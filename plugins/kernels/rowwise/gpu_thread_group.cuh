@@ -175,7 +175,11 @@ struct GpuThreadGroup : Access, Collectives {
 
   // The part of a vector that reader() will load.
   QC_DEVICE void prefetch(const View& vector, int length) const {
-    if (vector.present() && first_ < length) prefetch_line(vector.data + 2 * first_);
+    QC_UNROLL
+    for (int i = 0; i < Held; ++i) {
+      if (vector.present() && column(i) < length)
+        prefetch_line(vector.data + (IsCommon ? 2 : float_bytes(vector.dtype)) * column(i));
+    }
   }
 
   // Within map() of a common thread group: the largest among the chunks of this one's group. See
