@@ -193,7 +193,7 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     benchmark: bench
-    notes: o = softmax(scale * q * transpose(k) + alibi * distance) * v over the visible keys. Queries align with the last keys. A query that sees none gets o = 0 and lse = -inf.
+    notes: o = softmax(scale * q * transpose(k) + alibi * distance + mask) * v over the visible keys. Queries align with the last keys. A query that sees none gets o = 0 and lse = -inf.
   attention_with_lse:
     family: attention
     status: implemented
@@ -309,6 +309,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: The gradient of cross_entropy with the same attributes. A row that is ignored gives zeros.
+  decode_attention:
+    family: serving
+    status: partial
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: attention for one query a sequence, over a cache whose used part a mask shows. The sequences' keys lie side by side, or are the rows of one cache that block_table lists. A negative row is hidden.
   dense_gemm:
     family: matmul
     status: implemented
@@ -783,6 +791,14 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: Masks the tokens that a rule finds too unlikely or, under xtc, too likely.
+  mask_ranges:
+    family: attention
+    status: partial
+    path: plugins/attention
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: For each query the least run of keys outside which its mask is -inf, as a begin and an end, and then 1 if the mask within it is not all 0. With these, attention passes over hidden keys and seldom reads the mask.
   merge_attn_states:
     family: attention
     status: implemented

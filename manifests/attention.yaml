@@ -8,13 +8,15 @@ abi: 1
 operations:
   attention:
     description: >-
-      o = softmax(scale * q * transpose(k) + alibi * distance) * v over the visible keys. Queries align with the last
-      keys. A query that sees none gets o = 0 and lse = -inf.
+      o = softmax(scale * q * transpose(k) + alibi * distance + mask) * v over the visible keys. Queries align with
+      the last keys. A query that sees none gets o = 0 and lse = -inf.
     aliases: [attention_with_lse, window_attention]
     contract_keys: [gqa_swa]
     dims: {B: free, Lq: free, Lk: free, Tq: free, Tk: free, Hq: fixed, Hkv: fixed, D: fixed}
     attributes:
       dtype: {type: dtype, values: [f16, bf16]}
+      q_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype, description: "The dtype, or f32 that is rounded to it."}
+      o_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       causal: {type: bool, default: false}
       scale: {type: float, optional: true, min: 0, max: 3.4e38, at: run, description: By default 1 / sqrt(D).}
       window: {type: int, default: 0, min: 0, description: "If not 0, hides keys that many positions back or more."}
@@ -22,7 +24,7 @@ operations:
       variant: {type: choice, values: [auto, tile_sm80, tile_sm90], default: auto, description: Forces a GPU kernel.}
     tensors:
       q:
-        dtype: dtype
+        dtype: q_dtype
         forms:
           - {shape: [B, Lq, Hq, D], when: "!has(cu_q)"}
           - {shape: [Tq, Hq, D], when: has(cu_q)}
@@ -40,8 +42,24 @@ operations:
       cu_k: {dtype: i32, shape: [B + 1], optional: true, fill: offsets, limit: Tk}
       alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive, if_bad: spreads}
       sinks: {dtype: f32, shape: [Hq], optional: true, description: A score of each head's that has no value.}
+      mask:
+        dtype: [f16, bf16]
+        optional: true
+        forms:
+          - {shape: [B, Lq, Lk]}
+          - {shape: [B, Hq, Lq, Lk]}
+      mask_ranges:
+        description: >-
+          For each query a begin and an end, outside which keys are hidden, and then 0 if its row of mask is to be
+          left out.
+        dtype: i32
+        shape: [B, Lq, 3]
+        optional: true
+        fill: index
+        limit: Lk + 1
+        if_bad: may_pass
       o:
-        dtype: dtype
+        dtype: o_dtype
         access: out
         compare: rows
         forms:
@@ -60,6 +78,21 @@ operations:
       - {check: Hkv > 0 && Hq % Hkv == 0, message: the query heads must be a multiple of the KV heads}
       - {check: D > 0, message: a head cannot be empty}
       - {check: has(cu_q) == has(cu_k), message: cu_q and cu_k go together}
+      - {check: "!has(cu_q) || !has(mask) && !has(mask_ranges)", message: a ragged batch takes no mask}
+      - {check: q_dtype == dtype || q_dtype == 'f32', message: q must have the dtype of k or f32}
+
+  mask_ranges:
+    description: >-
+      For each query the least run of keys outside which its mask is -inf, as a begin and an end, and then 1 if the
+      mask within it is not all 0. With these, attention passes over hidden keys and seldom reads the mask.
+    dims: {B: free, Lq: free, Lk: free}
+    attributes:
+      dtype: {type: dtype, values: [f16, bf16]}
+    tensors:
+      mask: {dtype: dtype, shape: [B, Lq, Lk], if_bad: may_pass}
+      ranges: {dtype: i32, shape: [B, Lq, 3], access: out, compare: bits}
+    rules:
+      - {check: Lk <= 16777216, message: a mask has at most 2^24 keys}
 
   attention_backward:
     description: The gradients of attention, from its o and lse. Sinks are part of lse, and are not given again.
@@ -234,6 +267,7 @@ operations:
       column_index: {dtype: i32, shape: [B, H, R, nv], access: out}
 kernels:
   - {operation: attention, devices: [cpu, cuda]}
+  - {operation: mask_ranges, devices: [cpu, cuda]}
   - {operation: attention_backward, devices: [cpu, cuda]}
   - {operation: rope, devices: [cpu, cuda]}
   - {operation: mrope, devices: [cpu, cuda]}

@@ -187,6 +187,40 @@ operations:
       - {check: page > 0, message: a page cannot be empty}
       - {check: has(cu_q) || T == B, message: without cu_q each sequence has one query}
 
+  decode_attention:
+    description: >-
+      attention for one query a sequence, over a cache whose used part a mask shows. The sequences' keys lie side by
+      side, or are the rows of one cache that block_table lists. A negative row is hidden.
+    dims: {B: bound, Lk: free, R: free, Hq: fixed, Hkv: fixed, D: fixed}
+    attributes:
+      dtype: {type: dtype, values: [f16, bf16]}
+      q_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype, description: "The dtype, or f32 that is rounded to it."}
+      o_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      scale: {type: float, optional: true, min: 0, max: 3.4e38, at: run, description: By default 1 / sqrt(D).}
+      softcap: {type: float, default: 0, min: 0, max: 3.4e38, description: "If not 0, a score is softcap * tanh(s / softcap)."}
+    tensors:
+      q: {dtype: q_dtype, shape: [B, Hq, D]}
+      k:
+        dtype: dtype
+        forms:
+          - {shape: [B, Lk, Hkv, D], when: "!has(block_table)"}
+          - {shape: [R, Hkv, D], when: has(block_table)}
+      v:
+        dtype: dtype
+        forms:
+          - {shape: [B, Lk, Hkv, D], when: "!has(block_table)"}
+          - {shape: [R, Hkv, D], when: has(block_table)}
+      block_table: {dtype: i32, shape: [B, Lk], optional: true, fill: index, limit: R}
+      mask: {dtype: [f16, bf16], shape: [B, Lk], optional: true}
+      mask_ranges: {dtype: i32, shape: [B, 3], optional: true, fill: index, limit: Lk + 1, if_bad: may_pass}
+      sinks: {dtype: f32, shape: [Hq], optional: true, description: A score of each head's that has no value.}
+      o: {dtype: o_dtype, shape: [B, Hq, D], access: out, compare: rows}
+      lse: {dtype: f32, shape: [B, Hq], access: out, optional: true, strides: any, compare: rows}
+    rules:
+      - {check: Hkv > 0 && Hq % Hkv == 0, message: the query heads must be a multiple of the KV heads}
+      - {check: D > 0, message: a head cannot be empty}
+      - {check: q_dtype == dtype || q_dtype == 'f32', message: q must have the dtype of k or f32}
+
   quantized_attention:
     description: attention whose keys and values are packed rows of a weight format.
     dims: {B: free, Lq: free, Lk: free, Tq: free, Tk: free, Hq: fixed, Hkv: fixed, D: fixed}
@@ -383,6 +417,7 @@ kernels:
   - {operation: kv_cache_copy_blocks, devices: [cpu, cuda]}
   - {operation: rope_kv_insert, devices: [cpu, cuda]}
   - {operation: paged_attention_advanced, devices: [cpu, cuda]}
+  - {operation: decode_attention, devices: [cpu, cuda]}
   - {operation: quantized_attention, devices: [cpu, cuda]}
   - {operation: mla_decode, devices: [cpu, cuda]}
   - {operation: mla_kv_insert, devices: [cpu, cuda]}

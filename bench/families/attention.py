@@ -75,6 +75,33 @@ def forward(batch: int, length: int, size: int, causal: bool, variant: str) -> W
     )
 
 
+def masked(batch: int, queries: int, keys: int, length: int) -> Work:
+    """As llama.cpp calls it: q is f32, and a causal mask shows `length` of the cache's keys."""
+    q, k, v = (normal(batch, *sizes, 128) for sizes in ((queries, QUERY_HEADS), *[(keys, KV_HEADS)] * 2))
+    is_seen = torch.ones(queries, keys, dtype=torch.bool).tril(length - queries)
+    mask = torch.where(is_seen, 0, -torch.inf).bfloat16().expand(batch, -1, -1)
+    o, ranges = torch.empty_like(q), torch.empty(batch, queries, 3, dtype=torch.int32)
+    Call("mask_ranges", mask=mask, ranges=ranges).run()
+
+    def results() -> tuple[torch.Tensor, torch.Tensor]:
+        ours, *inputs = last_group(o, q, k, v)
+        return ours, attend(inputs[0], inputs[1], inputs[2], attn_mask=is_seen)
+
+    named = {"q": q.float(), "mask": mask, "mask_ranges": ranges, "o": o}
+    copies = [(k.clone(), v.clone()) for _ in range(cold_copies(2 * k.nbytes) if queries == 1 else 1)]
+    peers = by_back_ends([(q, k[:, :length], v[:, :length]) for k, v in copies], queries > 1)
+    if queries > 1:
+        return Work(
+            [Call("attention", k=k, v=v, **named)],
+            results,
+            peers,
+            flops=prefill_flops(batch, length, 128, True),
+        )
+    named = {name: tensor[:, 0] for name, tensor in named.items()}
+    calls = [Call("decode_attention", k=k, v=v, **named) for k, v in copies]
+    return Work(calls, results, peers, 2 * k[:, :length].nbytes)
+
+
 def backward(batch: int, length: int, size: int, causal: bool, variant: str) -> Work:
     q, k, v = prefill_inputs(batch, length, size)
     do, o, lse = torch.randn_like(q), torch.empty_like(q), torch.empty(batch, QUERY_HEADS, length)
@@ -253,6 +280,11 @@ def cases() -> Iterator[Case]:
             partial(packed_forward, 4, 4096, name),
             f"kv_format={name}",
         )
+    for batch, length in ((1, 576), (16, 576), (32, 4096)):
+        yield Case(
+            "decode_attention", {"B": batch, "L": length}, partial(masked, batch, 1, length + 192, length)
+        )
+    yield Case("attention", {"B": 4, "L": 4096}, partial(masked, 4, 4096, 4096, 4096), "mask=true")
     yield Case("vertical_slash_index", {"B": 1, "L": 32768}, partial(sparse_index, 32768, 1000, 1000))
     for heads, name, variant in (*product((16, 128), ("auto", "fp8"), ("auto",)), (16, "auto", "tile_sm80")):
         yield Case(

@@ -22,8 +22,8 @@ set_target_properties(note_ggml_facts PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAK
 add_custom_command(OUTPUT facts.cpp COMMAND note_ggml_facts facts.cpp DEPENDS note_ggml_facts)
 
 add_library(ggml-quixi MODULE facts.cpp
-  backend.cpp buffer.cpp call.cpp device.cpp entry.cpp executor.cpp graph.cpp library.cpp patterns.cpp program.cpp
-  projection.cpp stream.cpp weights.cpp)
+  attention.cpp backend.cpp buffer.cpp call.cpp device.cpp entry.cpp executor.cpp graph.cpp library.cpp norm.cpp
+  patterns.cpp program.cpp projection.cpp stream.cpp weights.cpp)
 target_link_libraries(ggml-quixi PRIVATE ggml_libraries quixicore_hosttools ${CMAKE_DL_LIBS})
 # ggml closes a back end that it already knows, and does that each time that it looks for them.
 target_link_options(ggml-quixi PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL LINKER:--no-undefined)
@@ -37,7 +37,7 @@ if(QUIXICORE_HAS_CUDA)
   add_dependencies(ggml-quixi qc_cuda)
 endif()
 
-add_dependencies(ggml-quixi qc_moe qc_norms)
+add_dependencies(ggml-quixi qc_attention qc_matmul qc_moe qc_norms qc_serving)
 file(GLOB manifests ${PROJECT_SOURCE_DIR}/manifests/formats/*.yaml)
 foreach(manifest IN LISTS manifests)
   file(STRINGS ${manifest} is_ggmls REGEX "gguf_type:")

@@ -19,6 +19,13 @@ struct Call {
     bool is_output;
   };
 
+  // A tensor that ggml does not know, which passes from one call to others.
+  struct ScratchOperand {
+    const char* name;
+    Tensor view;
+    uint64_t offset;
+  };
+
   struct WeightsOperand {
     const char* name;
     ggml_tensor* source;
@@ -28,10 +35,11 @@ struct Call {
   const char* operation;
   const char* bound;  // the dimension that counts tokens, if a plan needs it
   int64_t tokens;
-  Nodes nodes = {};  // those that do work
-  std::vector<Arg> attributes = {};
+  Nodes nodes = {};                  // those that do work
+  std::vector<Arg> attributes = {};  // and the fixed dimensions, if there are no weights
   std::vector<Operand> operands = {};
   std::vector<WeightsOperand> weights = {};
+  std::vector<ScratchOperand> scratch = {};
 
   // These take tensors that as_matrix() does, and pass over a null one.
   void read(const char* name, ggml_tensor* source);

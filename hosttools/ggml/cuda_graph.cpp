@@ -51,7 +51,9 @@ std::function<void()> capture(int32_t gpu, void* stream, const std::function<voi
   check_cuda(ended, "ending a capture");
   cudaGraphExec_t made = nullptr;
   check_cuda(cudaGraphInstantiate(&made, graph, 0), "instantiating a graph");
-  return [gpu, captured, runnable = std::shared_ptr<CUgraphExec_st>(made, cudaGraphExecDestroy)] {
+  const std::shared_ptr<CUgraphExec_st> runnable(made, cudaGraphExecDestroy);
+  check_cuda(cudaGraphUpload(made, captured), "uploading a graph");
+  return [gpu, captured, runnable] {
     check_cuda(cudaSetDevice(gpu), "choosing the GPU");
     check_cuda(cudaGraphLaunch(runnable.get(), captured), "launching a graph");
   };

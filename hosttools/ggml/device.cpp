@@ -1,5 +1,6 @@
 #include "device.hpp"
 
+#include "common/gpu_info.hpp"
 #include "projection.hpp"
 
 namespace qc::ggml {
@@ -71,6 +72,7 @@ WrappedDevice::WrappedDevice(ggml_backend_reg_t owner, size_t index, ggml_backen
     : name(cat("QUIXI", index)),
       stock(stock),
       device(device),
+      gpu(device.type == QC_CUDA ? host::gpu_info(registry(), device) : qc_gpu_info{}),
       handle{device_interface, owner, this},
       buffer_type{buffer_type_interface(), &handle, this} {}
 

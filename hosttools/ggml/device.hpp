@@ -25,6 +25,7 @@ struct WrappedDevice {
   std::string name;
   ggml_backend_dev_t stock;
   Device device;
+  qc_gpu_info gpu;  // zeros for the CPU
   ggml_backend_device handle;
   ggml_backend_buffer_type buffer_type;
 

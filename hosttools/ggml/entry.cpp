@@ -30,7 +30,8 @@ class Devices {
   Devices() {
     check_ggml();
     stock_ = ggml_backend_reg_by_name("CUDA");
-    stock_ != nullptr&& ggml_backend_reg_dev_count(stock_) > 0 ? wrap_gpus() : wrap_cpu();
+    const bool has_gpus = stock_ != nullptr && ggml_backend_reg_dev_count(stock_) > 0;
+    has_gpus ? wrap_gpus() : wrap_cpu();
   }
 
   ggml_backend_reg_t handle() { return &handle_; }
@@ -80,12 +81,19 @@ class Devices {
                                                                                                      threads);
   }
 
+  // Stock's, since it runs the nodes that they bear on.
+  static ggml_backend_feature* list_features(ggml_backend_reg_t handle) {
+    ggml_backend_reg_t stock = of(handle).stock_;
+    return reinterpret_cast<ggml_backend_get_features_t>(
+        ggml_backend_reg_get_proc_address(stock, "ggml_backend_get_features"))(stock);
+  }
+
   static void* find_function(ggml_backend_reg_t handle, const char* name) {
     void* const stock = ggml_backend_reg_get_proc_address(of(handle).stock_, name);
-    if (std::string_view(name).ends_with("register_host_buffer")) return stock;
-    return stock != nullptr && std::string_view(name) == "ggml_backend_set_n_threads"
-               ? reinterpret_cast<void*>(set_threads)
-               : nullptr;
+    const std::string_view wanted = name;
+    if (stock == nullptr || wanted.ends_with("register_host_buffer")) return stock;
+    if (wanted == "ggml_backend_get_features") return reinterpret_cast<void*>(list_features);
+    return wanted == "ggml_backend_set_n_threads" ? reinterpret_cast<void*>(set_threads) : nullptr;
   }
 
   ggml_backend_reg handle_{

@@ -1,8 +1,10 @@
 #include "executor.hpp"
 
+#include <bit>
 #include <unordered_set>
 #include <utility>
 
+#include "attention.hpp"
 #include "patterns.hpp"
 #include "weights.hpp"
 
@@ -16,6 +18,16 @@ std::unordered_set<const ggml_tensor*> nodes_of(const std::vector<Call>& calls) 
   std::unordered_set<const ggml_tensor*> all;
   for (const Call& call : calls) all.insert(call.nodes.begin(), call.nodes.end());
   return all;
+}
+
+// Generous, since growing it drops every program.
+uint64_t scratch_bytes(const std::vector<Call>& calls) {
+  uint64_t bytes = 256 << 10;
+  for (const Call& call : calls) {
+    for (const Call::ScratchOperand& each : call.scratch)
+      bytes = std::max(bytes, each.offset + each.view.elements() * sizeof(int32_t));
+  }
+  return std::bit_ceil(bytes);
 }
 
 // Stable, so that each node still follows its sources.
@@ -37,12 +49,14 @@ Executor::~Executor() {
 }
 
 std::vector<Call> Executor::find_own_calls(const Graph& graph) const {
-  return find_calls(graph, [&](const ggml_tensor& product) {
-    const ggml_tensor& weights = *product.src[0];
+  return find_calls(graph, [&](const ggml_tensor& node) {
+    if (node.op == GGML_OP_FLASH_ATTN_EXT)
+      return device_.device.type == QC_CPU || is_under_test() || is_quicker_attention(node, device_.gpu);
+    const ggml_tensor& weights = *node.src[0];
     if (!device_.holds(weights)) return false;
     const bool is_quicker =
         graph.purpose() == Purpose::run ? is_to_be_prepared(weights) : is_constant(weights);
-    return is_quicker || !ggml_backend_dev_supports_op(device_.stock, &product);
+    return is_quicker || !ggml_backend_dev_supports_op(device_.stock, &node);
   });
 }
 
@@ -77,10 +91,11 @@ std::unique_ptr<Program> Executor::compile(const ggml_cgraph& graph, Changes& ch
   const std::vector<Call> calls = find_own_calls(found);
   std::vector<std::unique_ptr<Launcher>> launchers;
   uint64_t workspace_bytes = 0;
+  reserve(scratch_, scratch_bytes(calls));
   for (const Call& call : calls) {
     Nodes* fate = &changes.to_prepare;
     try {
-      launchers.push_back(std::make_unique<Launcher>(call, device_.device, plans_));
+      launchers.push_back(std::make_unique<Launcher>(call, device_.device, plans_, scratch_));
       workspace_bytes = std::max(workspace_bytes, launchers.back()->workspace_bytes());
     } catch (const Error& error) {
       if (std::ranges::none_of(call.weights,
@@ -108,16 +123,16 @@ std::unique_ptr<Program> Executor::compile(const ggml_cgraph& graph, Changes& ch
     for (const Call::WeightsOperand& weights : call.weights) note_taken(*weights.source);
   }
   report_share(device_);
-  reserve_workspace(workspace_bytes);
+  reserve(workspace_, workspace_bytes);
   return std::make_unique<Program>(graph, calls, std::move(launchers), stream_, workspace_);
 }
 
-void Executor::reserve_workspace(uint64_t bytes) {
-  if (bytes <= workspace_.bytes()) return;
+void Executor::reserve(Buffer& buffer, uint64_t bytes) {
+  if (bytes <= buffer.bytes()) return;
   stream_.synchronize();
   programs_.clear();  // Their graphs have its address.
-  workspace_ = {};
-  workspace_ = registry().allocate(device_.device, bytes);
+  buffer = {};
+  buffer = registry().allocate(device_.device, bytes);
 }
 
 void Executor::run(const ggml_cgraph& graph) {
@@ -130,8 +145,12 @@ void Executor::run(const ggml_cgraph& graph) {
         programs_.clear();
       const auto known = programs_.find(graph.nodes[0]);
       if (known != programs_.end() && known->second->runs(graph)) return known->second->run(graph);
-      if (std::unique_ptr<Program> program = compile(graph, changes))
-        return (programs_[graph.nodes[0]] = std::move(program))->run(graph);
+      if (std::unique_ptr<Program> program = compile(graph, changes)) {
+        program->run(graph);
+        // Only now, so that the GPU has work while the old one's CUDA graphs are destroyed.
+        programs_[graph.nodes[0]] = std::move(program);
+        return;
+      }
     }
     const std::unique_lock lock(layout_mutex());
     for (const ggml_tensor* tensor : changes.to_keep_canonical) keep_canonical(*tensor);

@@ -30,12 +30,12 @@ class Executor {
   [[nodiscard]] std::vector<Call> find_own_calls(const Graph& graph) const;
   // Null if it has listed changes.
   std::unique_ptr<Program> compile(const ggml_cgraph& graph, Changes& changes);
-  void reserve_workspace(uint64_t bytes);
+  void reserve(Buffer& buffer, uint64_t bytes);
 
   WrappedDevice& device_;
   Stream stream_;
   Plans plans_;
-  Buffer workspace_;
+  Buffer workspace_, scratch_;
   uint64_t epoch_ = 0;  // the device's, when the programs were made
   std::unordered_map<const ggml_tensor*, std::unique_ptr<Program>> programs_;  // by their first node
 };

@@ -2,12 +2,14 @@
 
 #include <unordered_set>
 
+#include "attention.hpp"
+#include "norm.hpp"
 #include "projection.hpp"
 
 namespace qc::ggml {
 namespace {
 
-// With more, a kernel of stock's adds the residual: a product's epilogue would wait for each row of it.
+// With more, another kernel adds the residual: a product's epilogue would wait for each row of it.
 constexpr int64_t most_tokens_with_residual = 32;
 
 constexpr const char* weights_names[] = {"w0", "w1", "w2"};
@@ -96,6 +98,7 @@ class Matcher {
                                       accept(siblings(first), graph_.purpose() == Purpose::arrange);
       if (!is_fused && !accept(product(first))) accept(product(Projection(node)));
     }
+    if (graph_.purpose() == Purpose::run) find_single_nodes();
     if (graph_.purpose() == Purpose::arrange || graph_.is_whole_split()) {
       for (ggml_tensor* node : graph_.working()) {
         if (node->op == GGML_OP_RMS_NORM && !accept(norm(node, true))) accept(norm(node, false));
@@ -140,6 +143,9 @@ class Matcher {
     ggml_tensor* residual = sum->src[sum->src[0] == projection.result() ? 1 : 0];
     if (!ggml_are_same_shape(residual, projection.result()) || residual->type != GGML_TYPE_F32 ||
         !as_matrix(*residual))
+      return {};
+    if (std::ranges::any_of(graph_.users(sum),
+                            [&](ggml_tensor* user) { return norm(user, true).has_value(); }))
       return {};
     if (graph_.purpose() == Purpose::run && ggml_nrows(sum) > most_tokens_with_residual) return {};
     Call call = call_on(projection, "qgemm");
@@ -253,48 +259,68 @@ class Matcher {
     return call;
   }
 
-  [[nodiscard]] bool feeds_only_our_products(const ggml_tensor* tensor) const {
-    const Nodes& users = graph_.sole_users(tensor);
-    return !users.empty() && std::ranges::all_of(users, [&](const ggml_tensor* user) {
-      return user->op == GGML_OP_MUL_MAT && covered_.contains(user);
-    });
+  // Whether these are ours depends on the batch, and they need no arranging.
+  void find_single_nodes() {
+    AttentionCalls attention(graph_);
+    for (ggml_tensor* node : graph_.working()) {
+      if (is_router(*node) && is_ours_(*node)) accept(router(node));
+      if (!is_attention(*node) || !is_ours_(*node)) continue;
+      for (Call& call : attention.of(node)) calls_.push_back(std::move(call));
+    }
   }
 
-  // The norm before our products, which spares them a pass that rounds their input. With many tokens the
-  // product before it leaves it the residual's sum, so an arrangement must suit both.
-  [[nodiscard]] std::optional<Call> norm(ggml_tensor* node, bool with_sum) const {
-    ggml_tensor *scaled = graph_.sole_user(node, GGML_OP_MUL), *input = node->src[0];
-    if (scaled == nullptr || scaled->src[0] != node || node->view_src != nullptr ||
-        !holds_constants(scaled->src[1], node->ne[0], 1) || !feeds_only_our_products(scaled))
-      return {};
-    const auto fits = [&](const ggml_tensor* term) {
-      return term->type == GGML_TYPE_F32 && ggml_are_same_shape(term, node) && as_matrix(*term);
-    };
-    if (!fits(input)) return {};
-    Call call{"rms_norm", nullptr, 0, {node, scaled}};
-    if (with_sum) {
-      const bool is_taken = graph_.purpose() == Purpose::run && covered_.contains(input);
-      if (input->op != GGML_OP_ADD || is_taken || !fits(input->src[0]) || !fits(input->src[1])) return {};
-      call.nodes.insert(call.nodes.begin(), input);
-      call.read("residual", input->src[1]);
-      call.write("residual_out", input);
-    }
-    call.attributes.emplace_back("eps", ggml_get_op_params_f32(node, 0));
-    call.read("x", with_sum ? input->src[0] : input);
-    call.read_flat("weight", scaled->src[1]);
-    call.write("y", scaled);
-    call.find("y")->view.dtype = QC_BF16;
+  static Call router(ggml_tensor* node) {
+    ggml_tensor* weights = node->src[0];
+    Call call{"dense_gemm", "M", ggml_nrows(node), {node}, {{"N", weights->ne[1]}, {"K", weights->ne[0]}}};
+    call.read("a", node->src[1]);
+    call.read("b", weights);
+    Tensor& transposed = call.operands.back().view;
+    std::swap(transposed.shape[0], transposed.shape[1]);
+    std::swap(transposed.strides[0], transposed.strides[1]);
+    call.write("y", node);
     return call;
   }
 
-  // A norm's or a gate's result that only our products read is left as bf16, in the first half of its memory.
+  [[nodiscard]] bool feeds_a_product(const ggml_tensor* tensor) const {
+    return std::ranges::any_of(graph_.users(tensor), [&](const ggml_tensor* user) {
+      return user->op == GGML_OP_RESHAPE ? feeds_a_product(user) : is_product(*user) && is_ours_(*user);
+    });
+  }
+
+  // The tensor, or its reshaped form, if nothing reads that but our dense products. Otherwise null.
+  [[nodiscard]] const ggml_tensor* as_products_input(const ggml_tensor* tensor) const {
+    const Nodes& users = graph_.sole_users(tensor);
+    if (users.size() == 1 && users[0]->op == GGML_OP_RESHAPE) return as_products_input(users[0]);
+    const auto is_ours = [&](const ggml_tensor* user) {
+      return user->op == GGML_OP_MUL_MAT && is_product(*user) && covered_.contains(user);
+    };
+    return !users.empty() && std::ranges::all_of(users, is_ours) ? tensor : nullptr;
+  }
+
+  // With neither a sum to add nor a result to narrow, stock's is as good.
+  [[nodiscard]] std::optional<Call> norm(ggml_tensor* node, bool with_sum) const {
+    std::optional<Call> call = norm_call(graph_, node, with_sum);
+    if (!call || covered_.contains(call->nodes.front())) return {};
+    const ggml_tensor* result = call->nodes.back();
+    if (as_products_input(result) == nullptr)
+      return with_sum && feeds_a_product(result) ? call : std::nullopt;
+    call->find("y")->view.dtype = QC_BF16;
+    return call;
+  }
+
+  // What only our products read is left as bf16, in the first half of its memory.
   void narrow_activations() {
     std::unordered_set<const ggml_tensor*> narrowed;
     for (Call& call : calls_) {
-      Call::Operand* y = call.find("y");
-      if (y == nullptr) continue;
-      if (y->source->op == GGML_OP_GLU && feeds_only_our_products(y->source)) y->view.dtype = QC_BF16;
-      if (y->view.dtype == QC_BF16) narrowed.insert(y->source);
+      Call::Operand* result = call.find(call.find("o") != nullptr ? "o" : "y");
+      if (result == nullptr) continue;
+      const ggml_op operation = result->source->op;
+      const bool may_be =
+          operation == GGML_OP_GLU || operation == GGML_OP_FLASH_ATTN_EXT || result->view.dtype == QC_BF16;
+      if (const ggml_tensor* input = may_be ? as_products_input(result->source) : nullptr) {
+        result->view.dtype = QC_BF16;
+        narrowed.insert(input);
+      }
     }
     for (Call& call : calls_) {
       if (Call::Operand* x = call.find("x"); x != nullptr && narrowed.contains(x->source))

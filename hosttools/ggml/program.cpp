@@ -20,7 +20,7 @@ std::string plan_key(const Call& call, Args args) {
     if (arg.kind == QC_ARG_FLOAT) key += hexadecimal(std::bit_cast<uint64_t>(arg.value.real));
     if (arg.kind == QC_ARG_STRING) key += arg.value.string;
     if (const qc_tensor* tensor = arg.value.tensor; arg.kind == QC_ARG_TENSOR)
-      key += cat(tensor->dtype, ",", tensor->rank > 1 ? tensor->shape[1] : 0);
+      key += cat(tensor->dtype, ",", tensor->rank > 1 && !call.weights.empty() ? tensor->shape[1] : 0);
     if (const qc_weights* weights = arg.value.weights; arg.kind == QC_ARG_WEIGHTS)
       key += cat(weights->format, ",", weights->experts, ",", weights->rows, ",", weights->cols);
   }
@@ -64,6 +64,12 @@ void compute(const Stream& stream, ggml_cgraph graph) {
                 cat(ggml_backend_name(stream.stock()), ": ", ggml_status_to_string(status)));
 }
 
+// Stock fuses RoPE with the write to the cache only if no node lies between, not even this one that does
+// nothing.
+bool hides_a_fusion(const ggml_tensor& node, const ggml_tensor& next) {
+  return node.op == GGML_OP_RESHAPE && next.op == GGML_OP_SET_ROWS && next.src[2] == &node;
+}
+
 // Stock captures a graph that it has seen unchanged, which it cannot do inside our capture. So the nodes that
 // we capture follow one that does nothing and always changes.
 ggml_tensor* ever_changing_node() {
@@ -80,10 +86,15 @@ bool is_to_be_prepared(const ggml_tensor& weights) {
   return state == State::prepared || (state == State::untouched && is_constant(weights));
 }
 
-Launcher::Launcher(const Call& call, Device device, Plans& plans)
+Launcher::Launcher(const Call& call, Device device, Plans& plans, const Buffer& scratch)
     : operation_(call.operation), args_(call.attributes) {
   for (const Call::Operand& operand : call.operands) {
     tensors_.emplace_back(operand.view).device = device;
+    args_.emplace_back(operand.name, tensors_.back());
+  }
+  for (const Call::ScratchOperand& operand : call.scratch) {
+    tensors_.emplace_back(operand.view).device = device;
+    tensors_.back().data = static_cast<char*>(scratch.data()) + operand.offset;
     args_.emplace_back(operand.name, tensors_.back());
   }
   for (const Call::WeightsOperand& operand : call.weights) add_weights(operand, device);
@@ -117,18 +128,22 @@ Program::Program(const ggml_cgraph& graph, const std::vector<Call>& calls,
                  std::vector<std::unique_ptr<Launcher>> launchers, const Stream& stream,
                  const Buffer& workspace)
     : stream_(stream), workspace_(workspace), signature_(signature_of(graph)), uid_(graph.uid) {
-  std::unordered_map<const ggml_tensor*, size_t> call_of;
+  std::unordered_map<const ggml_tensor*, std::vector<size_t>> calls_of;
   for (size_t i = 0; i < calls.size(); ++i) {
-    for (const ggml_tensor* node : calls[i].nodes) call_of[node] = i;
+    for (const ggml_tensor* node : calls[i].nodes) calls_of[node].push_back(i);
   }
   Nodes waiting;
   for (ggml_tensor* node : std::span(graph.nodes, graph.n_nodes)) {
-    const auto found = call_of.find(node);
-    if (found == call_of.end()) {
+    const auto found = calls_of.find(node);
+    if (found == calls_of.end()) {
+      if (!waiting.empty() && hides_a_fusion(*waiting.back(), *node)) waiting.pop_back();
       waiting.push_back(node);
-    } else if (launchers[found->second] != nullptr) {
+      continue;
+    }
+    for (const size_t call : found->second) {
+      if (launchers[call] == nullptr) continue;
       add_stock_nodes(std::exchange(waiting, {}));
-      add_step({std::move(launchers[found->second]), {}});
+      add_step({std::move(launchers[call]), {}});
     }
   }
   add_stock_nodes(std::move(waiting));

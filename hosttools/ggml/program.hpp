@@ -14,7 +14,7 @@ using Plans = std::map<std::string, Plan>;
 // A call with its plan and its arguments. It refers to the state of its weights as it is, or is about to be.
 class Launcher {
  public:
-  Launcher(const Call& call, Device device, Plans& plans);
+  Launcher(const Call& call, Device device, Plans& plans, const Buffer& scratch);
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;
 

@@ -37,6 +37,15 @@ bool is_product(const ggml_tensor& node) {
          (x.ne[1] == 1 || x.ne[1] == ids.ne[0]);
 }
 
+bool is_router(const ggml_tensor& node) {
+  if (node.op != GGML_OP_MUL_MAT || !is_f32_matrix(node) || ggml_nrows(&node) < 4 || ggml_nrows(&node) > 16)
+    return false;
+  const ggml_tensor *weights = node.src[0], *x = node.src[1];
+  return holds_constants(weights, weights->ne[0], weights->ne[1]) && weights->ne[1] <= 512 &&
+         weights->ne[0] % 4 == 0 && x->type == GGML_TYPE_F32 && ggml_is_contiguous(x) &&
+         ggml_get_op_params_i32(&node, 1) == GGML_HINT_NONE;
+}
+
 Projection::Projection(ggml_tensor* product)
     : weights(product->src[0]), x(product->src[1]), ids(product->src[2]), nodes{product} {}
 

@@ -11,6 +11,9 @@ bool holds_constants(const ggml_tensor* tensor, int64_t cols, int64_t rows);
 // Whether the library has the node's operation, for its shapes and types: MUL_MAT, MUL_MAT_ID or GET_ROWS.
 bool is_product(const ggml_tensor& node);
 
+// Whether it multiplies a few tokens by a small matrix of f32 weights, for which stock uses only a few SMs.
+bool is_router(const ggml_tensor& node);
+
 struct Projection {
   // The product alone.
   explicit Projection(ggml_tensor* product);

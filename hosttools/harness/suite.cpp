@@ -65,12 +65,14 @@ class CaseMaker {
     for (size_t i = 1; operands != declaration_.choices.end() && i < operands->values.size(); ++i) {
       Case& call = cases.emplace_back(make(sizes, 0, layout, turn));
       call.words[operands_attribute] = operands->values[i];
-      for (const Choice& choice : declaration_.choices) {
-        if (choice.is_dtype)
-          call.words[choice.name] = choice.values[random_.below(std::ssize(choice.values))];
-      }
+      draw_dtypes(call);
       // The widest x has paths of its own.
       if (turn % 4 != 3) call.words["dtype"] = "f32";
+    }
+    if (cases.empty() && std::ranges::count(declaration_.choices, true, &Choice::is_dtype) > 1) {
+      Case& call = cases.emplace_back(make(sizes, 0, layout, turn));
+      draw_dtypes(call);
+      for (int draw = 0; draw < most_draws && breaks_a_rule(declaration_, call); ++draw) draw_dtypes(call);
     }
     return cases;
   }
@@ -89,6 +91,12 @@ class CaseMaker {
     call.optionals.clear();
     for (const Parameter& parameter : declaration_.parameters) {
       if (parameter.optional && random_.below(2) == 0) call.optionals.insert(parameter.name);
+    }
+  }
+
+  void draw_dtypes(Case& call) {
+    for (const Choice& choice : declaration_.choices) {
+      if (choice.is_dtype) call.words[choice.name] = choice.values[random_.below(std::ssize(choice.values))];
     }
   }
 

@@ -28,15 +28,20 @@ struct HopperForward {
 
 struct ForwardWork {
   int32_t parts;
-  // Under a causal mask a part is a late tile and an early one, so that all parts cost the same.
+  // Under a mask, which is usually causal, a part is a late tile and an early one. So all cost the same.
   int32_t tiles_per_part;
 };
 
+// The last is for a plain problem that is masked or mixed. No form takes all, which would spill registers.
+enum class ForwardForm { general, plain, masked };
+
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-template <class T, int Width, bool Plain>
+template <class T, int Width, ForwardForm Form>
 class ForwardBlock {
+  static constexpr bool is_plain = Form != ForwardForm::general, is_masked = Form == ForwardForm::masked;
   using Shape = HopperForward<Width>;
   using Tile = typename Shape::Tile;
+  using Masked = MaskedRows<is_masked>;
 
  public:
   QC_DEVICE ForwardBlock(const AttentionProblem& problem, ForwardWork work, uint8_t* shared)
@@ -58,7 +63,11 @@ class ForwardBlock {
       for (int row = lane_index(); row < rows.count; row += 32) {
         const char* query = problem_.q.row(rows.place(problem_, row)).data;
         prefetch_line(query);
-        if (problem_.q.length > 64) prefetch_line(query + 128);
+        const int bytes = problem_.q.length * (is_masked ? float_bytes(problem_.q.data.dtype) : 2);
+        QC_UNROLL
+        for (int at = 128; at < Width * (is_masked ? 4 : 2); at += 128) {
+          if (at < bytes) prefetch_line(query + at);
+        }
       }
       QC_ROLLED
       for (int first = range.begin; first < range.end; first += Shape::keys) {
@@ -74,10 +83,11 @@ class ForwardBlock {
     if (is_second_) pass_turn();
     for_each_tile([&](const QueryRows& rows, KeyRange range) {
       RunningSoftmax softmax;
-      softmax.start(problem_, rows, 16 * warp, Plain);
+      softmax.start(problem_, rows, 16 * warp, is_plain);
+      Masked{problem_, rows, 16 * warp}.start(softmax);
       if (range.begin < range.end) return attend(rows, 16 * warp, range, softmax);
       const float zeros[Width / 2] = {};
-      store_outputs<T, Plain>(problem_, rows, 16 * warp, softmax, zeros);
+      store_outputs<T, is_plain, is_masked>(problem_, rows, 16 * warp, softmax, zeros);
     });
     if (!is_second_) await_turn();
   }
@@ -97,7 +107,7 @@ class ForwardBlock {
       for (int tile = late;; tile = least) {
         const QueryRows rows =
             QueryRows::of(problem_, part.sequence, part.kv_head, tile * Shape::rows, Shape::rows);
-        body(rows, uniform_range(rows.keys(problem_)));
+        body(rows, uniform_range(Masked{problem_, rows, 0}.keys()));
         if (work_.tiles_per_part == 1 || tile == least) break;
       }
     }
@@ -132,13 +142,17 @@ class ForwardBlock {
     float acc[Width / 2];
     float rescale[2];
     Weights weights;
+    const auto weigh = [&](int first_key) {
+      softmax.weigh(problem_.scoring, scores, first_key, range.end, rescale, ~uint64_t{0},
+                    Masked{problem_, rows, first_row});
+    };
 
     keys_.wait_full();
     await_turn();
     start_scores(q, scores);
     pass_turn();
     finish<0>(keys_, scores);
-    softmax.weigh(problem_.scoring, scores, range.begin, range.end, rescale);
+    weigh(range.begin);
     round_weights(scores, weights);
 
     int first = range.begin + Shape::keys;
@@ -151,7 +165,7 @@ class ForwardBlock {
       start_acc(weights, acc, first > range.begin + Shape::keys);
       pass_turn();
       finish<1>(keys_, scores);
-      softmax.weigh(problem_.scoring, scores, first, range.end, rescale);
+      weigh(first);
       // Without a branch here, ptxas would wait for the accumulators before it takes the exponentials.
       pin_acc(scores);
       if (first + Shape::keys < range.end) keys_.wait_full();
@@ -165,7 +179,7 @@ class ForwardBlock {
       value_tile().clear_from(rows.sequence.keys.count - (first - Shape::keys));
     start_acc(weights, acc, first > range.begin + Shape::keys);
     finish<0>(values_, acc);
-    store_outputs<T, Plain>(problem_, rows, first_row, softmax, acc);
+    store_outputs<T, is_plain, is_masked>(problem_, rows, first_row, softmax, acc);
   }
 
   QC_DEVICE void load_operand(const QueryRows& rows, int first_row, uint32_t (&q)[Width / 16][4]) const {
@@ -173,10 +187,20 @@ class ForwardBlock {
     for (int half = 0; half < 2; ++half) {
       const char* row =
           problem_.q.row(rows.place(problem_, smaller(first_row + acc_row(half), rows.count - 1))).data;
-      QC_UNROLL
-      for (int octet = 0; octet < Width / 8; ++octet) {
-        const auto* pair = reinterpret_cast<const uint32_t*>(row) + 4 * octet + lane_index() % 4;
-        q[octet / 2][octet % 2 * 2 + half] = Plain || 8 * octet < problem_.q.length ? *pair : 0;
+      const auto load_pairs = [&](auto load) {
+        QC_UNROLL
+        for (int octet = 0; octet < Width / 8; ++octet) {
+          q[octet / 2][octet % 2 * 2 + half] =
+              is_plain || 8 * octet < problem_.q.length ? load(4 * octet + lane_index() % 4) : 0;
+        }
+      };
+      if (!is_masked || problem_.q.data.dtype != QC_F32) {
+        load_pairs([&](int pair) { return reinterpret_cast<const uint32_t*>(row)[pair]; });
+      } else {
+        load_pairs([&](int pair) {
+          const float2 values = reinterpret_cast<const float2*>(row)[pair];
+          return T::pack(values.x, values.y);
+        });
       }
     }
   }
@@ -218,13 +242,13 @@ class ForwardBlock {
 };
 #endif
 
-template <class T, int Width, bool Plain>
+template <class T, int Width, ForwardForm Form>
 __global__ void __launch_bounds__(HopperForward<Width>::threads, 1)
     attention_tile_sm90(const __grid_constant__ AttentionProblem problem, ForwardWork work,
                         const __grid_constant__ TensorMap k, const __grid_constant__ TensorMap v) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   let_next_kernel_start();
-  ForwardBlock<T, Width, Plain> block(problem, work, dynamic_shared());
+  ForwardBlock<T, Width, Form> block(problem, work, dynamic_shared());
   const int warp = warp_index();
   if (warp == 0) block.init_rings();
   __syncthreads();

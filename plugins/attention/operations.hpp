@@ -1,5 +1,6 @@
 #pragma once
 
+#include "mask_ranges.hpp"
 #include "merge_states.hpp"
 #include "rope.hpp"
 #include "tau_gate.hpp"
@@ -11,6 +12,7 @@ template <class Device>
 void add_rowwise_operations(Plugin& plugin) {
   add_jobs<Device, Rope<OneAxis>>(plugin, "rope");
   add_jobs<Device, Rope<ThreeAxes>>(plugin, "mrope");
+  add_jobs<Device, MaskRanges>(plugin, "mask_ranges");
   add_jobs<Device, MergeStates>(plugin, "merge_attn_states");
   add_jobs<Device, TauGate>(plugin, "attention_tau_gate");
   add_jobs<Device, VerticalSlashIndex>(plugin, "vertical_slash_index");

@@ -17,6 +17,14 @@ inline AttentionProblem read_inputs(Arguments& in) {
 inline AttentionProblem read_forward(Arguments& in) {
   AttentionProblem problem = read_inputs(in);
   problem.scoring.sinks = in.view("sinks");
+  AttentionProblem::allow_other_dtypes(in);
+  problem.mask.values = in.view("mask");
+  if (in.last_rank() == 3) {
+    problem.mask.values = problem.mask.values.with_axis(2);
+  } else {
+    std::swap(problem.mask.values.strides[1], problem.mask.values.strides[2]);
+  }
+  problem.mask.ranges = in.view("mask_ranges");
   return problem;
 }
 

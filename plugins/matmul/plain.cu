@@ -1,4 +1,5 @@
 // Products without the tensor cores: of f32, which those would round, and of views with no contiguous axis.
+#include <quixicore/sdk/cuda/cache_hints.cuh>
 #include <quixicore/sdk/cuda/launch.hpp>
 #include <quixicore/sdk/cuda/threads.cuh>
 
@@ -67,17 +68,72 @@ __global__ void __launch_bounds__(threads) multiply_plainly(const __grid_constan
   }
 }
 
+// Few outputs, such as a router's for a few tokens, would leave those tiles to a few SMs. Here a block takes
+// 4 by 4, and its threads share K.
+constexpr int small_side = 4;
+constexpr int most_small_tiles = 1024;
+
+bool is_in_quads(const Product& product) {
+  const auto is_packed = [](const Operand& matrix) {
+    return matrix.aligned() && !matrix.transposed && matrix.gap == 0;
+  };
+  return product.dtype == QC_F32 && product.terms == 1 && product.cols % 4 == 0 && is_packed(product.x) &&
+         is_packed(product.w);
+}
+
+__global__ void __launch_bounds__(threads) multiply_few(const __grid_constant__ Product product) {
+  constexpr int outputs = small_side * small_side;
+  __shared__ float of_warps[threads / 32][outputs];
+  let_next_kernel_start();
+  const int first_token = static_cast<int>(blockIdx.y) * small_side,
+            first_row = static_cast<int>(blockIdx.x) * small_side;
+  const float4 *x[small_side], *w[small_side];
+  QC_UNROLL
+  for (int i = 0; i < small_side; ++i) {
+    x[i] = reinterpret_cast<const float4*>(product.x.row(smaller(first_token + i, product.tokens - 1)));
+    w[i] = reinterpret_cast<const float4*>(product.w.row(smaller(first_row + i, product.rows - 1)));
+    if (32 * threadIdx.x < product.cols) prefetch_line(w[i] + 8 * threadIdx.x);
+  }
+  prefetch_parameter(product);
+  wait_for_previous_kernel();
+  float acc[outputs] = {};
+#pragma unroll 2
+  for (int quad = threadIdx.x; quad < product.cols / 4; quad += threads) {
+    QC_UNROLL
+    for (int e = 0; e < outputs; ++e) {
+      const float4 a = x[e / small_side][quad], b = w[e % small_side][quad];
+      acc[e] = fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, acc[e]))));
+    }
+  }
+  QC_UNROLL
+  for (float& sum : acc) sum = warp_reduce(sum, Add{});
+  QC_UNROLL
+  for (int e = 0; e < outputs && lane_index() == 0; ++e) of_warps[threadIdx.x / 32][e] = acc[e];
+  __syncthreads();
+  const int token = first_token + static_cast<int>(threadIdx.x) / small_side;
+  const int row = first_row + static_cast<int>(threadIdx.x) % small_side;
+  if (threadIdx.x >= outputs || token >= product.tokens || row >= product.rows) return;
+  float total = 0;
+  QC_UNROLL
+  for (const auto& of_warp : of_warps) total += of_warp[threadIdx.x];
+  product.finish(token, row, total);
+}
+
 class PlainMultiplier final : public Multiplier {
  public:
-  explicit PlainMultiplier(const Planning& planning) : function_(planning, multiply_plainly) {}
+  explicit PlainMultiplier(const Planning& planning)
+      : function_(planning, multiply_plainly), for_few_(planning, multiply_few) {}
 
   void multiply(const Call& call, const Product& product) const override {
+    const dim3 small_tiles(ceil_div(product.rows, small_side), ceil_div(product.tokens, small_side));
+    if (is_in_quads(product) && int64_t{small_tiles.x} * small_tiles.y <= most_small_tiles)
+      return for_few_.launch(call, {.blocks = small_tiles, .threads = threads, .dependent = true}, product);
     const int64_t tiles = int64_t{ceil_div(product.tokens, side)} * ceil_div(product.rows, side);
     function_.launch(call, {dim3(Arguments::checked_extent("the count of tiles", tiles)), threads}, product);
   }
 
  private:
-  GpuKernel<Product> function_;
+  GpuKernel<Product> function_, for_few_;
 };
 
 }  // namespace

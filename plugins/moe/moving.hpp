@@ -86,43 +86,46 @@ struct Finalize {
  private:
   static constexpr int at_once = 8;
 
-  QC_HD void apply_ids(int64_t token, int first, int (&from)[at_once], float (&by)[at_once]) const {
-    int id[at_once];
-    QC_UNROLL
-    for (int j = 0; j < at_once; ++j) id[j] = ids.at<int32_t>(token, smaller(first + j, k - 1));
-    QC_UNROLL
-    for (int j = 0; j < at_once; ++j) {
-      if (id[j] < 0) from[j] = -1;
-      if (id[j] >= 0 && expert_scale.present())
-        by[j] *= faults.check_index(id[j], experts, "ids", token) ? expert_scale.at<float>(id[j]) : NAN;
-    }
-  }
-
+  // With few tokens this waits for its instructions, so the usual path is kept short.
   template <class ThreadGroup>
   QC_HD void add_choices(const ThreadGroup& cg, int64_t token, int first, int column,
                          Floats<ThreadGroup::width>& sums) const {
-    int from[at_once];
+    const int64_t assignment = token * k + first;
+    const int count = k - first;
+    int from[at_once], id[at_once];
     float by[at_once];
+    const auto load = [&]<class T>(T(&to)[at_once], const View& view, const char* at, auto otherwise) {
+      QC_UNROLL
+      for (int j = 0; j < at_once; ++j)
+        to[j] = view.present() && j < count ? reinterpret_cast<const T*>(at)[j] : otherwise(j);
+    };
+    load(from, inverse, inverse.data + 4 * assignment,
+         [&](int j) { return static_cast<int>(assignment) + j; });
+    load(by, weights, weights.row(token).data + 4 * first, [](int /*j*/) { return 1.0F; });
+    load(id, ids, ids.row(token).data + 4 * first, [&](int j) { return j < count ? 0 : -1; });
+
     typename ThreadGroup::Chunk chunks[at_once] = {};
+    bool is_usual = !expert_scale.present();
     QC_UNROLL
     for (int j = 0; j < at_once; ++j) {
-      const int64_t assignment = token * k + first + j;
-      from[j] = first + j >= k      ? -1
-                : inverse.present() ? inverse.at<int32_t>(assignment)
-                                    : static_cast<int>(assignment);
-      by[j] = weights.present() ? weights.at<float>(token, smaller(first + j, k - 1)) : 1;
-    }
-    if (ids.present()) apply_ids(token, first, from, by);
-    QC_UNROLL
-    for (int j = 0; j < at_once; ++j) {
-      if (from[j] >= 0 && from[j] < rows) chunks[j] = cg.load(y.row(from[j]), column);
+      const bool is_left_out = (from[j] | id[j]) < 0;
+      if (is_left_out) by[j] = 0;
+      if (!is_left_out && from[j] < rows) chunks[j] = cg.load(y.row(from[j]), column);
+      is_usual = is_usual && (is_left_out || from[j] < rows);
     }
     QC_UNROLL
-    for (int j = 0; j < at_once; ++j) {
-      if (from[j] < 0) continue;
-      const float weight = faults.check_index(from[j], rows, "inverse", token * k + first + j) ? by[j] : NAN;
-      sums = cg.values([&](int i) { return fmaf(weight, chunks[j][i], sums[i]); });
+    for (int j = 0; j < at_once && !is_usual; ++j) {
+      if ((from[j] | id[j]) >= 0) by[j] *= checked_scale(token, assignment + j, from[j], id[j]);
     }
+    QC_UNROLL
+    for (int j = 0; j < at_once; ++j)
+      sums = cg.values([&](int i) { return fmaf(by[j], chunks[j][i], sums[i]); });
+  }
+
+  [[nodiscard]] QC_HD float checked_scale(int64_t token, int64_t assignment, int from, int id) const {
+    if (expert_scale.present() && !faults.check_index(id, experts, "ids", token)) return NAN;
+    if (!faults.check_index(from, rows, "inverse", assignment)) return NAN;
+    return expert_scale.present() ? expert_scale.at<float>(id) : 1;
   }
 };
 

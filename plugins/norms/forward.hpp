@@ -79,6 +79,8 @@ struct NormInput {
 
 template <Norm Kind>
 struct Normalise : NormInput {
+  static constexpr bool has_common_f32 = Kind == Norm::rms;
+
   View y;
   bool changes_dtype;
 
@@ -90,16 +92,21 @@ struct Normalise : NormInput {
     }
   }
 
-  [[nodiscard]] bool is_common() const { return dropout.probability == 0 && !changes_dtype; }
+  [[nodiscard]] bool is_common() const {
+    return dropout.probability == 0 && (!changes_dtype || dtype == QC_F32);
+  }
 
   template <class ThreadGroup>
   QC_HD void run(const ThreadGroup& cg, int64_t token) const {
     constexpr bool drops = Kind == Norm::layer && !ThreadGroup::is_common;
+    constexpr bool may_change_dtype =
+        Kind == Norm::rms &&
+        (!ThreadGroup::is_common || sizeof(typename ThreadGroup::Chunk) == 4 * ThreadGroup::width);
     const auto result = finisher<Kind == Norm::layer>(cg);
     const auto sums = hold_sum<drops>(cg, token);
     const Moments moments = moments_of(sums, Kind);
     sums.each([&](int column, const auto& sum) {
-      if constexpr (Kind == Norm::rms && !ThreadGroup::is_common) {
+      if constexpr (may_change_dtype) {
         cg.store_any(y.row(token), column, result(moments, column, sum));
       } else {
         cg.store(y.row(token), column, result(moments, column, sum));

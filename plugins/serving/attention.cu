@@ -63,12 +63,13 @@ std::optional<Shortcut> hopper_shortcut(const Planning& planning, const Attentio
   return std::nullopt;
 }
 
+template <AttentionProblem (*Read)(Arguments&), bool MayBeRagged>
 class PagedAttention : public Kernel {
  public:
   explicit PagedAttention(const Planning& planning) {
     Arguments in(planning, slots_);
-    const AttentionProblem planned = read_paged(in);
-    tiles_.emplace(planning, planned);
+    const AttentionProblem planned = Read(in);
+    if (MayBeRagged) tiles_.emplace(planning, planned);
     decoding_ = paged_decoding(planning, planned);
     if (decoding_.compiled_arch() >= 90) shortcut_ = hopper_shortcut(planning, planned);
     if (decoding_.compiled_arch() >= 90 && planned.k.format == KvFormat::plain) {
@@ -84,12 +85,13 @@ class PagedAttention : public Kernel {
     decoding_.schedule(in, planned);
     workspace_bytes = larger(workspace_bytes, in.workspace_bytes());
     variant = "decode";
-    reason = "warps take equal runs of all keys; a run with cu_q goes by tiles of queries instead";
+    reason = "warps take equal runs of all keys";
+    if (MayBeRagged) reason += "; a run with cu_q goes by tiles of queries instead";
   }
 
   void run(const Call& call) const override {
     Arguments in(call, slots_);
-    const AttentionProblem problem = read_paged(in);
+    const AttentionProblem problem = Read(in);
     if (problem.is_empty()) return;
     if (problem.is_ragged()) return tiles_->launch(call, problem);
     if (short_ && short_->serves(problem)) return short_->launch(call, problem);
@@ -159,7 +161,8 @@ class LatentAttention : public Kernel {
 }  // namespace
 
 void add_cuda_attention(Plugin& plugin) {
-  plugin.add<PagedAttention>("paged_attention_advanced", QC_CUDA);
+  plugin.add<PagedAttention<read_paged, true>>("paged_attention_advanced", QC_CUDA);
+  plugin.add<PagedAttention<read_masked_decode, false>>("decode_attention", QC_CUDA);
   plugin.add<QuantizedAttention>("quantized_attention", QC_CUDA);
   plugin.add<LatentAttention>("mla_decode", QC_CUDA);
 }

@@ -43,7 +43,7 @@ struct DecodeSchedule {
 };
 
 // A worker's tiles, sequence by sequence. All lanes of a warp make it together.
-template <int TileKeys>
+template <int TileKeys, bool MayBeMasked = false>
 class Segments {
  public:
   QueryRows rows;
@@ -110,7 +110,7 @@ class Segments {
  private:
   // Only the worker that takes a sequence reports it, so counting tiles needs no branch.
   [[nodiscard]] QC_DEVICE Sequence sequence_of(int batch, const Faults& reported = {}) const {
-    return problem_.paged_sequence(batch, {0, 1}, reported);
+    return problem_.decoding_sequence<MayBeMasked>(batch, reported);
   }
 
   // At least one, so that an empty sequence gets its output too.

@@ -14,7 +14,7 @@ class Decoding {
   template <class Shape, class Function>
   Decoding(const Planning& planning, const AttentionProblem& planned, Shape /*shape*/, Function kernel)
       : decode_(planning, kernel, true),
-        merge_(planning, planned.dtype == QC_F16 ? merge_parts<F16> : merge_parts<BF16>),
+        merge_(planning, merge_parts),
         tile_keys_(Shape::tile_keys),
         merging_warps_(4 * planning.raw().gpu->multiprocessors) {
     const qc_gpu_info& gpu = *planning.raw().gpu;

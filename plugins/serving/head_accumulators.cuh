@@ -57,10 +57,13 @@ template <class T, int Width, KvFormat Format, int Halves, class Stages, class P
 QC_DEVICE void attend_to_range(const AttentionProblem& problem, const QueryRows& rows, KeyRange range,
                                SharedTile<Width> q, Stages& stages, PartOf part_of) {
   constexpr int tile_keys = 16;
+  constexpr bool is_plain = Format == KvFormat::plain;
   CachedKeys<tile_keys> keys(problem, rows, range.begin, range.end);
-  load_queries<T, 8 * Halves, Width>(q, problem, rows, 0);
+  load_queries<T, 8 * Halves, Width, false, is_plain>(q, problem, rows, 0);
   RunningSoftmax softmax;
   softmax.start(problem, rows, 0);
+  const MaskedRows<is_plain> masked{problem, rows, 0};
+  masked.start(softmax);
   HeadAccumulators<T, Width, Format, Halves> head_group;
   uint64_t present = 0;
   bool met_bad_page = false;
@@ -76,7 +79,7 @@ QC_DEVICE void attend_to_range(const AttentionProblem& problem, const QueryRows&
         float scores[1][8] = {};
         head_group.score(scores, q, tile);
         float rescale[2];
-        softmax.weigh(problem.scoring, scores[0], first, range.end, rescale, present);
+        softmax.weigh(problem.scoring, scores[0], first, range.end, rescale, present, masked);
         head_group.add(scores, rescale, tile);
       });
     }

@@ -30,7 +30,6 @@ struct PartsToMerge {
 };
 
 // The grid is sequences by some heads by pieces.
-template <class T>
 __global__ void __launch_bounds__(32 * most_merging_warps)
     merge_parts(const __grid_constant__ PartsToMerge work) {
   const DecodeSchedule& schedule = work.schedule;
@@ -44,10 +43,10 @@ __global__ void __launch_bounds__(32 * most_merging_warps)
   const int64_t first_row = schedule.part_row(0, batch, head);
   const float* const first_acc =
       schedule.part_acc + first_row * schedule.part_width + smaller(column, schedule.part_width - 4);
-  auto* const to = reinterpret_cast<uint16_t*>(work.o.row(batch, 0, head).data) + column;
+  const Vector to = work.o.row(batch, 0, head);
   prefetch_parameter(work);
   prefetch_line(first_acc);
-  prefetch_line(to);
+  prefetch_line(to.data + column * float_bytes(to.dtype));
   wait_for_previous_kernel();
 
   const SplitRange split_ranges = schedule.split_ranges[batch];
@@ -69,7 +68,7 @@ __global__ void __launch_bounds__(32 * most_merging_warps)
 
   const RowTotal total = own.mass.with_sink(sink);
   if (column == 0 && work.lse.present()) work.lse.at<float>(batch, 0, head) = total.lse;
-  own.store<T>(to, work.length - column, total.factor * value_scale);
+  own.store(to, column, work.length, total.factor * value_scale);
 }
 
 }  // namespace qc::serving

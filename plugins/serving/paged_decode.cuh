@@ -56,10 +56,11 @@ QC_DEVICE void decode_segments(const AttentionProblem& problem, const DecodeSche
   prefetch_parameter(problem);
   prefetch_parameter(schedule);
   constexpr int early_tiles = Format == KvFormat::plain ? 1 : 2;  // More bytes delay the first copies.
-  if (Segments<16> guess(problem, schedule, worker, true); guess.next())
+  using Walk = Segments<16, Format == KvFormat::plain>;
+  if (Walk guess(problem, schedule, worker, true); guess.next())
     prefetch_tiles<CacheTile<Width, Format>, early_tiles>(problem, guess.rows, guess.keys);
   wait_for_previous_kernel();
-  Segments<16> segment(problem, schedule, worker);
+  Walk segment(problem, schedule, worker);
   while (segment.next()) {
     attend_to_range<T, Width, Format, Halves>(problem, segment.rows, segment.keys, q, stages,
                                               [&] { return segment.part(); });

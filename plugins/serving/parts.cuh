@@ -79,18 +79,20 @@ struct alignas(16) Merged {
     *this = joined;
   }
 
-  // As many of the columns as there is room for.
-  template <class T>
-  QC_DEVICE void store(uint16_t* to, int room, float factor) const {
-    const uint32_t pairs[] = {T::pack(acc.x * factor, acc.y * factor),
-                              T::pack(acc.z * factor, acc.w * factor)};
-    if (reinterpret_cast<uintptr_t>(to) % 8 == 0 && room >= 4) {
-      *reinterpret_cast<uint2*>(to) = {pairs[0], pairs[1]};
+  // As many of the columns from `column` on as a row of that length has.
+  QC_DEVICE void store(Vector row, int column, int length, float factor) const {
+    float4 values{acc.x * factor, acc.y * factor, acc.z * factor, acc.w * factor};
+    if (row.dtype != QC_F32 && reinterpret_cast<uintptr_t>(row.data) % 8 == 0 && column + 4 <= length) {
+      const auto pack = [&](float a, float b) {
+        return row.dtype == QC_F16 ? F16::pack(a, b) : BF16::pack(a, b);
+      };
+      reinterpret_cast<uint2*>(row.data)[column / 4] = {pack(values.x, values.y), pack(values.z, values.w)};
       return;
     }
-    QC_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (i < room) to[i] = static_cast<uint16_t>(pairs[i / 2] >> i % 2 * 16);
+    QC_ROLLED
+    for (int at = column; at < smaller(column + 4, length); ++at) {
+      row.put(at, values.x);
+      values = {values.y, values.z, values.w};
     }
   }
 };

@@ -38,6 +38,35 @@ inline AttentionProblem read_paged(Arguments& in) {
   return problem;
 }
 
+// A table makes a page of each row. Without one, each sequence stands in for a page.
+inline AttentionProblem read_masked_decode(Arguments& in) {
+  AttentionProblem problem(in);
+  AttentionProblem::allow_other_dtypes(in);
+  problem.queries = {in.extent("B"), 1, {}};
+  problem.keys = {problem.queries.count, in.extent("Lk"), {}};
+  const int32_t query_heads = in.extent("Hq");
+  problem.set_heads(query_heads, in.extent("Hkv"));
+  const int32_t length = in.extent("D"), rows = in.extent("R");
+  PageTable& table = problem.table;
+  table.ids = in.view("block_table");
+  table.pages.count = table.ids.present() ? rows : problem.keys.count;
+  table.by_rows = Divisor(1);
+  const auto cache = [&](const char* name) -> StoredRows {
+    const View given = in.view(name);
+    return {table.ids.present() ? given.with_axis(1) : given, length};
+  };
+  problem.k = cache("k");
+  problem.v = cache("v");
+  problem.q = {in.view("q").with_axis(1), length};
+  problem.o = in.view("o").with_axis(1);
+  problem.lse = in.view("lse").with_axis(1);
+  problem.scoring.scale = in.real("scale", 1 / sqrtf(static_cast<float>(length)));
+  problem.scoring.softcap = in.real("softcap");
+  problem.scoring.sinks = in.view("sinks");
+  problem.mask = {in.view("mask").with_axis(1).with_axis(1), in.view("mask_ranges").with_axis(1)};
+  return problem;
+}
+
 inline AttentionProblem read_quantized(Arguments& in) {
   AttentionProblem problem(in);
   const int32_t length = read_unpaged(in, problem);

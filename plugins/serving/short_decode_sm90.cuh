@@ -64,7 +64,7 @@ struct ShortBlock {
   }
 
   [[nodiscard]] QC_DEVICE QueryRows rows(const Faults& faults) const {
-    const Sequence sequence = problem.paged_sequence(static_cast<int>(blockIdx.z), {0, 1}, faults);
+    const Sequence sequence = problem.decoding_sequence<true>(static_cast<int>(blockIdx.z), faults);
     return QueryRows::of(problem, sequence, kv_head, first_row, Shape::head_rows);
   }
 
@@ -110,8 +110,7 @@ struct ShortBlock {
       const RowTotal total = all.mass.with_sink(sink);
       const int column = column_of(piece);
       if (column == 0 && problem.lse.present()) problem.log_sum(place) = total.lse;
-      all.template store<T>(reinterpret_cast<uint16_t*>(problem.output(place).data) + column,
-                            problem.v.length - column, total.factor);
+      all.store(problem.output(place), column, problem.v.length, total.factor);
     }
   }
 

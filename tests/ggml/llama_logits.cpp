@@ -34,7 +34,9 @@ class Session {
         need(llama_model_load_from_file(given["model"].as<std::string>().c_str(), loading), "model"));
     llama_context_params running = llama_context_default_params();
     running.n_ctx = 256 * sequences;
-    running.n_batch = running.n_ubatch = 64;
+    running.n_batch = 64;
+    running.n_ubatch = given["micro-batch"].as<int>();
+    running.kv_unified = given.contains("unified");
     running.n_seq_max = sequences;
     running.n_threads = running.n_threads_batch = 1;
     context_.reset(need(llama_init_from_model(model_.get(), running), "context"));
@@ -107,6 +109,7 @@ int main(int count, char** words) {
       "out", options::value<std::string>()->required())(
       "device", options::value<std::vector<std::string>>()->required())(
       "layers", options::value<int>()->default_value(99))("lora", options::value<std::string>())(
+      "micro-batch", options::value<int>()->default_value(64))("unified", "keeps all sequences in one cache")(
       "cpu-experts", "keeps them in host memory")("save", options::value<std::string>(),
                                                   "writes the model there, after the prompt")(
       "reload", "frees the model before each step, and restores the state");

@@ -19,6 +19,9 @@ import numpy as np
 from programs import COUNTING, OUR_PROGRAMS, OURS, PLAIN, PROGRAMS, STOCK, finish, run
 from support import ROOT
 
+PRODUCTS = ("qgemm", "qgemm_gate_up", "moe_qgemm", "quantized_embedding")
+ATTENTION = ("attention", "decode_attention", "mask_ranges")
+
 
 def launches(done):
     return {name: int(count) for name, count in re.findall(r"quixi: launched (\w+) (\d+)", done.stderr)}
@@ -103,15 +106,29 @@ class Loading(InFolder):
 
 
 class Operations(unittest.TestCase):
-    def test_the_products(self):
-        """Round the slow CPU kernels it takes two types and the smaller sizes."""
-        sample = r"^(?=.*=(q4_K|f8_e4m3)\b)(?!.*([mk]=\d{4}|n=\d{3},k))"
-        last_nodes = "MUL_MAT,MUL_MAT_ID,MUL_MAT_FUSION,GET_ROWS,ADD"  # The tied table's case ends in a sum.
-        narrowed = ("-o", last_nodes, "-p", sample) if STOCK == "CPU" else ()
-        done = run("test-backend-ops", "-b", "QUIXI0", *narrowed, env=COUNTING)
+    def check(self, expected, *words):
+        done = run("test-backend-ops", "-b", "QUIXI0", "-j", os.cpu_count(), *words, env=COUNTING)
         print(re.findall(r"\d+/\d+ tests passed", done.stdout), launches(done), file=sys.stderr)
-        for operation in ("qgemm", "qgemm_gate_up", "moe_qgemm", "quantized_embedding"):
-            self.assertIn(operation, launches(done))
+        self.assertLessEqual(set(expected), set(launches(done)))
+
+    @unittest.skipIf(STOCK == "CPU", "it needs a GPU")
+    def test_all(self):
+        """Stock's CUDA cannot skip an expert, which the program excuses only in a back end of that name."""
+        self.check(PRODUCTS + ATTENTION, "-p", r"^(?!.*skip=1)|^type_a=(i?q|tq|mxfp|nvfp|f8).*skip=1")
+
+    def test_some_products(self):
+        """The CPU kernels are slow, so this takes two types and the smaller sizes."""
+        last_nodes = "MUL_MAT,MUL_MAT_ID,MUL_MAT_FUSION,GET_ROWS,ADD"  # The tied table's case ends in a sum.
+        self.check(PRODUCTS, "-o", last_nodes, "-p", r"^(?=.*=(q4_K|f8_e4m3)\b)(?!.*([mk]=\d{4}|n=\d{3},k))")
+
+    def test_some_attention(self):
+        self.check(
+            ATTENTION,
+            "-o",
+            "FLASH_ATTN_EXT",
+            "-p",
+            r"^hsk=(64|128),.*,kv=\d{1,3},nb=[13],.*max_bias=0.*type_K=f16",
+        )
 
 
 class Models(InFolder):
@@ -181,12 +198,25 @@ class Models(InFolder):
                     model = self.seeded(name, edit=with_scales, ffn_type=ffn_type)
                     self.check(model, expected=[unfused if ffn_type == "q8_0" else fused])
 
-    def test_a_layer_is_four_products_and_two_norms(self):
+    def test_a_layer_is_four_products_two_norms_and_attention(self):
         _, counts = self.check(self.seeded("llama-dense"))
-        per_graph = {"qgemm_multi": 2, "qgemm_gate_up": 2, "qgemm": 2 * 2 + 1, "rms_norm": 2 * 2}
+        per_graph = {
+            "qgemm_multi": 2,
+            "qgemm_gate_up": 2,
+            "qgemm": 2 * 2 + 1,
+            "rms_norm": 2 * 2 + 1,
+            "mask_ranges": 1,
+        }
         # A GPU replays without us.
         graphs = counts["qgemm_multi"] // 2
+        self.assertEqual(counts.pop("attention") + counts.pop("decode_attention"), 2 * graphs)
         self.assertEqual(counts, {name: graphs * count for name, count in per_graph.items()})
+
+    def test_sequences_in_one_cache(self):
+        self.check(self.seeded("llama-dense"), "--unified", expected=["decode_attention"])
+
+    def test_a_router_for_a_few_tokens(self):
+        self.check(self.seeded("qwen3moe-moe"), "--micro-batch", 8, expected=["dense_gemm"])
 
     def test_partial_offload(self):
         self.check(self.seeded("llama-dense"), "--layers", 2)

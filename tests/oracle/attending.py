@@ -21,8 +21,10 @@ def with_tensors(scoring, heads):
     return {name: tensors.get(name, value) for name, value in scoring.items()}
 
 
-def attend(q, k, v, causal=False, window=0, scale=None, softcap=0, alibi=None, sinks=None, present=None):
-    """One sequence in fp64. q is [Lq, Hq, D]. Returns o, and lse as [Lq, Hq]."""
+def attend(
+    q, k, v, causal=False, window=0, scale=None, softcap=0, alibi=None, sinks=None, present=None, mask=None
+):
+    """One sequence in fp64. q is [Lq, Hq, D], a mask [Lq, Lk] or [Hq, Lq, Lk], and the lse [Lq, Hq]."""
     group = q.shape[1] // k.shape[1]
     q, k, v = (
         q.double().transpose(0, 1),
@@ -39,6 +41,8 @@ def attend(q, k, v, causal=False, window=0, scale=None, softcap=0, alibi=None, s
     scores = softcap * torch.tanh(products / softcap) if softcap else products
     if alibi is not None:
         scores = scores + alibi[:, None, None] * distance
+    if mask is not None:
+        scores, hidden = scores + mask.double().nan_to_num(neginf=0), hidden | mask.isneginf()
     if sinks is not None:
         # A sink is one more key, whose value is zero.
         scores = torch.cat((scores, sinks.double()[:, None, None].expand(-1, queries, 1)), -1)

@@ -23,6 +23,8 @@ class BenchCases(Case):
     def test_packed_and_sparse_attention(self):
         for kv_format in attention.ROW_BYTES:
             self.check(attention.packed_forward, 1, 32, kv_format)
+        for queries in (1, 32):
+            self.check(attention.masked, 2, queries, 40, 32)
         self.check(attention.sparse_index, 256, 20, 10)
 
     def test_dense_products_and_training(self):

@@ -59,6 +59,12 @@ class Dense(Case):
 
         self.each(check, shape=ODD_SHAPES, dtype=FLOATS, place=(torch.clone, turned, misaligned))
 
+    def test_a_router_in_f32(self):
+        def check(tokens, experts, length):
+            self.check(normal(tokens, length), normal(experts, length).T)
+
+        self.each(check, tokens=(1, 7, 16, 300), experts=(6, 128), length=(4, 2880, 12288))
+
     def test_long_sums_keep_their_range_and_precision(self):
         self.check(normal(4, 12288), normal(12288, 64))
         self.check(

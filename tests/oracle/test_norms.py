@@ -55,6 +55,16 @@ class Forward(Case):
 
         self.each(check, dtype=FLOATS, y_dtype=FLOATS, length=LENGTHS)
 
+    def test_rows_of_f32_have_the_same_bits_alone(self):
+        def check(length):
+            x, weight = normal(600, length), normal(length)
+            among_many, alone = like(x), like(x[:2])
+            self.call("rms_norm", x=x, weight=weight, y=among_many)
+            self.call("rms_norm", x=x[:2], weight=weight, y=alone)
+            self.assert_bits(among_many[:2], alone)
+
+        self.each(check, length=(576, 2880, 4096, 5120, 16384, 16392))
+
     def test_residual_in_place(self):
         def check(kind, dtype, length, place):
             x, residual = (place(normal(2, length, dtype=dtype)) for _ in range(2))

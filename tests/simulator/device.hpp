@@ -68,6 +68,8 @@ T __reduce_max_sync(uint32_t lanes, T value) {
   return value;
 }
 
+inline int __reduce_min_sync(uint32_t lanes, int value) { return ~__reduce_max_sync(lanes, ~value); }
+
 template <class T>
 T __shfl_up_sync(uint32_t lanes, T value, unsigned distance) {
   const unsigned lane = threadIdx.x % 32;

@@ -37,7 +37,7 @@ class DecodedHead {
       : problem_(problem),
         sequence_(sequence),
         scale_(double{problem.scoring.scale} * problem.k.head_scale(kv_head, problem.faults, "k_scale")),
-        range_(problem.visible_keys(sequence, 0, sequence.queries.count - 1)),
+        range_(keys_of_any_query()),
         rows_(range_.end - range_.begin) {
     parallel_for(std::ssize(rows_), [&](int64_t i) {
       const PageEntry entry = problem.look_up(sequence, range_.begin + static_cast<int>(i), range_.end);
@@ -58,7 +58,8 @@ class DecodedHead {
 
   [[nodiscard]] std::vector<Scored> scores(RowPlace query, std::span<const float> q) const {
     const int index = query.inner - sequence_.queries.first;
-    const KeyRange visible = problem_.visible_keys(sequence_, index, index);
+    const auto [visible, adds_mask] = keys_of(index);
+    const Vector mask = problem_.mask.values.row(query.outer, query.inner, query.head);
     const double cap = problem_.scoring.softcap;
     const double alibi = problem_.scoring.slope(query.head);
     std::vector<Scored> all;
@@ -67,13 +68,29 @@ class DecodedHead {
       if (k.empty()) continue;
       const double raw = scale_ * dot(q, k);
       const double bent = cap > 0 ? std::tanh(raw / cap) : 0;
-      const double bias = alibi * (key - AttentionProblem::position(sequence_, index));
+      const double bias =
+          alibi * (key - AttentionProblem::position(sequence_, index)) + (adds_mask ? mask.get(key) : 0);
       all.push_back({key, k, v, (cap > 0 ? cap * bent : raw) + bias, scale_ * (1 - bent * bent)});
     }
     return all;
   }
 
  private:
+  [[nodiscard]] Mask::Row keys_of(int query) const {
+    const KeyRange unmasked = problem_.visible_keys(sequence_, query, query);
+    const Mask::Row row = problem_.mask.row(sequence_.batch, query, unmasked.end);
+    return {{std::max(row.keys.begin, unmasked.begin), row.keys.end}, row.adds_values};
+  }
+
+  [[nodiscard]] KeyRange keys_of_any_query() const {
+    KeyRange hull{sequence_.keys.count, 0};
+    for (int query = 0; query < sequence_.queries.count; ++query) {
+      const KeyRange own = keys_of(query).keys;
+      hull = {std::min(hull.begin, own.begin), std::max(hull.end, own.end)};
+    }
+    return {hull.begin, std::max(hull.begin, hull.end)};
+  }
+
   const AttentionProblem& problem_;
   Sequence sequence_;
   double scale_;
@@ -83,7 +100,9 @@ class DecodedHead {
 
 inline void attend_to_row(const AttentionProblem& problem, const DecodedHead& head, RowPlace place,
                           float value_scale) {
-  const std::vector<DecodedHead::Scored> keys = head.scores(place, decoded_row(problem.q, place));
+  std::vector<float> q = decoded_row(problem.q, place);
+  for (float& value : q) value = rounded_to(problem.dtype, value);
+  const std::vector<DecodedHead::Scored> keys = head.scores(place, q);
   const double sink = problem.scoring.sink(place.head);
   double largest = sink;
   for (const auto& key : keys) largest = std::max(largest, key.score);

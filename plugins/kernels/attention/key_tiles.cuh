@@ -1,7 +1,7 @@
 // Where the keys of one tile are. Every lane of a warp makes these, and calls their functions.
 #pragma once
 
-#include <kernels/attention/softmax.cuh>
+#include <kernels/attention/masked_rows.cuh>
 
 namespace qc::kernels {
 
@@ -101,11 +101,14 @@ class CachedKeys {
 };
 
 // By a warp: that many rows of q, from `first` on, to the same rows of a tile.
-template <class T, int Rows, int Width, bool Plain = false, class Tile>
+template <class T, int Rows, int Width, bool Plain = false, bool MayBeF32 = false, class Tile>
 QC_DEVICE void load_queries(Tile tile, const AttentionProblem& problem, const QueryRows& rows, int first) {
-  RowLoader<T, Rows, Width, Tile>([&](int row) {
-    return rows.place(problem, first + row);
-  }).template load_plain<Plain>(tile.from(first), problem.q);
+  const RowLoader<T, Rows, Width, Tile> loader([&](int row) { return rows.place(problem, first + row); });
+  if constexpr (MayBeF32) {
+    loader.load_rounded(tile.from(first), problem.q);
+  } else {
+    loader.template load_plain<Plain>(tile.from(first), problem.q);
+  }
 }
 
 // One part of the work of a kernel that cuts sequences into equal parts, as Batch::parts counts them.

@@ -13,6 +13,22 @@ namespace qc::kernels {
 
 // Each of these fetches 8 values, and decodes them once all fetches have started.
 template <class T>
+struct F32Chunk {
+  float4 halves[2] = {};
+
+  QC_DEVICE void fetch(const StoredRows& rows, RowPlace place, int column) {
+    const auto* from = reinterpret_cast<const float4*>(rows.row(place).data) + column / 4;
+    halves[0] = from[0];
+    halves[1] = from[1];
+  }
+
+  [[nodiscard]] QC_DEVICE uint32_t decode(int pair, int /*column*/) const {
+    const float4& four = halves[pair / 2];
+    return pair % 2 == 0 ? T::pack(four.x, four.y) : T::pack(four.z, four.w);
+  }
+};
+
+template <class T>
 struct Fp8Chunk {
   uint2 codes{};
 
@@ -124,7 +140,12 @@ class RowLoader {
     Plain || rows.aligned ? copy<Plain>(tile, rows) : load_values<false>(tile, rows);
   }
 
-  // The same for `count` neighbouring tokens.
+  // The same for rows that may be f32.
+  QC_DEVICE void load_rounded(Tile tile, const StoredRows& rows) const {
+    rows.aligned&& rows.data.dtype == QC_F32 ? decode<F32Chunk<T>>(tile, rows) : load_plain(tile, rows);
+  }
+
+  // As load_plain, for `count` neighbouring tokens.
   template <bool Plain = false>
   QC_DEVICE static void load_run(Tile tile, const StoredRows& rows, RowPlace first, int count) {
     if (!Plain && !rows.aligned) {
@@ -262,6 +283,18 @@ QC_DEVICE void store_acc(char* row, int length, const float (&acc)[Count], int h
     if (column < left) to[column] = static_cast<uint16_t>(pair);
     if (column + 1 < left) to[column + 1] = static_cast<uint16_t>(pair >> 16);
   });
+}
+
+// The same for a row of any float dtype.
+template <bool Plain, int Count>
+QC_DEVICE void store_acc_as_any(Vector row, int length, const float (&acc)[Count], int half, float factor) {
+  if (row.dtype == QC_F16) return store_acc<F16, Plain>(row.data, length, acc, half, factor);
+  if (row.dtype == QC_BF16) return store_acc<BF16, Plain>(row.data, length, acc, half, factor);
+  QC_UNROLL
+  for (int i = 0; i < Count / 2; ++i) {
+    const int e = i / 2 * 4 + 2 * half + i % 2;
+    if (Plain || acc_column(e) < length) reinterpret_cast<float*>(row.data)[acc_column(e)] = acc[e] * factor;
+  }
 }
 
 }  // namespace qc::kernels

@@ -4,7 +4,7 @@
 // of the group. So a tile of rows reads each key once, however few queries there are.
 #pragma once
 
-#include <kernels/attention/sequences.hpp>
+#include <kernels/attention/mask.hpp>
 
 namespace qc::kernels {
 
@@ -16,13 +16,6 @@ struct Sequence {
 
   // Then whatever it has of queries and keys gets NaN.
   [[nodiscard]] QC_HD bool is_spoilt() const { return queries.is_spoilt() || keys.is_spoilt(); }
-};
-
-struct KeyRange {
-  int32_t begin;
-  int32_t end;  // at least begin
-
-  [[nodiscard]] QC_HD bool holds(int key) const { return key >= begin && key < end; }
 };
 
 struct Scoring {
@@ -63,12 +56,20 @@ struct AttentionProblem {
   View seq_lens;
   View listed_keys;  // [batch, keys.tokens] positions in the sequence
 
+  Mask mask;  // Never with a ragged batch or seq_lens.
+
   explicit AttentionProblem(Arguments& in) : dtype(in.dtype("dtype")), faults(in.faults()) {}
 
   void set_heads(int32_t query_heads, int32_t shared_heads) {
     kv_heads = shared_heads;
     group = query_heads / shared_heads;
     Arguments::checked_extent("the queries times the heads in a group", int64_t{queries.tokens} * group);
+  }
+
+  // q may be f32, and is then rounded to the dtype. o may have any dtype. Their views show which.
+  static void allow_other_dtypes(Arguments& in) {
+    in.dtype("q_dtype");
+    in.dtype("o_dtype");
   }
 
   [[nodiscard]] QC_HD bool is_ragged() const { return queries.offsets.present(); }
@@ -80,6 +81,14 @@ struct AttentionProblem {
     const int32_t cached = is_valid ? length : 0;
     const TokenRun attended{0, listed_keys.present() ? keys.tokens : cached};
     return {batch, asking, {is_valid ? 0 : TokenRun::spoilt().first, attended.count}, cached};
+  }
+
+  // A sequence of one query. Without seq_lens it has only the keys of its mask's range.
+  template <bool MayBeMasked>
+  [[nodiscard]] QC_HD Sequence decoding_sequence(int batch, const Faults& reported) const {
+    if (!MayBeMasked || seq_lens.present()) return paged_sequence(batch, {0, 1}, reported);
+    const KeyRange seen = mask.row(batch, 0, keys.tokens, true).keys;
+    return {batch, {0, 1}, {seen.begin, seen.end - seen.begin}, seen.end};
   }
 
   // Queries align with the last keys.
@@ -100,8 +109,8 @@ struct AttentionProblem {
 
   // Keys from `end` on are hidden.
   [[nodiscard]] QC_HD PageEntry look_up(const Sequence& sequence, int key, int end) const {
-    if (!seq_lens.present()) return {key < end ? sequence.batch : -1, sequence.keys.first + key};
-    int token = key < end ? key : -1;
+    if (!table.ids.present()) return {key < end ? sequence.batch : -1, sequence.keys.first + key};
+    int token = key < end ? sequence.keys.first + key : -1;
     if (listed_keys.present() && key < end) token = fresh_element<int32_t>(listed_keys, sequence.batch, key);
     return table.look_up(sequence.batch, token, token >= 0 && token < sequence.cached);
   }
@@ -110,6 +119,11 @@ struct AttentionProblem {
   [[nodiscard]] bool is_plain(int width) const {
     return scoring.only_scales() && q.length == width && q.aligned && k.aligned && v.aligned &&
            k.format == KvFormat::plain && StoredRows(o, width).aligned;
+  }
+
+  // Only some forms of a kernel take a mask, or q or o in another dtype.
+  [[nodiscard]] bool is_masked_or_mixed() const {
+    return mask.present() || q.data.dtype != dtype || o.dtype != dtype;
   }
 
   [[nodiscard]] QC_HD Vector output(RowPlace place) const {
@@ -132,7 +146,7 @@ struct CheckedSequences {
 
   [[nodiscard]] QC_HD Sequence operator[](int batch) const {
     if (problem.seq_lens.present()) return problem.paged_sequence(batch, queries.run(batch), problem.faults);
-    return {batch, queries.run(batch), keys.run(batch), 0};
+    return {batch, queries.run(batch), keys.run(batch), problem.keys.tokens};
   }
 };
 

@@ -26,13 +26,17 @@ struct Pages {
 
 // Past L1, which may hold what a kernel read before the previous one had ended.
 template <class T>
-QC_HD T fresh_element(const View& tensor, int row, int index) {
-  const T* address = reinterpret_cast<const T*>(tensor.row(row).data) + index;
+QC_HD T fresh(const T* address) {
 #ifdef __CUDA_ARCH__
   return __ldcg(address);
 #else
   return *address;
 #endif
+}
+
+template <class T>
+QC_HD T fresh_element(const View& tensor, int row, int index) {
+  return fresh(reinterpret_cast<const T*>(tensor.row(row).data) + index);
 }
 
 // Not yet checked.

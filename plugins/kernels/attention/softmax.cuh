@@ -65,6 +65,11 @@ struct alignas(8) RowMass {
   }
 };
 
+struct NoMask {
+  template <int Count>
+  QC_DEVICE void operator()(float (&/*scores*/)[Count], int /*first_key*/, float /*scale*/) const {}
+};
+
 // Holds the state of a lane's two rows. Rows past the last stand in for it, and are dropped.
 class RunningSoftmax {
  public:
@@ -89,6 +94,14 @@ class RunningSoftmax {
     }
   }
 
+  // weigh() calls its `mask` for the tiles that reach outside `seen_by_all`. One that adds values gets all
+  // tiles, and must scale the scores first.
+  QC_DEVICE void expect_mask(KeyRange seen_by_all, bool adds_values) {
+    seen_by_all_ = {larger(seen_by_all_.begin, seen_by_all.begin),
+                    adds_values ? 0 : smaller(seen_by_all_.end, seen_by_all.end)};
+    if (adds_values && only_scales_) scale_ = 1;
+  }
+
   // The outputs of all its rows become NaN. It is enough for one lane of each quad to call it.
   QC_DEVICE void spoil() { totals_[0] = totals_[1] = NAN; }
 
@@ -107,14 +120,16 @@ class RunningSoftmax {
 
   // Turns dot products into weights. Bit i of `present` says whether key first_key + i exists; it need only
   // be given where a cache may hide keys. The earlier accumulators must then be multiplied by `rescale`.
-  template <int Count>
+  template <int Count, class ApplyMask = NoMask>
   QC_DEVICE void weigh(const Scoring& scoring, float (&scores)[Count], int first_key, int end_key,
-                       float (&rescale)[2], uint64_t present = ~uint64_t{0}) {
+                       float (&rescale)[2], uint64_t present = ~uint64_t{0}, ApplyMask mask = {}) {
     if (!only_scales_) adjust(scoring, scores, first_key);
     constexpr int keys = 2 * Count;
     if (first_key < seen_by_all_.begin || first_key + keys > seen_by_all_.end ||
-        ~present << (64 - smaller(keys, 64)) != 0)
+        ~present << (64 - smaller(keys, 64)) != 0) {
+      mask(scores, first_key, scale_ == scoring.scale ? 1 : scoring.scale);
       hide(scoring, scores, first_key, end_key, present);
+    }
     exponentiate(scores, rescale);
   }
 
@@ -203,7 +218,7 @@ class RunningSoftmax {
 };
 
 // Writes 16 rows of o, and their lse.
-template <class T, bool Plain, int Count>
+template <class T, bool Plain, bool AnyDtype, int Count>
 QC_DEVICE void store_outputs(const AttentionProblem& problem, const QueryRows& rows, int first_row,
                              const RunningSoftmax& softmax, const float (&acc)[Count]) {
   const float value_scale = Plain ? 1 : problem.v.head_scale(rows.kv_head, problem.faults, "v_scale");
@@ -213,7 +228,13 @@ QC_DEVICE void store_outputs(const AttentionProblem& problem, const QueryRows& r
     const RowPlace place = rows.place(problem, first_row + acc_row(half));
     if (!place.exists()) continue;
     const RowTotal total = mass.with_sink(problem.scoring.sink(place.head));
-    store_acc<T, Plain>(problem.output(place).data, problem.v.length, acc, half, total.factor * value_scale);
+    const Vector row = problem.output(place);
+    const float factor = total.factor * value_scale;
+    if constexpr (AnyDtype) {
+      store_acc_as_any<Plain>(row, problem.v.length, acc, half, factor);
+    } else {
+      store_acc<T, Plain>(row.data, problem.v.length, acc, half, factor);
+    }
     if (problem.lse.present() && lane_index() % 4 == 0) problem.log_sum(place) = total.lse;
   }
 }

@@ -45,15 +45,20 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
   // A score is an exponent, so rounding a packed key would show. What that loses has a tile after the values.
   const bool has_remainders = !Plain && KeyTile<Shape::keys>::may_be_packed && problem.k.is_packed();
   const int remainders = has_remainders ? 2 * Shape::key_bytes : 0;
-  const KeyRange range = uniform_range(rows.keys(problem));
+  constexpr bool is_general = !Plain && !KeyTile<Shape::keys>::may_be_packed;
+  const auto masked = [&](int tile) { return MaskedRows<is_general>{problem, rows, first_row + 16 * tile}; };
+  const KeyRange range = uniform_range(masked(0).keys());
 
-  load_queries<T, 16 * tiles, Width, Plain>(q, problem, rows, first_row);
+  load_queries<T, 16 * tiles, Width, Plain, is_general>(q, problem, rows, first_row);
   KeyTile<Shape::keys> keys(problem, rows, range.begin, range.end);
   keys.check(problem, rows, {});
   keys.template load<T, warp_keys, Plain>(k, problem.k, warp * warp_keys, remainders);
   RunningSoftmax softmax[tiles];
   QC_UNROLL
-  for (int i = 0; i < tiles; ++i) softmax[i].start(problem, rows, first_row + 16 * i, Plain);
+  for (int i = 0; i < tiles; ++i) {
+    softmax[i].start(problem, rows, first_row + 16 * i, Plain);
+    masked(i).start(softmax[i]);
+  }
   float acc[tiles][Width / 2] = {};
   bool met_bad_page = false;
 
@@ -72,7 +77,7 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
     QC_UNROLL
     for (int i = 0; i < tiles; ++i) {
       float rescale[2];
-      softmax[i].weigh(problem.scoring, scores[i], first, range.end, rescale, present);
+      softmax[i].weigh(problem.scoring, scores[i], first, range.end, rescale, present, masked(i));
       RunningSoftmax::rescale_acc(acc[i], rescale);
     }
     wait_for_all_copies();
@@ -88,7 +93,7 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
     spoil_readers_of_bad_pages(problem, rows, softmax);
   QC_UNROLL
   for (int i = 0; i < tiles; ++i)
-    store_outputs<T, Plain>(problem, rows, first_row + 16 * i, softmax[i], acc[i]);
+    store_outputs<T, Plain, is_general>(problem, rows, first_row + 16 * i, softmax[i], acc[i]);
 }
 
 template <class T, int Width, template <int> class KeyTile, bool Plain>
@@ -121,7 +126,7 @@ class AmpereAttention {
   [[nodiscard]] int compiled_arch() const { return general_.function.compiled_arch(); }
 
   void launch(const Call& call, const AttentionProblem& problem) const {
-    const Form& form = problem.is_plain(plain_.width) ? plain_ : general_;
+    const Form& form = problem.is_plain(plain_.width) && !problem.is_masked_or_mixed() ? plain_ : general_;
     Grid grid = form.grid;
     grid.blocks.x = count_parts(problem, problem.queries, problem.group, form.rows);
     form.function.launch(call, grid, problem);

@@ -12,6 +12,11 @@
 namespace qc::kernels {
 using namespace sdk;
 
+QC_HD float rounded_to(qc_dtype dtype, float value) {
+  if (dtype == QC_F32) return value;
+  return dtype == QC_F16 ? f16_to_float(float_to_f16(value)) : bf16_to_float(float_to_bf16(value));
+}
+
 // A tensor's last axis. Its data is null when the tensor was left out.
 struct Vector {
   char* data;
@@ -148,6 +153,9 @@ class Arguments {
     last_extent_ = tensor.rank > 0 ? tensor.shape[tensor.rank - 1] : 1;
     return view;
   }
+
+  // Of the last tensor that was there.
+  [[nodiscard]] int last_rank() const { return last_axis_ + 1; }
 
   // A matrix, or one row that serves for all.
   View matrix(const char* name) {

@@ -81,11 +81,13 @@ struct CudaRowwise {
         if (chunks > 0 && threads <= largest_common_cg_ && job.is_common()) {
           const int64_t spread = threads * held_chunks;
           const bool are_few = spread <= largest_common_cg_ && tasks.count * spread <= idle_threads_;
-          if (!are_few)
-            return launch(call, for_many_, job, static_cast<int>(threads), largest_common_block<Job>);
           const bool has_clusters = largest_common_cg_ > largest_common_block<Job>;
-          return launch(call, for_few_, job, static_cast<int>(spread),
-                        has_clusters ? 512 : largest_common_block<Job>);
+          if (are_few) {
+            return launch(call, for_few_, job, static_cast<int>(spread),
+                          has_clusters ? 512 : largest_common_block<Job>);
+          }
+          if (job.dtype != QC_F32)
+            return launch(call, for_many_, job, static_cast<int>(threads), largest_common_block<Job>);
         }
       }
       launch(call, by_chunks_, job, thread_group_size(chunks, largest_general_block));
@@ -105,6 +107,11 @@ struct CudaRowwise {
         for_few_ = {planning, kernel<GpuThreadGroup<WholeChunks<Dtype>, 1, true>>()};
         largest_common_cg_ =
             largest_common_block<Job> * (for_many_.compiled_arch() >= 90 ? largest_cluster : 1);
+      } else if constexpr (requires { requires Job::has_common_f32; }) {
+        // No longer than the general kernel holds at once, which then adds in the same order.
+        for_few_ = {planning, kernel<GpuThreadGroup<WholeChunks<Dtype>, 1, true>>()};
+        largest_common_cg_ =
+            for_few_.compiled_arch() >= 90 ? held_chunks * largest_general_block : largest_common_block<Job>;
       }
     }
 

@@ -178,7 +178,9 @@ struct GpuThreadGroup : Access, Collectives {
     QC_UNROLL
     for (int i = 0; i < Held; ++i) {
       if (vector.present() && column(i) < length)
-        prefetch_line(vector.data + (IsCommon ? 2 : float_bytes(vector.dtype)) * column(i));
+        prefetch_line(vector.data + (IsCommon ? int{sizeof(typename Access::Chunk)} / Access::width
+                                              : float_bytes(vector.dtype)) *
+                                        column(i));
     }
   }
 

@@ -167,7 +167,9 @@ class QuadWriter {
   QC_DEVICE float4 load_quad(const Rows& rows, qc_dtype dtype, int index, int column) const {
     if (rows.data == nullptr || rows_ <= 0) return {};
     const int64_t first = index * rows.stride + column;
-    if (dtype != QC_F32 && is_vector(rows, dtype)) {
+    if (is_vector(rows, dtype)) {
+      if (dtype == QC_F32)
+        return *reinterpret_cast<const float4*>(static_cast<const float*>(rows.data) + first);
       const uint2 pairs = *reinterpret_cast<const uint2*>(static_cast<const uint16_t*>(rows.data) + first);
       const auto widen = [&](uint16_t half) {
         return dtype == QC_F16 ? f16_to_float(half) : bf16_to_float(half);
