@@ -33,7 +33,10 @@ uint64_t scratch_bytes(const std::vector<Call>& calls) {
 // Stable, so that each node still follows its sources.
 void move_together(std::span<ggml_tensor*> nodes, const Call& call) {
   const auto is_member = [&](const ggml_tensor* node) { return std::ranges::count(call.nodes, node) != 0; };
-  std::stable_partition(std::ranges::find_if(nodes, is_member), nodes.end(), is_member);
+  const auto first = std::ranges::find_if(nodes, is_member);
+  auto end = first;
+  for (size_t left = call.nodes.size(); left > 0; ++end) left -= is_member(*end) ? 1 : 0;
+  std::stable_partition(first, end, is_member);
 }
 
 }  // namespace

@@ -40,21 +40,24 @@ void count_launch(const char* operation) {
   ++counts.of[operation];
 }
 
-std::string signature_of(const ggml_cgraph& graph) {
-  std::string signature;
+// Calls holds(bytes) with all that a program depends on, a node at a time, until that is false.
+template <class Holds>
+bool all_facts_of(const ggml_cgraph& graph, Holds holds) {
+  std::string facts;
   const auto add = [&](const auto&... values) {
-    (signature.append(reinterpret_cast<const char*>(&values), reinterpret_cast<const char*>(&values + 1)),
+    (facts.append(std::string_view(reinterpret_cast<const char*>(&values),
+                                   reinterpret_cast<const char*>(&values + 1))),
      ...);
   };
-  add(graph.uid == 0);
-  for (const ggml_tensor* node : std::span(graph.nodes, graph.n_nodes)) {
-    add(node, node->op, node->op_params, node->flags, node->type, node->data, node->ne, node->nb,
-        use_count(graph, node));
+  return std::ranges::all_of(std::span(graph.nodes, graph.n_nodes), [&](const ggml_tensor* node) {
+    facts.clear();
+    add(graph.uid == 0, graph.n_nodes, node, node->op, node->op_params, node->flags, node->type, node->data,
+        node->ne, node->nb, use_count(graph, node));
     for (const ggml_tensor* source : node->src) {
       if (source != nullptr) add(source, source->type, source->data, source->ne, source->nb);
     }
-  }
-  return signature;
+    return holds(facts);
+  });
 }
 
 void compute(const Stream& stream, ggml_cgraph graph) {
@@ -127,7 +130,8 @@ void Launcher::launch(const Stream& stream, const Buffer& workspace) const {
 Program::Program(const ggml_cgraph& graph, const std::vector<Call>& calls,
                  std::vector<std::unique_ptr<Launcher>> launchers, const Stream& stream,
                  const Buffer& workspace)
-    : stream_(stream), workspace_(workspace), signature_(signature_of(graph)), uid_(graph.uid) {
+    : stream_(stream), workspace_(workspace), uid_(graph.uid) {
+  all_facts_of(graph, [&](const std::string& facts) { return !facts_.emplace_back(facts).empty(); });
   std::unordered_map<const ggml_tensor*, std::vector<size_t>> calls_of;
   for (size_t i = 0; i < calls.size(); ++i) {
     for (const ggml_tensor* node : calls[i].nodes) calls_of[node].push_back(i);
@@ -167,7 +171,9 @@ void Program::add_step(Step step) {
 }
 
 bool Program::runs(const ggml_cgraph& graph) {
-  if ((graph.uid == 0 || graph.uid != uid_) && signature_of(graph) != signature_) return false;
+  auto known = facts_.begin();
+  const auto is_known = [&](const std::string& facts) { return facts == *known++; };
+  if ((graph.uid == 0 || graph.uid != uid_) && !all_facts_of(graph, is_known)) return false;
   uid_ = graph.uid;
   return true;
 }

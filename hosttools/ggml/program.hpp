@@ -69,7 +69,7 @@ class Program {
 
   const Stream& stream_;
   const Buffer& workspace_;
-  std::string signature_;
+  std::vector<std::string> facts_;  // of each node
   uint64_t uid_;
   const ggml_cgraph* graph_ = nullptr;  // during a run
   std::deque<Piece> pieces_;
