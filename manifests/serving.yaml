@@ -95,6 +95,7 @@ operations:
     dims: {T: free, Hq: free, R: fixed, max_pos: free, P: free, page: fixed, Hkv: fixed, D: fixed}
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
+      cache_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype, description: Another only if the dtype is f32.}
       kv_format: {type: choice, values: [auto, fp8, q8_0, q4_0, fp8_e4m3], default: auto}
       interleaved: {type: bool, default: false, description: "Pairs are neighbours (GPT-J), not R / 2 apart (NeoX)."}
       rotary_offset: {type: int, default: 0, min: 0, description: The first of the R values that turn.}
@@ -104,17 +105,19 @@ operations:
       k: {dtype: dtype, shape: [T, Hkv, D]}
       v: {dtype: dtype, shape: [T, Hkv, D]}
       q: {dtype: dtype, shape: [T, Hq, D], access: inout, optional: true}
+      q_out: {dtype: dtype, shape: [T, Hq, D], access: out, optional: true, description: "Gets the turned q, which then stays."}
       k_norm_weight: {dtype: dtype, shape: [D], optional: true}
       q_norm_weight: {dtype: dtype, shape: [D], optional: true}
-      positions: {dtype: i64, shape: [T], fill: index, limit: max_pos}
+      positions: {dtype: i64, shape: [T], optional: true, fill: index, limit: max_pos, description: By default 0 to T - 1.}
       cos_sin: {dtype: [f32, f16, bf16], shape: [max_pos, R], description: "Cosines, then as many sines."}
       slot_mapping: {dtype: i64, shape: [T], fill: distinct, limit: P * page}
+      v_slot_mapping: {dtype: i64, shape: [T], optional: true, fill: distinct, limit: P * page, description: If the values go elsewhere.}
       k_cache:
         access: inout
         fill: finite
         compare: codes
         forms:
-          - {dtype: dtype, shape: [P, page, Hkv, D], when: kv_format == 'auto'}
+          - {dtype: cache_dtype, shape: [P, page, Hkv, D], when: kv_format == 'auto'}
           - {dtype: [e4m3, u8], shape: [P, page, Hkv, D], when: kv_format == 'fp8'}
           - {dtype: u8, shape: [P, page, Hkv, D / 32 * 34], when: kv_format == 'q8_0' || kv_format == 'fp8_e4m3'}
           - {dtype: u8, shape: [P, page, Hkv, D / 32 * 18], when: kv_format == 'q4_0'}
@@ -123,7 +126,7 @@ operations:
         fill: finite
         compare: codes
         forms:
-          - {dtype: dtype, shape: [P, page, Hkv, D], when: kv_format == 'auto'}
+          - {dtype: cache_dtype, shape: [P, page, Hkv, D], when: kv_format == 'auto'}
           - {dtype: [e4m3, u8], shape: [P, page, Hkv, D], when: kv_format == 'fp8'}
           - {dtype: u8, shape: [P, page, Hkv, D / 32 * 34], when: kv_format == 'q8_0' || kv_format == 'fp8_e4m3'}
           - {dtype: u8, shape: [P, page, Hkv, D / 32 * 18], when: kv_format == 'q4_0'}
@@ -137,7 +140,9 @@ operations:
       - check: R % 2 == 0 && rotary_offset + R <= D
         message: the values that turn must be whole pairs within the head
       - {check: D <= 2048, message: a head has at most 2048 values}
-      - {check: has(q) || !has(q_norm_weight), message: q_norm_weight needs q}
+      - {check: has(q) || !has(q_norm_weight) && !has(q_out), message: q_norm_weight and q_out need q}
+      - {check: has(positions) || max_pos >= T, message: without positions cos_sin needs a row for each token}
+      - {check: cache_dtype == dtype || dtype == 'f32', message: only f32 can go to a cache of another dtype}
 
   paged_attention_advanced:
     description: >-

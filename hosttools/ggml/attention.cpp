@@ -33,22 +33,6 @@ bool has_aligned_rows(const ggml_tensor& tensor) {
          (tensor.view_offs | tensor.nb[1] | tensor.nb[2] | tensor.nb[3]) % 16 == 0;
 }
 
-// Those of ggml's axes, outermost first.
-Tensor view_of(const ggml_tensor& tensor, const std::vector<int>& axes) {
-  const qc_dtype dtype = tensor.type == GGML_TYPE_F16    ? QC_F16
-                         : tensor.type == GGML_TYPE_BF16 ? QC_BF16
-                         : tensor.type == GGML_TYPE_I32  ? QC_I32
-                                                         : QC_F32;
-  Tensor view(tensor.data, dtype, {});
-  for (const int axis : axes) {
-    view.shape[view.rank] = tensor.ne[axis];
-    view.strides[view.rank++] =
-        tensor.ne[axis] > 1 ? static_cast<int64_t>(tensor.nb[axis] / ggml_type_size(tensor.type)) : 0;
-  }
-  view.strides[view.rank - 1] = 1;
-  return view;
-}
-
 // One may serve all sequences, and may have more rows than there are queries.
 Tensor mask_of(const Sources& given, bool has_query_axis) {
   Tensor mask = view_of(*given.mask, has_query_axis ? std::vector{3, 1, 0} : std::vector{3, 0});
@@ -113,22 +97,21 @@ std::vector<Call> AttentionCalls::of(ggml_tensor* node) {
   const Sources given(*node);
   std::vector<Call> calls{attention_call(node, given)};
   if (given.mask == nullptr) return calls;
-  const auto known = by_mask_.find(given.mask);
-  if (known == by_mask_.end() || known->second.ranges.shape[0] != given.sequences() ||
-      known->second.ranges.shape[1] != given.queries() ||
-      graph_.is_written_between(given.mask, known->second.before, node)) {
-    by_mask_[given.mask] = {node, {nullptr, QC_I32, {given.sequences(), given.queries(), 3}}, scratch_bytes_};
-    const Found& found = by_mask_[given.mask];
-    scratch_bytes_ += found.ranges.elements() * sizeof(int32_t);
+  auto known = by_mask_.find(given.mask);
+  if (known == by_mask_.end() || known->second.ranges.view.shape[0] != given.sequences() ||
+      known->second.ranges.view.shape[1] != given.queries() ||
+      graph_.is_written_between(given.mask, known->second.last_user, node)) {
+    const Found found{node, scratch_.take("ranges", QC_I32, {given.sequences(), given.queries(), 3})};
+    known = by_mask_.insert_or_assign(given.mask, found).first;
     Call finder{"mask_ranges", nullptr, 0, {node}};
     finder.operands = {{"mask", given.mask, mask_of(given, true), false}};
-    finder.scratch = {{"ranges", found.ranges, found.offset}};
+    finder.scratch = {found.ranges};
     calls.insert(calls.begin(), finder);
   }
-  Found& found = by_mask_[given.mask];
-  found.before = node;
+  known->second.last_user = node;
+  const Call::ScratchOperand& ranges = known->second.ranges;
   const Tensor by_sequence(nullptr, QC_I32, {given.sequences(), 3});
-  calls.back().scratch = {{"mask_ranges", given.queries() == 1 ? by_sequence : found.ranges, found.offset}};
+  calls.back().scratch = {{"mask_ranges", given.queries() == 1 ? by_sequence : ranges.view, ranges.offset}};
   return calls;
 }
 

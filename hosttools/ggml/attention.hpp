@@ -15,20 +15,19 @@ bool is_quicker_attention(const ggml_tensor& node, const qc_gpu_info& gpu);
 // them.
 class AttentionCalls {
  public:
-  explicit AttentionCalls(const Graph& graph) : graph_(graph) {}
+  AttentionCalls(const Graph& graph, Scratch& scratch) : graph_(graph), scratch_(scratch) {}
 
   std::vector<Call> of(ggml_tensor* node);
 
  private:
   struct Found {
-    const ggml_tensor* before;
-    Tensor ranges;
-    uint64_t offset;  // in the scratch memory
+    const ggml_tensor* last_user;
+    Call::ScratchOperand ranges;
   };
 
   const Graph& graph_;
+  Scratch& scratch_;
   std::unordered_map<const ggml_tensor*, Found> by_mask_;
-  uint64_t scratch_bytes_ = 0;
 };
 
 }  // namespace qc::ggml

@@ -27,6 +27,28 @@ std::optional<Tensor> as_matrix(const ggml_tensor& tensor) {
   return matrix;
 }
 
+Tensor view_of(const ggml_tensor& tensor, const std::vector<int>& axes) {
+  const qc_dtype dtype = tensor.type == GGML_TYPE_F16    ? QC_F16
+                         : tensor.type == GGML_TYPE_BF16 ? QC_BF16
+                         : tensor.type == GGML_TYPE_I64  ? QC_I64
+                         : tensor.type == GGML_TYPE_I32  ? QC_I32
+                                                         : QC_F32;
+  Tensor view(tensor.data, dtype, {});
+  for (const int axis : axes) {
+    view.shape[view.rank] = tensor.ne[axis];
+    view.strides[view.rank++] =
+        tensor.ne[axis] > 1 ? static_cast<int64_t>(tensor.nb[axis] / ggml_type_size(tensor.type)) : 0;
+  }
+  view.strides[view.rank - 1] = 1;
+  return view;
+}
+
+Call::ScratchOperand Scratch::take(const char* name, qc_dtype dtype, std::initializer_list<int64_t> shape) {
+  const Call::ScratchOperand operand{name, {nullptr, dtype, shape}, bytes_};
+  bytes_ += GGML_PAD(operand.bytes(), 256);
+  return operand;
+}
+
 void Call::read(const char* name, ggml_tensor* source) {
   if (source != nullptr) operands.push_back({name, source, as_matrix(*source).value(), false});
 }

@@ -11,6 +11,9 @@ namespace qc::ggml {
 // All of a tensor's rows as a matrix, if they are evenly spaced and it is f32 or i32.
 std::optional<Tensor> as_matrix(const ggml_tensor& tensor);
 
+// Those of ggml's axes, outermost first. The last must be contiguous.
+Tensor view_of(const ggml_tensor& tensor, const std::vector<int>& axes);
+
 struct Call {
   struct Operand {
     const char* name;
@@ -24,6 +27,8 @@ struct Call {
     const char* name;
     Tensor view;
     uint64_t offset;
+
+    [[nodiscard]] uint64_t bytes() const { return 4 * view.elements(); }  // It is f32 or i32.
   };
 
   struct WeightsOperand {
@@ -40,6 +45,7 @@ struct Call {
   std::vector<Operand> operands = {};
   std::vector<WeightsOperand> weights = {};
   std::vector<ScratchOperand> scratch = {};
+  const ggml_tensor* angles_of = nullptr;  // a ROPE node, whose angles must first be put in `scratch`
 
   // These take tensors that as_matrix() does, and pass over a null one.
   void read(const char* name, ggml_tensor* source);
@@ -49,6 +55,15 @@ struct Call {
   [[nodiscard]] Operand* find(std::string_view name);
   // ggml may give a node the memory of an input that an earlier node was the last to use.
   [[nodiscard]] bool overwrites_its_inputs() const;
+};
+
+// Deals out the scratch memory of one graph.
+class Scratch {
+ public:
+  Call::ScratchOperand take(const char* name, qc_dtype dtype, std::initializer_list<int64_t> shape);
+
+ private:
+  uint64_t bytes_ = 0;
 };
 
 }  // namespace qc::ggml

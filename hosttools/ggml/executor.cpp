@@ -24,8 +24,7 @@ std::unordered_set<const ggml_tensor*> nodes_of(const std::vector<Call>& calls) 
 uint64_t scratch_bytes(const std::vector<Call>& calls) {
   uint64_t bytes = 256 << 10;
   for (const Call& call : calls) {
-    for (const Call::ScratchOperand& each : call.scratch)
-      bytes = std::max(bytes, each.offset + each.view.elements() * sizeof(int32_t));
+    for (const Call::ScratchOperand& each : call.scratch) bytes = std::max(bytes, each.offset + each.bytes());
   }
   return std::bit_ceil(bytes);
 }
@@ -42,7 +41,7 @@ void move_together(std::span<ggml_tensor*> nodes, const Call& call) {
 }  // namespace
 
 Executor::Executor(WrappedDevice& device, ggml_backend_t stock)
-    : device_(device), stream_(stock, device.device) {
+    : device_(device), stream_(stock, device.device), unit_pairs_(make_unit_pairs(device.device)) {
   device_.streams.insert(&stream_);
 }
 
@@ -127,7 +126,8 @@ std::unique_ptr<Program> Executor::compile(const ggml_cgraph& graph, Changes& ch
   }
   report_share(device_);
   reserve(workspace_, workspace_bytes);
-  return std::make_unique<Program>(graph, calls, std::move(launchers), stream_, workspace_);
+  return std::make_unique<Program>(graph, calls, std::move(launchers), stream_,
+                                   Program::Memory{workspace_, scratch_, unit_pairs_});
 }
 
 void Executor::reserve(Buffer& buffer, uint64_t bytes) {

@@ -35,7 +35,7 @@ class Executor {
   WrappedDevice& device_;
   Stream stream_;
   Plans plans_;
-  Buffer workspace_, scratch_;
+  Buffer unit_pairs_, workspace_, scratch_;
   uint64_t epoch_ = 0;  // the device's, when the programs were made
   std::unordered_map<const ggml_tensor*, std::unique_ptr<Program>> programs_;  // by their first node
 };

@@ -58,6 +58,11 @@ ggml_tensor* Graph::sole_user(const ggml_tensor* tensor, ggml_op operation) cons
   return all.size() == 1 && all[0]->op == operation && all[0]->view_src == nullptr ? all[0] : nullptr;
 }
 
+ggml_tensor* Graph::neighbour(const ggml_tensor* node, int distance) const {
+  const int place = places_.at(node) + distance;
+  return place >= 0 && place < std::ssize(working_) ? working_[place] : nullptr;
+}
+
 bool Graph::are_adjacent(const Nodes& nodes) const {
   std::vector<int> places;
   for (const ggml_tensor* node : nodes) {

@@ -38,6 +38,8 @@ class Graph {
   // Null unless there is one such user, it is of that kind, and it does not work in place.
   [[nodiscard]] ggml_tensor* sole_user(const ggml_tensor* tensor, ggml_op operation) const;
 
+  // The working node that many after this one, or null.
+  [[nodiscard]] ggml_tensor* neighbour(const ggml_tensor* node, int distance) const;
   [[nodiscard]] bool are_adjacent(const Nodes& nodes) const;
   // Whether a node between those two writes the tensor in place.
   [[nodiscard]] bool is_written_between(const ggml_tensor* tensor, const ggml_tensor* first,

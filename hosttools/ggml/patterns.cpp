@@ -5,6 +5,7 @@
 #include "attention.hpp"
 #include "norm.hpp"
 #include "projection.hpp"
+#include "rope.hpp"
 
 namespace qc::ggml {
 namespace {
@@ -98,7 +99,7 @@ class Matcher {
                                       accept(siblings(first), graph_.purpose() == Purpose::arrange);
       if (!is_fused && !accept(product(first))) accept(product(Projection(node)));
     }
-    if (graph_.purpose() == Purpose::run) find_single_nodes();
+    if (graph_.purpose() == Purpose::run) find_between_products();
     if (graph_.purpose() == Purpose::arrange || graph_.is_whole_split()) {
       for (ggml_tensor* node : graph_.working()) {
         if (node->op == GGML_OP_RMS_NORM && !accept(norm(node, true))) accept(norm(node, false));
@@ -259,10 +260,13 @@ class Matcher {
     return call;
   }
 
-  // Whether these are ours depends on the batch, and they need no arranging.
-  void find_single_nodes() {
-    AttentionCalls attention(graph_);
+  // These need no arranging, so whether they are ours may depend on the batch.
+  void find_between_products() {
+    Scratch scratch;
+    AttentionCalls attention(graph_, scratch);
+    RopeCalls ropes(graph_, scratch);
     for (ggml_tensor* node : graph_.working()) {
+      if (graph_.is_whole_split()) accept(ropes.of(node));
       if (is_router(*node) && is_ours_(*node)) accept(router(node));
       if (!is_attention(*node) || !is_ours_(*node)) continue;
       for (Call& call : attention.of(node)) calls_.push_back(std::move(call));

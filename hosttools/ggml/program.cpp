@@ -67,12 +67,6 @@ void compute(const Stream& stream, ggml_cgraph graph) {
                 cat(ggml_backend_name(stream.stock()), ": ", ggml_status_to_string(status)));
 }
 
-// Stock fuses RoPE with the write to the cache only if no node lies between, not even this one that does
-// nothing.
-bool hides_a_fusion(const ggml_tensor& node, const ggml_tensor& next) {
-  return node.op == GGML_OP_RESHAPE && next.op == GGML_OP_SET_ROWS && next.src[2] == &node;
-}
-
 // Stock captures a graph that it has seen unchanged, which it cannot do inside our capture. So the nodes that
 // we capture follow one that does nothing and always changes.
 ggml_tensor* ever_changing_node() {
@@ -128,9 +122,8 @@ void Launcher::launch(const Stream& stream, const Buffer& workspace) const {
 }
 
 Program::Program(const ggml_cgraph& graph, const std::vector<Call>& calls,
-                 std::vector<std::unique_ptr<Launcher>> launchers, const Stream& stream,
-                 const Buffer& workspace)
-    : stream_(stream), workspace_(workspace), uid_(graph.uid) {
+                 std::vector<std::unique_ptr<Launcher>> launchers, const Stream& stream, Memory memory)
+    : stream_(stream), workspace_(memory.workspace), uid_(graph.uid) {
   all_facts_of(graph, [&](const std::string& facts) { return !facts_.emplace_back(facts).empty(); });
   std::unordered_map<const ggml_tensor*, std::vector<size_t>> calls_of;
   for (size_t i = 0; i < calls.size(); ++i) {
@@ -140,12 +133,15 @@ Program::Program(const ggml_cgraph& graph, const std::vector<Call>& calls,
   for (ggml_tensor* node : std::span(graph.nodes, graph.n_nodes)) {
     const auto found = calls_of.find(node);
     if (found == calls_of.end()) {
-      if (!waiting.empty() && hides_a_fusion(*waiting.back(), *node)) waiting.pop_back();
       waiting.push_back(node);
       continue;
     }
     for (const size_t call : found->second) {
       if (launchers[call] == nullptr) continue;
+      if (const ggml_tensor* rope = calls[call].angles_of) {
+        void* table = static_cast<char*>(memory.scratch.data()) + calls[call].scratch[0].offset;
+        waiting.push_back(angle_nodes_.emplace_back(*rope, memory.unit_pairs, table).node());
+      }
       add_stock_nodes(std::exchange(waiting, {}));
       add_step({std::move(launchers[call]), {}});
     }

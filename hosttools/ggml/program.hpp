@@ -4,7 +4,7 @@
 #include <deque>
 #include <map>
 
-#include "call.hpp"
+#include "rope.hpp"
 #include "stream.hpp"
 
 namespace qc::ggml {
@@ -38,9 +38,13 @@ bool is_to_be_prepared(const ggml_tensor& weights);
 
 class Program {
  public:
-  // A launcher for each call. The stream and the workspace must outlive it.
+  struct Memory {
+    const Buffer &workspace, &scratch, &unit_pairs;
+  };
+
+  // A launcher for each call. The stream and the memory must outlive it.
   Program(const ggml_cgraph& graph, const std::vector<Call>& calls,
-          std::vector<std::unique_ptr<Launcher>> launchers, const Stream& stream, const Buffer& workspace);
+          std::vector<std::unique_ptr<Launcher>> launchers, const Stream& stream, Memory memory);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -72,6 +76,7 @@ class Program {
   std::vector<std::string> facts_;  // of each node
   uint64_t uid_;
   const ggml_cgraph* graph_ = nullptr;  // during a run
+  std::deque<AngleNode> angle_nodes_;
   std::deque<Piece> pieces_;
   bool has_run_ = false;
 };

@@ -29,7 +29,7 @@ QC_HD_CALLED inline bool pack_block(KvFormat format, const float* values, char* 
 template <class ThreadGroup, class Values>
 QC_HD void store_unpacked_chunk(const ThreadGroup& cg, const Values& chunk, const StoredRows& cache,
                                 RowPlace place, int column, float scale) {
-  if (cache.format == KvFormat::plain) return cg.store(cache.row(place), column, chunk);
+  if (cache.format == KvFormat::plain) return cg.store_narrowed(cache.row(place), column, chunk);
   cg.encoder({QC_E4M3, false, false, 0}, scale).store(cache.row(place).data, column, as_floats(cg, chunk));
 }
 
@@ -70,9 +70,9 @@ struct KvCaches {
 // A task is one head of a key or of a value.
 struct Scatter : KvCaches {
   Pages pages;
-  View slot_mapping;
+  View slots[2];
 
-  explicit Scatter(Arguments& in) : KvCaches(in), pages(in), slot_mapping(in.view("slot_mapping")) {}
+  explicit Scatter(Arguments& in) : KvCaches(in), pages(in) { slots[0] = slots[1] = in.view("slot_mapping"); }
 
   [[nodiscard]] Tasks tasks() const { return {tokens * 2 * heads, length}; }
   [[nodiscard]] bool is_common() const { return format == KvFormat::plain || format == KvFormat::fp8; }
@@ -92,7 +92,7 @@ struct Scatter : KvCaches {
 
   template <class ThreadGroup, class Row>
   QC_HD void store_head(const ThreadGroup& cg, const Row& values, int side, int64_t token, int head) const {
-    const RowPlace place = pages.of_slot(slot_mapping, token, head, faults);
+    const RowPlace place = pages.of_slot(slots[side], token, head, faults);
     if (!place.exists()) return;
     if (ThreadGroup::is_common || !caches[side].is_packed())
       return store_unpacked(cg, values, caches[side], place, 0, scale(side, head));

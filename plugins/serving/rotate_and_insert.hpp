@@ -9,10 +9,10 @@ namespace qc::serving {
 
 // A task is a few heads of a key, of a value or of a query.
 struct RotateAndScatter : Scatter {
-  static constexpr bool needs_many_registers = true;
+  static constexpr bool needs_many_registers = true, has_common_f32 = true;
 
   int32_t query_heads;
-  View q;
+  View q, q_out;
   Rotary rotary;
   HeadNorm norms[2];  // of keys and of queries
 
@@ -20,9 +20,13 @@ struct RotateAndScatter : Scatter {
       : Scatter(in),
         query_heads(in.extent("Hq")),
         q(in.rows("q")),
+        q_out(in.rows("q_out")),
         rotary(in),
         norms{read_norm(in, "k_norm_weight"), read_norm(in, "q_norm_weight")} {
     if (!q.present()) query_heads = 0;
+    if (!q_out.present()) q_out = q;
+    if (const View of_values = in.view("v_slot_mapping"); of_values.present()) slots[1] = of_values;
+    in.dtype("cache_dtype");  // The caches show it.
   }
 
   [[nodiscard]] Tasks tasks() const { return {tokens * token_tasks(), 2 * int64_t{length}}; }
@@ -35,7 +39,7 @@ struct RotateAndScatter : Scatter {
     const int side = at.part < per_side ? 0 : at.part < 2 * per_side ? 1 : queries;
     const int first = (at.part - side * per_side) * task_heads;
     const int count = smaller((side == queries ? query_heads : heads) - first, +task_heads);
-    if (side != queries && slot_mapping.at<int64_t>(at.token) < 0) return;
+    if (side != queries && slots[side].at<int64_t>(at.token) < 0) return;
     if constexpr (ThreadGroup::is_common) {
       share_heads(cg, first, count, [&](const ThreadGroup& part, int from, int heads_taken) {
         run_together(part, at.token, side, from, heads_taken);
@@ -59,19 +63,20 @@ struct RotateAndScatter : Scatter {
     const Vector from = side == queries ? q.row(token, head) : dense[0].row(token, head);
     const auto turned = rotary.apply(cg, from, length, token, norms[side / 2]);
     if (side == 0) return store_head(cg, turned, 0, token, head);
-    turned.each([&](int column, const auto& values) { cg.store(from, column, values); });
+    turned.each([&](int column, const auto& values) { cg.store(q_out.row(token, head), column, values); });
   }
 
   template <class ThreadGroup>
   QC_HD void run_together(const ThreadGroup& cg, int64_t token, int side, int first, int count) const {
     const View& source = side == queries ? q : dense[side];
-    const RowPlace place = side == queries ? RowPlace{} : pages.of_slot(slot_mapping, token, first, faults);
+    const RowPlace place = side == queries ? RowPlace{} : pages.of_slot(slots[side], token, first, faults);
     if (!place.exists()) return;
-    char* const target = side == queries ? q.row(token, first).data : caches[side].row(place).data;
-    const int64_t stride = side == queries ? q.strides[1] : caches[side].data.strides[2];
+    char* const target = side == queries ? q_out.row(token, first).data : caches[side].row(place).data;
+    const int64_t stride = side == queries ? q_out.strides[1] : caches[side].data.strides[2];
+    const qc_dtype stored = side == queries ? dtype : caches[side].data.dtype;
     const auto store = [&](int h, int column, const auto& values) {
       if (side == queries || format == KvFormat::plain)
-        return cg.store({target + h * stride, dtype}, column, values);
+        return cg.store_narrowed({target + h * stride, stored}, column, values);
       cg.encoder({QC_E4M3, false, false, 0}, scale(side, first + h))
           .store(target + h * stride, column, as_floats(cg, values));
     };

@@ -173,12 +173,13 @@ class Models(InFolder):
         for name, expected in {
             "llama-dense": ("qgemm_multi", "qgemm_gate_up"),
             "phi3-dense": ("qgemm_glu",),
-            "qwen3moe-moe": ("qgemm_multi", "moe_experts"),
+            "qwen3moe-moe": ("qgemm_multi", "moe_experts", "rope_kv_insert"),
+            "qwen3vl-dense": ("rope_kv_insert",),
             "qwen35-dense": ("qgemm_multi", "qgemm_gate_up"),
             "qwen35moe-moe": ("qgemm_multi", "qgemm_gate_up", "moe_layer"),
             "gemma3-dense": ("qgemm_multi", "qgemm_gate_up"),
             "gemma4-dense": ("qgemm_multi", "qgemm_gate_up"),
-            "gpt-oss-moe": ("moe_experts",),
+            "gpt-oss-moe": ("moe_experts", "rope_kv_insert"),
             "deepseek2-moe": ("qgemm_gate_up", "moe_layer"),
             "llama4-moe": ("moe_qgemm",),
         }.items():
@@ -198,13 +199,14 @@ class Models(InFolder):
                     model = self.seeded(name, edit=with_scales, ffn_type=ffn_type)
                     self.check(model, expected=[unfused if ffn_type == "q8_0" else fused])
 
-    def test_a_layer_is_four_products_two_norms_and_attention(self):
+    def test_a_layer_is_eight_launches(self):
         _, counts = self.check(self.seeded("llama-dense"))
         per_graph = {
             "qgemm_multi": 2,
             "qgemm_gate_up": 2,
             "qgemm": 2 * 2 + 1,
             "rms_norm": 2 * 2 + 1,
+            "rope_kv_insert": 2,
             "mask_ranges": 1,
         }
         # A GPU replays without us.

@@ -4,6 +4,7 @@ from caches import KV_FORMATS, Pages, decoded, head_scales, stored
 from checks import (
     E4M3,
     FLOATS,
+    HALVES,
     Case,
     angle_table,
     bits,
@@ -123,6 +124,33 @@ class Scatter(Case):
             interleaved=(False, True),
             width=(64, 128),
         )
+
+    def test_f32_to_a_narrower_cache_as_llama_cpp_calls_it(self):
+        def check(dtype, tokens, width, interleaved):
+            q, k, v = (normal(tokens, heads, 128) for heads in (6, 2, 2))
+            table, weight = angle_table(tokens, width), normal(128)
+            turned_q, turned_k = (
+                rope(F.rms_norm(x.double(), (128,), weight.double(), 1e-6), table, interleaved)
+                for x in (q, k)
+            )
+            caches, slots = (
+                poisoned(2, tokens + 3, 1, 2, 128, dtype=dtype),
+                [torch.randperm(tokens) for _ in range(2)],
+            )
+            named = {
+                "k_cache": caches[0],
+                "v_cache": caches[1],
+                "slot_mapping": slots[0],
+                "v_slot_mapping": slots[1],
+            }
+            named |= {"q_norm_weight": weight, "k_norm_weight": weight, "interleaved": interleaved}
+            self.call("rope_kv_insert", q=q, q_out=(q_out := like(q)), k=k, v=v, cos_sin=table, **named)
+            self.assert_elements(q_out, turned_q)
+            self.assert_elements(caches[0, slots[0], 0], turned_k)
+            self.assert_bits(caches[1, slots[1], 0], v.to(dtype))
+            self.assert_bits(caches[:, tokens:], like(caches[:, tokens:]))
+
+        self.each(check, dtype=HALVES, tokens=(3, 600), width=(64, 128), interleaved=(False, True))
 
 
 class Gather(Case):

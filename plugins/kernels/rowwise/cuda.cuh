@@ -55,6 +55,9 @@ struct CudaRowwise {
   template <class Job>
   class Runner {
     static constexpr bool loads_chunks = requires(const Job& job) { job.dtype; };
+    static constexpr bool has_common_f32 = requires { requires Job::has_common_f32; };
+    static constexpr bool has_room_for_f32 =
+        has_common_f32 && largest_common_block<Job> == largest_general_block;
     static constexpr bool has_common_case = requires(const Job& job) { job.is_common(); };
 
    public:
@@ -86,7 +89,7 @@ struct CudaRowwise {
             return launch(call, for_few_, job, static_cast<int>(spread),
                           has_clusters ? 512 : largest_common_block<Job>);
           }
-          if (job.dtype != QC_F32)
+          if (job.dtype != QC_F32 || has_room_for_f32)
             return launch(call, for_many_, job, static_cast<int>(threads), largest_common_block<Job>);
         }
       }
@@ -102,12 +105,12 @@ struct CudaRowwise {
     template <qc_dtype Dtype>
     void plan_chunks(const Planning& planning) {
       by_chunks_ = {planning, kernel<GpuThreadGroup<WholeChunks<Dtype>>>()};
-      if constexpr (has_common_case && Dtype != QC_F32) {
+      if constexpr (has_common_case && (Dtype != QC_F32 || has_room_for_f32)) {
         for_many_ = {planning, kernel<GpuThreadGroup<WholeChunks<Dtype>, held_chunks, true>>()};
         for_few_ = {planning, kernel<GpuThreadGroup<WholeChunks<Dtype>, 1, true>>()};
         largest_common_cg_ =
             largest_common_block<Job> * (for_many_.compiled_arch() >= 90 ? largest_cluster : 1);
-      } else if constexpr (requires { requires Job::has_common_f32; }) {
+      } else if constexpr (has_common_f32) {
         // No longer than the general kernel holds at once, which then adds in the same order.
         for_few_ = {planning, kernel<GpuThreadGroup<WholeChunks<Dtype>, 1, true>>()};
         largest_common_cg_ =

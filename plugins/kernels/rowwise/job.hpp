@@ -39,7 +39,7 @@
 // A job may have `bool is_common() const`. When it holds, the dtype has 16 bits and a task fits in registers,
 // the job gets a thread group for which the constant ThreadGroup::is_common is true, and may leave out the
 // code for all else. Such a thread group's rows must not be empty, or longer than the tasks. A job with the
-// constant `has_common_f32` gets one for a few tasks of f32 too.
+// constant `has_common_f32` gets one for a few tasks of f32 too, and for many if it `needs_many_registers`.
 //
 // When such tasks are few, the job's `prefetch(cg)` is called while the previous kernel still runs. It may
 // ask for vectors of its dtype with cg.prefetch(vector, length). When they are many, its
@@ -116,6 +116,9 @@ struct SingleValues {
   QC_HD static Chunk load(Vector row, int column) { return {{row.get(column)}}; }
   QC_HD static void store(Vector row, int column, Floats<1> value) { row.put(column, value[0]); }
   QC_HD static Chunk rounded(qc_dtype dtype, Floats<1> value) { return {{rounded_to(dtype, value[0])}}; }
+
+  // The same, but a job of f32 may give any other.
+  QC_HD static void store_narrowed(Vector row, int column, Floats<1> value) { store(row, column, value); }
 
   // And these any other.
   QC_HD static Floats<1> load_any(Vector row, int column) { return load(row, column); }

@@ -84,8 +84,12 @@ struct Rotary {
            cos_sin.dtype == QC_F32;
   }
 
+  [[nodiscard]] QC_HD int64_t position(int64_t token) const {
+    return positions.present() ? positions.at<int64_t>(token) : token;
+  }
+
   [[nodiscard]] QC_HD bool has_position(int64_t token) const {
-    return faults.check_index(positions.at<int64_t>(token), max_positions, "positions", token);
+    return faults.check_index(position(token), max_positions, "positions", token);
   }
 
   // A row of the head's new values, which are all NaN without a position. A head fits its thread group's
@@ -165,7 +169,7 @@ struct Rotary {
 
   template <class ThreadGroup>
   [[nodiscard]] QC_HD Vector angles_of(int64_t token) const {
-    return {cos_sin.row(positions.at<int64_t>(token)).data, ThreadGroup::is_common ? QC_F32 : cos_sin.dtype};
+    return {cos_sin.row(position(token)).data, ThreadGroup::is_common ? QC_F32 : cos_sin.dtype};
   }
 
  private:

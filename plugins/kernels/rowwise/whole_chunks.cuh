@@ -59,6 +59,11 @@ struct WholeChunks {
     WholeChunks<QC_BF16>::store(row, column, all);
   }
 
+  template <class Given>
+  QC_DEVICE static void store_narrowed(Vector row, int column, const Given& all) {
+    Dtype == QC_F32 ? store_any(row, column, as_floats(WholeChunks{}, all)) : store(row, column, all);
+  }
+
   QC_DEVICE static Values load_e4m3(const char* codes, int column) {
     const uint2 words = *reinterpret_cast<const uint2*>(codes + column);
     return values(
