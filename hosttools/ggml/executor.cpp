@@ -12,7 +12,11 @@ namespace qc::ggml {
 namespace {
 
 // Far more than the splits of any model. It bounds the memory of a host whose graphs never repeat.
-constexpr size_t most_programs = 1024;
+constexpr size_t most_splits = 1024;
+
+// A server goes back and forth among a few sizes of batch, and each change would otherwise cost a new
+// capture.
+constexpr size_t programs_per_split = 8;
 
 std::unordered_set<const ggml_tensor*> nodes_of(const std::vector<Call>& calls) {
   std::unordered_set<const ggml_tensor*> all;
@@ -138,20 +142,29 @@ void Executor::reserve(Buffer& buffer, uint64_t bytes) {
   buffer = registry().allocate(device_.device, bytes);
 }
 
+Program* Executor::find_program(const ggml_cgraph& graph) {
+  auto& recent = programs_[graph.nodes[0]];
+  const auto found = std::ranges::find_if(recent, [&](const auto& program) { return program->runs(graph); });
+  if (found == recent.end()) return nullptr;
+  recent.splice(recent.begin(), recent, found);
+  return found->get();
+}
+
 void Executor::run(const ggml_cgraph& graph) {
   if (graph.n_nodes == 0) return;
   for (;;) {
     Changes changes;
     {
       const std::shared_lock lock(layout_mutex());
-      if (std::exchange(epoch_, device_.epoch) != device_.epoch || programs_.size() > most_programs)
+      if (std::exchange(epoch_, device_.epoch) != device_.epoch || programs_.size() > most_splits)
         programs_.clear();
-      const auto known = programs_.find(graph.nodes[0]);
-      if (known != programs_.end() && known->second->runs(graph)) return known->second->run(graph);
+      if (Program* known = find_program(graph)) return known->run(graph);
       if (std::unique_ptr<Program> program = compile(graph, changes)) {
         program->run(graph);
-        // Only now, so that the GPU has work while the old one's CUDA graphs are destroyed.
-        programs_[graph.nodes[0]] = std::move(program);
+        // Only now, so that the GPU has work while an old one's CUDA graphs are destroyed.
+        auto& recent = programs_[graph.nodes[0]];
+        recent.push_front(std::move(program));
+        if (recent.size() > programs_per_split) recent.pop_back();
         return;
       }
     }

@@ -1,6 +1,8 @@
 // What one back end does with graphs.
 #pragma once
 
+#include <list>
+
 #include "device.hpp"
 #include "program.hpp"
 
@@ -28,6 +30,7 @@ class Executor {
   };
 
   [[nodiscard]] std::vector<Call> find_own_calls(const Graph& graph) const;
+  Program* find_program(const ggml_cgraph& graph);
   // Null if it has listed changes.
   std::unique_ptr<Program> compile(const ggml_cgraph& graph, Changes& changes);
   void reserve(Buffer& buffer, uint64_t bytes);
@@ -37,7 +40,8 @@ class Executor {
   Plans plans_;
   Buffer unit_pairs_, workspace_, scratch_;
   uint64_t epoch_ = 0;  // the device's, when the programs were made
-  std::unordered_map<const ggml_tensor*, std::unique_ptr<Program>> programs_;  // by their first node
+  // By their first node, and the last used first.
+  std::unordered_map<const ggml_tensor*, std::list<std::unique_ptr<Program>>> programs_;
 };
 
 }  // namespace qc::ggml

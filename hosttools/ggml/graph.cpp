@@ -28,6 +28,8 @@ int use_count(const ggml_cgraph& graph, const ggml_tensor* tensor) {
 }
 
 Graph::Graph(const ggml_cgraph& graph, Purpose purpose) : graph_(graph), purpose_(purpose) {
+  places_.reserve(graph.n_nodes);
+  users_.reserve(2 * static_cast<size_t>(graph.n_nodes));
   for (ggml_tensor* node : std::span(graph.nodes, graph.n_nodes)) {
     if (does_work(*node, purpose)) {
       places_[node] = static_cast<int>(working_.size());

@@ -3,13 +3,14 @@
 
 #include <ggml-impl.h>
 
+#include <memory_resource>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
 namespace qc::ggml {
 
-using Nodes = std::vector<ggml_tensor*>;
+using Nodes = std::pmr::vector<ggml_tensor*>;
 
 // ggml has a back end arrange a graph before it has memory, and then run it. The arrangement must not depend
 // on the size of the batch, or ggml would allocate afresh.
@@ -49,8 +50,9 @@ class Graph {
   const ggml_cgraph& graph_;
   Purpose purpose_;
   Nodes working_;
-  std::unordered_map<const ggml_tensor*, int> places_;  // in working_
-  std::unordered_map<const ggml_tensor*, Nodes> users_;
+  std::pmr::monotonic_buffer_resource memory_;                         // The GPU waits while these are made.
+  std::pmr::unordered_map<const ggml_tensor*, int> places_{&memory_};  // in working_
+  std::pmr::unordered_map<const ggml_tensor*, Nodes> users_{&memory_};
   const Nodes none_;
 };
 

@@ -125,7 +125,8 @@ Program::Program(const ggml_cgraph& graph, const std::vector<Call>& calls,
                  std::vector<std::unique_ptr<Launcher>> launchers, const Stream& stream, Memory memory)
     : stream_(stream), workspace_(memory.workspace), uid_(graph.uid) {
   all_facts_of(graph, [&](const std::string& facts) { return !facts_.emplace_back(facts).empty(); });
-  std::unordered_map<const ggml_tensor*, std::vector<size_t>> calls_of;
+  std::pmr::monotonic_buffer_resource pool;
+  std::pmr::unordered_map<const ggml_tensor*, std::pmr::vector<size_t>> calls_of(graph.n_nodes, &pool);
   for (size_t i = 0; i < calls.size(); ++i) {
     for (const ggml_tensor* node : calls[i].nodes) calls_of[node].push_back(i);
   }

@@ -13,7 +13,7 @@ struct RotateAndScatter : Scatter {
 
   int32_t query_heads;
   View q, q_out;
-  Rotary rotary;
+  RotaryOf<true> rotary;
   HeadNorm norms[2];  // of keys and of queries
 
   explicit RotateAndScatter(Arguments& in)

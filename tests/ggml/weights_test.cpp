@@ -258,6 +258,29 @@ TEST_CASE("large matrices and stacks go there and back in parts") {
   }
 }
 
+TEST_CASE("graphs that take turns in the same memory each get their own program") {
+  const Matrix w(GGML_TYPE_Q4_0, 96, 37);
+  const ggml_backend_ptr backend(ggml_backend_dev_init(our_device(), nullptr));
+  const ggml_gallocr_ptr allocator(ggml_gallocr_new(ggml_backend_dev_buffer_type(our_device())));
+  const ggml_context_ptr context = new_context();
+  // More sizes than are kept, and some often enough to be replayed.
+  for (const int tokens : {12, 1, 3, 1, 3, 1, 3, 2, 4, 5, 6, 7, 8, 9, 10, 1, 3, 10, 1, 10, 3, 1}) {
+    ggml_reset(context.get());
+    ggml_cgraph* graph = ggml_new_graph(context.get());
+    ggml_tensor* input = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, 96, tokens);
+    ggml_tensor* result = ggml_scale(context.get(), ggml_mul_mat(context.get(), w.tensor(), input), -1);
+    ggml_build_forward_expand(graph, result);
+    REQUIRE(ggml_gallocr_alloc_graph(allocator.get(), graph));
+    const Floats x = normal(int64_t{96} * tokens, tokens);
+    ggml_backend_tensor_set(input, x.data(), 0, ggml_nbytes(input));
+    REQUIRE(ggml_backend_graph_compute(backend.get(), graph) == GGML_STATUS_SUCCESS);
+    Floats last(37);
+    ggml_backend_tensor_get(result, last.data(), (tokens - 1) * result->nb[1], result->nb[1]);
+    std::ranges::transform(last, last.begin(), std::negate{});
+    CHECK(error(last, w.product({x.end() - 96, x.end()}, 0, 37)) < limit);
+  }
+}
+
 TEST_CASE("activations beyond the range of f16 are multiplied rightly") {
   const Matrix w(GGML_TYPE_Q4_K, 256, 64);
   for (const float size : {1e-20F, 1e20F}) {

@@ -57,7 +57,9 @@ struct OneAxis {
   }
 };
 
-struct Rotary {
+// With `MayLackPositions`, a token's place is its position unless it is given one.
+template <bool MayLackPositions>
+struct RotaryOf {
   View positions, cos_sin;
   int64_t max_positions;
   int32_t width;
@@ -66,14 +68,14 @@ struct Rotary {
   Faults faults;
 
   // For a whole head of that width, in interleaved pairs.
-  Rotary(Arguments& in, int32_t head_width)
+  RotaryOf(Arguments& in, int32_t head_width)
       : positions(in.view("positions")),
         cos_sin(in.rows("cos_sin")),
         max_positions(in.integer("max_pos")),
         width(head_width),
         faults(in.faults()) {}
 
-  explicit Rotary(Arguments& in) : Rotary(in, in.extent("R")) {
+  explicit RotaryOf(Arguments& in) : RotaryOf(in, in.extent("R")) {
     offset = in.extent("rotary_offset");
     interleaved = in.flag("interleaved");
     in.need_whole_chunks(offset | (interleaved ? width : width / 2));
@@ -85,7 +87,7 @@ struct Rotary {
   }
 
   [[nodiscard]] QC_HD int64_t position(int64_t token) const {
-    return positions.present() ? positions.at<int64_t>(token) : token;
+    return !MayLackPositions || positions.present() ? positions.at<int64_t>(token) : token;
   }
 
   [[nodiscard]] QC_HD bool has_position(int64_t token) const {
@@ -217,6 +219,8 @@ struct Rotary {
     });
   }
 };
+
+using Rotary = RotaryOf<false>;
 
 // The arguments of an operation that rotates every head of x into y.
 struct Heads {
