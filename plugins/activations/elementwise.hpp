@@ -135,6 +135,8 @@ struct SigmoidGated : Elementwise<SigmoidGated> {
 
   explicit SigmoidGated(Arguments& in) : Elementwise(in), a(in.rows("a")), b(in.rows("b")), y(in.rows("y")) {}
 
+  [[nodiscard]] static bool has_usual_activation() { return true; }
+
   template <class ThreadGroup>
   QC_HD auto load(const ThreadGroup& cg, int64_t token, int column) const {
     return both(cg.load(a.row(token), column), cg.load(b.row(token), column));

@@ -12,7 +12,7 @@ void add_rowwise_operations(Plugin& plugin) {
   add_jobs<Streams, GeluGradient>(plugin, "gelu_backward");
   add_jobs<Streams, Gated>(plugin, "glu");
   add_jobs<Streams, ClampedSwiglu>(plugin, "swiglu_oai");
-  add_jobs<Device, SigmoidGated>(plugin, "sigmoid_mul");
+  add_jobs<Streams, SigmoidGated>(plugin, "sigmoid_mul");
   add_jobs<Streams, GatedGradient>(plugin, "glu_backward");
   add_jobs<Device, GatedAndQuantized>(plugin, "glu_quant");
 }
