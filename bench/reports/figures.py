@@ -72,7 +72,7 @@ class Baseline:
 
     def published(self) -> dict[str, Curve]:
         source = "earlier run" if "H100" in self.device else "on an H100"
-        return {f"{name} ({source})": earlier_peers()[name] for name in ("llama.cpp q4_0", "Marlin int4")}
+        return {f"{name} ({source})": curve for name, curve in earlier_peers().items()}
 
     def formats(self) -> list[str]:
         """Those timed in f16, the smallest first."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from bench.reports.baseline import Record, settings_of
-from bench.reports.figures import FOUR_SHAPES, RATES, TOKENS, Baseline, Series, earlier_peers, mean_us
+from bench.reports.figures import FOUR_SHAPES, RATES, TOKENS, Baseline, Series, mean_us
 
 # Our format with the peers' bits: 4, and a scale for every 128.
 LIKE_THE_PEERS = "kU4B8"
@@ -41,10 +41,9 @@ def headings(tokens: Iterable[int], ratio: str = "") -> list[str]:
 
 
 def formats_table(data: Baseline) -> Table:
-    table = [["Format", "Bits", "Error", *headings(TOKENS), "bf16", "llama.cpp", "Dequantize"]]
+    table = [["Format", "Bits", "Error", *headings(TOKENS), "bf16", "Dequantize"]]
     for name in data.formats():
         f16, bf16 = data.curve(Series(name)), data.curve(Series(name, "bf16"))
-        llama = earlier_peers().get(f"llama.cpp {name}", {})
         decoding: dict[str, list[Record]] = defaultdict(list)
         for row in data.rows:
             if row["kernel"] == "dequantize" and row["format"] == name:
@@ -58,7 +57,6 @@ def formats_table(data: Baseline) -> Table:
                 *cells(data, Series(name), "read_floor", TOKENS[:2]),
                 *cells(data, Series(name), "cublas_f16", TOKENS[2:]),
                 min((ratio_cell(f16.get(m), bf16[m]) for m in bf16), default="-"),
-                min((ratio_cell(llama[m], f16[m]) for m in f16 if llama), key=float, default="-"),
                 min(
                     (ratio_cell(mean_us(rows, "copy"), mean_us(rows)) for rows in decoding.values()),
                     default="-",
