@@ -39,6 +39,26 @@ operations:
     weights:
       w: {format: format, shape: [N, K], layout: canonical, planes: false, access: inout}
 
+  recode:
+    description: >-
+      Chooses the codes of C columns again, one after another, and leaves the scales as they are. Column i gets the value
+      nearest to wanted[i] plus the sum, over the columns j before it, of (reference[j] - rounded[j]) * feedback[j, i].
+      A lattice takes 8 at a time: the aligned 8 that hold the first one named. A format that decodes whole blocks stays as it is.
+    dims: {N: free, K: free, C: free}
+    attributes:
+      format: {type: format}
+    tensors:
+      columns: {dtype: i32, shape: [C], fill: index, limit: K}
+      wanted: {dtype: f32, shape: [N, C], strides: dense}
+      reference: {dtype: f32, shape: [N, C], strides: dense}
+      feedback: {dtype: f32, shape: [C, C], strides: dense}
+      importance: {description: Weighs the errors of a lattice's 8., dtype: f32, shape: [C], fill: positive}
+      rounded: {description: What the new codes decode to., dtype: f32, shape: [N, C], strides: dense, access: out, compare: bits}
+    weights:
+      w: {format: format, shape: [N, K], layout: canonical, access: inout}
+    rules:
+      - {check: C % 8 == 0, message: the columns must be a multiple of 8 in number}
+
   dequantize:
     description: Decodes weights. The f32 values are exact; narrower ones are those rounded once.
     dims: {E: free, N: free, K: free}

@@ -38,6 +38,7 @@ const std::vector<SizeTable>& quantization_tables() {
         {full, {1100, 1152, 64}}}},
       {{"T", "N", "K"},
        {{smoke, {7, 33, 544}}, {light, {0, 33, 544}}, {light, {3, 1, 1}}, {full, {300, 96, 2336}}}},
+      {{"N", "K", "C"}, {{smoke, {33, 544, 24}}, {light, {0, 544, 8}}, {light, {1, 1, 8}}}, "recode"},
       {{"E", "N", "K"},
        {{smoke, {1, 33, 544}},
         {light, {1, 0, 544}},

@@ -65,6 +65,7 @@ struct TQ1_0 {
   static constexpr int group_length = 256;
   using Codes = Trits;
   using Element = Integer<1>;
+  static constexpr int used_codes = 3;
   using Spare = TritExcess;
   static constexpr int spare_count = 56;
   static constexpr int code_bytes = 52;

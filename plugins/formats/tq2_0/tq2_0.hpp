@@ -12,6 +12,7 @@ struct TQ2_0 {
   static constexpr int group_length = 256;
   using Codes = Striped<0, 2, 32>;
   using Element = Integer<1>;
+  static constexpr int used_codes = 3;
 
   QC_HD static Scale group(const Block& block, int /*index*/) { return {block.f16(64)}; }
 

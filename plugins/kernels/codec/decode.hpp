@@ -79,6 +79,15 @@ QC_HD void signed_levels(uint32_t digits, uint32_t signs, float* out) {
   }
 }
 
+template <class F>
+QC_HD float value_of_code(const Place& place, uint32_t code) {
+  if constexpr (HasCodebook<F>) {
+    return F::entry(place, static_cast<int>(code));
+  } else {
+    return F::Element::value(code);
+  }
+}
+
 // The values of 4 or 8 weights, from a position that is a multiple of that.
 template <class F, int Count, class Codes>
 QC_HD void read_values(const Codes& from, const Place& place, uint32_t position, float* out) {
@@ -98,13 +107,7 @@ QC_HD void read_values(const Codes& from, const Place& place, uint32_t position,
     uint32_t codes[Count];
     from.codes(position, codes);
     QC_UNROLL
-    for (int i = 0; i < Count; ++i) {
-      if constexpr (HasCodebook<F>) {
-        out[i] = F::entry(place, static_cast<int>(codes[i]));
-      } else {
-        out[i] = F::Element::value(codes[i]);
-      }
-    }
+    for (int i = 0; i < Count; ++i) out[i] = value_of_code<F>(place, codes[i]);
   }
 }
 

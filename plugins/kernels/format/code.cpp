@@ -1,6 +1,7 @@
 // A format's CPU code and its plugin's entry point.
 #include QC_FORMAT_HEADER
 
+#include <kernels/codec/recode.hpp>
 #include <kernels/format/code.hpp>
 
 namespace qc::kernels {
@@ -30,6 +31,8 @@ FormatCode instantiate() {
       for (int i = 0; i < F::block_length; ++i) F::Codes::put(block, i, codes[i]);
     };
   }
+  code.recode = recode<F>;
+  code.recoded_together = recoded_together<F>;
   if constexpr (HasEncoder<F>) {
     code.encode_row = [](const Encoding& job, int64_t expert, int64_t row) {
       Encoded worst = Encoded::whole;

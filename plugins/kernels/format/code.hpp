@@ -22,6 +22,9 @@ struct FormatCode {
   void (*put_codes)(const uint8_t* codes, uint8_t* block);
   int code_bits;
 
+  void (*recode)(const PackedWeights& w, int64_t row, int64_t column, const float* importance, float* values);
+  int recoded_together;
+
   // Null without an encoder.
   Encoded (*encode_row)(const Encoding& job, int64_t expert, int64_t row);
   float largest_unscaled;  // 0 unless the encoder sets the tensor scale

@@ -8,7 +8,7 @@ namespace qc::kernels {
 using AddKernel = void(Plugin& plugin, const char* operation);
 
 AddKernel add_cpu_quantize, add_cpu_put_codes, add_cpu_dequantize, add_cpu_look_up, add_cpu_prepare,
-    add_cpu_unprepare, add_cpu_gemm;
+    add_cpu_unprepare, add_cpu_gemm, add_cpu_recode;
 AddKernel add_cuda_quantize, add_cuda_dequantize, add_cuda_look_up, add_cuda_prepare, add_cuda_unprepare,
     add_cuda_gemm;
 

@@ -38,7 +38,7 @@ function(_quixicore_add_sdk)
   _quixicore_sdk_folders(sources headers)
   find_package(TBB REQUIRED)
   set(sdk plugin.cpp cpu.cpp)
-  set(kernels codec/cpu.cpp qgemm/arguments.cpp qgemm/cpu.cpp qgemm/heuristics/choice.cpp
+  set(kernels codec/cpu.cpp codec/recode.cpp qgemm/arguments.cpp qgemm/cpu.cpp qgemm/heuristics/choice.cpp
     qgemm/heuristics/stream_costs.cpp qgemm/heuristics/tile_costs.cpp)
   if(QUIXICORE_HAS_CUDA)
     list(APPEND sdk launch.cpp gpu_scope.cpp tensor_map.cpp)

@@ -8,6 +8,24 @@
 
 namespace qc::sdk {
 
+// Returns the signs of 8 targets, and leaves their magnitudes. With seven stored signs the minus signs must
+// be even in number, so the cheapest may come out wrong.
+template <int StoredBits>
+QC_HD uint32_t remove_signs(float* targets, const float* weights) {
+  uint32_t bits = 0;
+  int cheapest = 0;
+  for (int i = 0; i < 8; ++i) {
+    bits |= (targets[i] < 0 ? 1U : 0U) << i;
+    targets[i] = fabsf(targets[i]);
+    if (weights[i] * targets[i] < weights[cheapest] * targets[cheapest]) cheapest = i;
+  }
+  if (StoredBits == 7 && detail::eight_signs<7>(bits & 0x7F) != bits) {
+    bits ^= 1U << cheapest;
+    targets[cheapest] = -targets[cheapest];
+  }
+  return bits;
+}
+
 template <class Element>
 class LatticeSearch {
   using Rows = typename Element::Rows;

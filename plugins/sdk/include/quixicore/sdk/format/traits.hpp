@@ -63,6 +63,13 @@ constexpr CodeRun code_run_of() {
 template <class F>
 inline constexpr CodeRun code_run = code_run_of<F>();
 
+// Codes from this one on decode, but are never chosen.
+template <class F>
+inline constexpr uint32_t used_codes = 1U << F::Codes::bits;
+template <class F>
+requires requires { F::used_codes; }
+inline constexpr uint32_t used_codes<F> = F::used_codes;
+
 // Of seven stored signs, the eighth makes the number of minus signs even.
 template <int StoredBits>
 QC_HD uint32_t eight_signs(uint32_t stored) {

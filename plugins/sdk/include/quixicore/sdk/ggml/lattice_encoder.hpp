@@ -86,25 +86,8 @@ class LatticeEncoder {
       weights_[i] = per_importance != 0 ? source.importance[i] * per_importance + 1e-6F : 1;
     }
     QC_ROLLED
-    for (int octet = 0; octet < (sign_bits > 0 ? length / 8 : 0); ++octet) remove_signs(octet);
-  }
-
-  // With seven stored signs the minus signs must be even in number, so the cheapest may come out wrong.
-  QC_HD void remove_signs(int octet) {
-    float* targets = targets_ + 8 * octet;
-    const float* weights = weights_ + 8 * octet;
-    uint32_t bits = 0;
-    int cheapest = 0;
-    for (int i = 0; i < 8; ++i) {
-      bits |= (targets[i] < 0 ? 1U : 0U) << i;
-      targets[i] = fabsf(targets[i]);
-      if (weights[i] * targets[i] < weights[cheapest] * targets[cheapest]) cheapest = i;
-    }
-    if (sign_bits == 7 && detail::eight_signs<7>(bits & 0x7F) != bits) {
-      bits ^= 1U << cheapest;
-      targets[cheapest] = -targets[cheapest];
-    }
-    signs[octet] = static_cast<uint8_t>(bits);
+    for (int first = 0; first < (sign_bits > 0 ? length : 0); first += 8)
+      signs[first / 8] = static_cast<uint8_t>(remove_signs<sign_bits>(targets_ + first, weights_ + first));
   }
 
   // Replaces `count` codes from `first`, and returns their sums.
