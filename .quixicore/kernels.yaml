@@ -1144,6 +1144,9 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: argmax or sample_categorical of h * transpose(w) + bias, without storing those logits. The modes top_k and top_p choose among the top_k best.
+  recode:
+    family: quantization
+    status: planned
   rms_norm:
     family: norms
     status: implemented

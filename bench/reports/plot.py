@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -79,18 +81,22 @@ def draw_formats(data: Baseline, figure: Any) -> None:
             axes.annotate("", place, offset, textcoords="offset points", arrowprops=line)
 
 
-def draw(data: Baseline, docs: Path) -> None:
+def save_plot(path: Path, height: float, fill: Callable[[Any], None]) -> None:
     import matplotlib
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
     # Text stays text and ids are fixed, so a file is small and changes only with the figures.
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "quixicore", "font.size": 10})
-    for name, height, fill in (("performance.svg", 5.5, draw_batches), ("formats.svg", 7, draw_formats)):
-        figure = Figure(figsize=(10, height), layout="constrained")
-        FigureCanvasAgg(figure)
-        fill(data, figure)
-        figure.savefig(docs / name, metadata={"Date": None})
+    figure = Figure(figsize=(10, height), layout="constrained")
+    FigureCanvasAgg(figure)
+    fill(figure)
+    figure.savefig(path, metadata={"Date": None})
+
+
+def draw(data: Baseline, docs: Path) -> None:
+    save_plot(docs / "performance.svg", 5.5, partial(draw_batches, data))
+    save_plot(docs / "formats.svg", 7, partial(draw_formats, data))
 
 
 def main() -> None:

@@ -4,11 +4,12 @@ find_package(Threads REQUIRED)
 find_package(yaml-cpp REQUIRED)
 
 set(json_sources
-  backend_own.cpp catalog.cpp conversion_report.cpp coverage.cpp destination.cpp device.cpp doctor.cpp explain.cpp generate.cpp
-  info.cpp inspect.cpp json.cpp
+  backend_own.cpp calibration.cpp catalog.cpp conversion_report.cpp coverage.cpp destination.cpp device.cpp doctor.cpp
+  explain.cpp generate.cpp info.cpp inspect.cpp json.cpp
   list.cpp matrix.cpp measure.cpp new_format.cpp plane_files.cpp quantize.cpp raw_files.cpp run.cpp
   run_report.cpp verify.cpp)
-set(plain_sources backend_read.cpp bench.cpp child.cpp command.cpp compare.cpp main.cpp output_files.cpp progress.cpp table.cpp)
+set(plain_sources backend_read.cpp bench.cpp child.cpp command.cpp compare.cpp main.cpp output_files.cpp progress.cpp
+  python.cpp table.cpp)
 
 add_executable(quixi ${json_sources} ${plain_sources})
 target_link_libraries(quixi PRIVATE

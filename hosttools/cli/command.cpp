@@ -24,7 +24,11 @@ std::vector<po::option> tokenize(const std::vector<Option>& options, const std::
   std::vector<std::string> spellings;
   for (const Option& option : options) {
     const std::string names = option.name + (option.letter != 0 ? std::string{',', option.letter} : "");
-    known.add_options()(names.c_str(), new po::untyped_value(option.value == nullptr));
+    if (option.value != nullptr && option.value[0] == '[') {
+      known.add_options()(names.c_str(), po::value<std::string>()->implicit_value(""));
+    } else {
+      known.add_options()(names.c_str(), new po::untyped_value(option.value == nullptr));
+    }
     spellings.push_back(std::string("--") + option.name);
   }
   // With abbreviations, each new option could break someone's script.

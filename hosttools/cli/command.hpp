@@ -24,7 +24,7 @@ struct Failure : std::runtime_error {
 
 struct Option {
   const char* name;
-  const char* value;  // Its name in the help; null for a switch.
+  const char* value;  // Its name in the help, in brackets if it may be left out; null for a switch.
   const char* help;
   char letter = 0;
   bool repeatable = false;

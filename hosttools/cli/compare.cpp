@@ -1,45 +1,17 @@
 // compare runs whole models, so the Python package does the work.
-#include <unistd.h>
-
-#include <cstring>
-
 #include "cli/command.hpp"
-#include "support/text.hpp"
+#include "cli/python.hpp"
 
 namespace qc::cli {
 namespace {
 
-// Python would otherwise look for the package in the current folder first.
-constexpr const char* kStart = R"(
-import sys
-sys.path[:] = filter(None, sys.path)
-try:
-    import transformers
-    from quixicore.torch._comparing import main
-except ImportError as error:
-    sys.exit(f"quixi compare: {sys.executable} needs the package quixicore with PyTorch and transformers ({error}). "
-             "In the source folder, run: pip install '.[torch]'")
-main(sys.argv[1:])
-)";
-
 int hand_over(const Arguments& arguments) {
-  const char* python = std::getenv("QUIXICORE_PYTHON");
-  Names words{python != nullptr ? python : "python3",
-              "-c",
-              kStart,
-              arguments.operands()[0],
-              arguments.operands()[1],
-              cat(arguments.count("tokens", 1, 8192)),
+  Names words{arguments.operands()[0], arguments.operands()[1], cat(arguments.count("tokens", 1, 8192)),
               cat(arguments.count("length", 2, 512))};
   for (const char* option : {"text", "tokenizer", "device"})
     words.push_back(arguments.text(option).value_or(""));
   words.emplace_back(arguments.has("json") ? "json" : "");
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  execvp(pointers[0], pointers.data());
-  throw Failure(cat("this needs Python with the package quixicore, and cannot start ", words[0], ": ",
-                    std::strerror(errno)));
+  PythonCall{"compare", "_comparing", words}.replace_this_process();
 }
 
 }  // namespace

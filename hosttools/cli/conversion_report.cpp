@@ -106,6 +106,7 @@ Json conversion_json(const ConversionReport& report) {
                        {"bytes", step.bytes},
                        {"error", error_of(report.errors[i])},
                        {"importance", step.important},
+                       {"calibrated", !step.rounded.empty()},
                        {"fallback_from", step.choice.wanted.empty() ? Json() : Json(step.choice.wanted)}});
   }
   const StepSum total = sum_of_all(report);

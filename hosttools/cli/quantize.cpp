@@ -1,4 +1,5 @@
 // quantize and import: a whole checkpoint, rewritten.
+#include "cli/calibration.hpp"
 #include "cli/conversion_report.hpp"
 #include "cli/destination.hpp"
 #include "cli/progress.hpp"
@@ -120,19 +121,21 @@ void plan_steps(model::Conversion& conversion) {
 int convert_model(const Catalog& catalog, const Arguments& arguments, const std::string& target,
                   const std::string& mix = "") {
   model::Recipe recipe = read_recipe(catalog, arguments, target);
-  const Placement placement = target == model::kKeep && mix.empty() && recipe.rules().empty()
-                                  ? Placement{}
-                                  : choose_device(catalog, arguments);
+  const bool calibrates = Calibration::is_wanted(arguments);
+  const bool only_copies = target == model::kKeep && mix.empty() && recipe.rules().empty() && !calibrates;
+  const Placement placement = only_copies ? Placement{} : choose_device(catalog, arguments);
   const model::Model source(catalog.registry(), arguments.operands()[0]);
   refuse_lone_shard(source);
   std::vector<std::string> inputs = source.files();
   std::optional<model::Importance> importance;
   if (const auto path = arguments.text("importance")) importance.emplace(inputs.emplace_back(*path));
+  std::optional<Calibration> calibration;
+  if (calibrates) calibration.emplace(arguments, source, inputs);
 
   std::optional<uint64_t> file_type;
   if (!mix.empty()) {
     model::Mix applied = apply_mix(catalog.registry(), mix, source, model::Roles(source),
-                                   importance.has_value(), recipe.fallback());
+                                   importance || calibrates, recipe.fallback());
     recipe.follow(catalog.registry(), std::move(applied.choices));
     file_type = applied.file_type;
   }
@@ -156,12 +159,18 @@ int convert_model(const Catalog& catalog, const Arguments& arguments, const std:
   ConversionReport report{path, source, conversion, arguments.has("dry-run")};
   std::optional<Destination> destination;
   if (!report.is_dry) destination.emplace(source, inputs, path, to_folder ? conversion.files().size() : 0);
+  if (calibration && arguments.has("bits")) {
+    plan_steps(conversion);
+    recipe.follow(catalog.registry(), calibration->choose_formats(conversion));
+  }
   plan_steps(conversion);
+  if (calibration && destination) report.notes = calibration->round(conversion);
   add_notes(arguments, container, report);
   if (destination && !destination->left_out().empty())
     report.notes.push_back(
         "Other weights in the folder were not copied: " + printable(join(destination->left_out())) + ".");
   destination ? write_steps(*destination, report) : report.errors.resize(conversion.steps().size());
+  if (calibration) calibration->finish();
 
   if (arguments.has("json")) {
     Json result = conversion_json(report);
@@ -178,6 +187,12 @@ int convert_model(const Catalog& catalog, const Arguments& arguments, const std:
 int quantize_model(const Arguments& arguments) {
   if (arguments.has("format") && arguments.has("mix")) throw UsageError("give --format or --mix, not both");
   const Catalog catalog;
+  if (arguments.has("bits")) {
+    if (arguments.has("format") || arguments.has("mix"))
+      throw UsageError(
+          "--bits chooses the formats, so give no --format or --mix; --tensor can still set some");
+    return convert_model(catalog, arguments, model::kKeep);
+  }
   const std::string name = arguments.has("mix") ? arguments.required("mix") : arguments.required("format");
   const std::string mix = model::find_mix(name);
   if (arguments.has("mix") && mix.empty()) throw Failure(unknown_name("mix", name, model::mix_names()));
@@ -194,25 +209,34 @@ Command quantize_command() {
       .name = "quantize",
       .summary = "Convert a whole GGUF or safetensors model to a format",
       .usage =
-          "IN OUT --format F|--mix NAME [OPTIONS]\n\nIN is anything that `quixi inspect` takes. OUT is a "
-          "file, or a "
-          "folder that "
-          "transformers loads.\nWherever a format is asked for, f32, f16, bf16 and keep will do too.",
+          "IN OUT --format F|--mix NAME|--bits B [OPTIONS]\n\nIN is anything that `quixi inspect` takes. OUT "
+          "is a "
+          "file, or a folder that transformers loads.\nWherever a format is asked for, f32, f16, bf16 and "
+          "keep will "
+          "do too.\n--calibrate and --bits need the Python package.",
       .operands = {"IN", "OUT"},
-      .options = {{"format", "F", "For the matrices, except routers, position tables and a tied output head"},
-                  {"mix", "NAME", "One of llama.cpp's mixes of formats, such as Q4_K_M"},
-                  {"tensor", "PATTERN=F", "For the matrices whose names match; the first rule that does wins",
-                   0, true},
-                  {"fallback", "F",
-                   "Where K is not whole blocks (default: the next larger of iq4_nl, q5_0, q5_1 and q8_0)"},
-                  {"importance", "FILE",
-                   "llama.cpp's importance matrix, or safetensors with K values for each name"},
-                  {"no-guess", nullptr, "Without --importance, do not favour the columns that hold outliers"},
-                  {"search", nullptr, "Look for the least error, even where the format has standard bytes"},
-                  {"dry-run", nullptr, "Print each tensor's format and the size, and write nothing"},
-                  kDeviceOption,
-                  kJsonOption},
+      .options =
+          {{"format", "F", "For the matrices, except routers, position tables and a tied output head"},
+           {"mix", "NAME", "One of llama.cpp's mixes of formats, such as Q4_K_M"},
+           {"bits", "B", "Calibrate, and choose the formats that do least harm within B bits a weight"},
+           {"calibrate", "[TEXT]",
+            "Round by what the layers see on a UTF-8 text (default: one that the model samples)"},
+           {"tokens", "N", "Calibrate on this many at most (default: 32768, or 8 times the largest K)"},
+           {"tokenizer", "NAME", "A folder or Hub name, for the text, if the model comes with none"},
+           {"write-importance", "FILE", "Also write llama.cpp's importance matrix, from the calibration"},
+           {"tensor", "PATTERN=F", "For the matrices whose names match; the first rule that does wins", 0,
+            true},
+           {"fallback", "F",
+            "Where K is not whole blocks (default: the next larger of iq4_nl, q5_0, q5_1 and q8_0)"},
+           {"importance", "FILE",
+            "llama.cpp's importance matrix, or safetensors with K values for each name"},
+           {"no-guess", nullptr, "Without --importance, do not favour the columns that hold outliers"},
+           {"search", nullptr, "Look for the least error, even where the format has standard bytes"},
+           {"dry-run", nullptr, "Print each tensor's format and the size, and write nothing"},
+           kDeviceOption,
+           kJsonOption},
       .examples = {"quixi quantize model-f16.gguf model-Q4_K_M.gguf --mix Q4_K_M",
+                   "quixi quantize model-f16.gguf model.gguf --bits 4.3 --calibrate wiki.txt",
                    "quixi quantize model-f16.gguf model-q4_K.gguf --format q4_K --tensor '*ffn_down*=q6_K'",
                    "quixi quantize SmolLM2-135M-Instruct/ packed/ --format nvfp4 --tensor '*embed*=keep'"},
       .run = quantize_model};

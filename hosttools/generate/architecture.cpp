@@ -15,13 +15,13 @@ Architecture::Architecture(const model::Model& model)
       head_size(described.count("attention.key_length")),
       rotary(described.count("rope.dimension_count")),
       experts(described.count("expert_count")),
-      active_experts(described.count("expert_used_count")),
-      eps(described.number("attention.layer_norm_rms_epsilon")) {
+      active_experts(described.count("expert_used_count")) {
   if (!described.has("generate")) {
     described.refuse("the architecture " + quote(described.name()) + " is not supported; only " +
                      model::architecture_names("generate") +
                      " are. The Python package's load_model opens it");
   }
+  eps = described.number("attention.layer_norm_rms_epsilon");
   for (const model::Json& id : model::member_of(model.config().generation, "eos_token_id")) {
     if (id.is_number_integer()) end_tokens.insert(id.get<int64_t>());
   }

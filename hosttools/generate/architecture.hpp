@@ -16,7 +16,7 @@ struct Architecture {
   int64_t layers, width, vocabulary, context;
   int64_t heads, kv_heads, head_size, rotary;
   int64_t experts, active_experts;
-  double eps;
+  double eps = 0;
   std::set<int64_t> end_tokens;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "model/data.hpp"
 #include "model/packed_file.hpp"
 
 namespace qc::model {
@@ -10,6 +11,32 @@ namespace {
 const checkpoint::TensorType* plain_type(qc_dtype dtype, bool gguf) {
   const checkpoint::TensorType* type = safetensors_type_of(dtype);
   return gguf ? checkpoint::gguf_type(type->name) : type;
+}
+
+uint64_t bytes_of(const std::vector<checkpoint::Tensor>& tensors) {
+  uint64_t sum = 0;
+  for (const checkpoint::Tensor& tensor : tensors) {
+    const auto bytes = stored_bytes(*tensor.type, tensor.shape);
+    if (!bytes) throw Error(QC_INVALID_SHAPE, "it is too large");
+    sum += *bytes;
+  }
+  return sum;
+}
+
+// Takes one matrix from the front of `bytes`.
+host::OwnedWeights take_matrix(const Registry& registry, const std::string& format, host::WeightShape shape,
+                               const std::vector<PlaneShape>& shapes, checkpoint::Bytes& bytes) {
+  const auto fill = [&](const Buffer& buffer) {
+    std::memcpy(buffer.data(), bytes.data(), buffer.bytes());
+    bytes = bytes.subspan(buffer.bytes());
+  };
+  host::OwnedWeights weights(registry, format, {shape.rows, shape.cols}, cpu);
+  fill(weights.buffer());
+  std::vector<host::Plane> planes;
+  for (const PlaneShape& plane : shapes)
+    fill(planes.emplace_back(new_plane(registry, plane)).tensor.buffer());
+  weights.set_planes(planes);
+  return weights;
 }
 
 }  // namespace
@@ -70,6 +97,7 @@ Config Conversion::config() const {
 }
 
 void Conversion::plan(const std::function<void(const Step&)>& begin) {
+  std::ranges::fill(files_, OutputFile{});
   std::vector<std::vector<Entry>> results(files_.size());
   for (Step& step : steps_) {
     begin(step);
@@ -87,12 +115,48 @@ void Conversion::plan(const std::function<void(const Step&)>& begin) {
   }
 }
 
+Candidate Conversion::candidate_of(const Entry& source) const {
+  return {roles_.names_of(source), source.weight_shape(), roles_.of(source), {}, !to_gguf()};
+}
+
+Entry Conversion::packed_as(const Entry& source, const std::string& name) const {
+  Entry result = source;
+  result.format = name;
+  result.permuted = false;
+  if (result.packed()) result.planes = new_planes(registry_, format(name), source.weight_shape(), !to_gguf());
+  return result;
+}
+
+std::map<std::string, uint64_t> Conversion::alternatives(const Step& step) const {
+  Candidate candidate = candidate_of(*step.source);
+  if (!recipe_.leaves_open(candidate)) return {};
+  candidate.magnitudes =
+      model_.blaming(*step.source, [&] { return measure_magnitudes(registry_, model_, *step.source); });
+  std::map<std::string, uint64_t> sizes;
+  for (const std::string& name : registry_.list(QC_FORMAT)) {
+    const host::FormatInfo& info = format(name);
+    const bool serves = info.has("quantize") && info.has("qgemm") && info.has("quantized_embedding");
+    const bool is_plain_gguf = fits_gguf(info) && !matches_any(model_data("mixes").at("recent"), name);
+    if (!serves || (to_gguf() && !is_plain_gguf) || !recipe_.can_hold(info, candidate)) continue;
+    // A tensor that has the format already is copied.
+    sizes[name] =
+        name == step.source->format ? step.bytes : bytes_of(tensors_for(packed_as(*step.source, name), step));
+  }
+  return sizes;
+}
+
+void Conversion::take_rounded(const std::map<const Entry*, std::string>& files) {
+  for (Step& step : steps_) {
+    if (const auto found = files.find(step.source); found != files.end()) step.rounded = found->second;
+  }
+}
+
 Choice Conversion::choose(const Entry& source) const {
   const auto changes = [&](const Choice& choice) {
     return choice.target != kKeep && choice.target != source.format &&
            !(source.is_float() && dense_target(choice.target) == source.dtype());
   };
-  Candidate candidate{roles_.names_of(source), source.weight_shape(), roles_.of(source), {}, !to_gguf()};
+  Candidate candidate = candidate_of(source);
   Choice choice = recipe_.choose(candidate);
   if (changes(choice)) {
     candidate.magnitudes = measure_magnitudes(registry_, model_, source);
@@ -108,23 +172,14 @@ Choice Conversion::choose(const Entry& source) const {
 Entry Conversion::plan_step(Step& step) {
   const Entry& source = *step.source;
   step.choice = choose(source);
-  Entry result = source;
-  if (!step.copied()) {
-    result.format = step.encoded() ? step.choice.target : "";
-    result.permuted = false;
-    if (result.packed()) {
-      result.planes = new_planes(registry_, format(result.format), source.weight_shape(), !to_gguf());
-      step.important = settings_.importance != nullptr && !settings_.importance->of(source).empty();
-    }
-  }
+  Entry result = step.copied() ? source : packed_as(source, step.encoded() ? step.choice.target : "");
+  step.important =
+      step.encoded() && settings_.importance != nullptr && !settings_.importance->of(source).empty();
+  const std::vector<checkpoint::Tensor> own = tensors_for(result, step);
+  step.bytes = bytes_of(own);
   std::vector<checkpoint::Tensor>& tensors = files_[step.file].tensors;
   step.first_tensor = tensors.size();
-  for (checkpoint::Tensor& tensor : tensors_for(result, step)) {
-    const auto bytes = stored_bytes(*tensor.type, tensor.shape);
-    if (!bytes) throw Error(QC_INVALID_SHAPE, "it is too large");
-    step.bytes += *bytes;
-    tensors.push_back(std::move(tensor));
-  }
+  tensors.insert(tensors.end(), own.begin(), own.end());
   step.type = result.packed() ? result.format : std::string(tensors.back().type->name);
   return result;
 }
@@ -198,16 +253,22 @@ SquaredError Conversion::encode(const Step& step, Output& output) const {
       step.important ? settings_.importance->of(*step.source) : std::vector<float>{};
   const size_t each = importance.size() / shape.experts;
   const Device device = settings_.encoding_device(target.name);
-  DenseMatrices matrices(registry_, *step.source);
-  SquaredError error;
-  for (int64_t expert = 0; expert < shape.experts; ++expert) {
-    const Tensor& dense = matrices.expert(expert);
+  const auto encoded = [&](const Tensor& dense, int64_t expert) {
     const std::vector<float> columns =
         settings_.guesses_importance
             ? guess_importance(dense)
             : std::vector(importance.data() + expert * each, importance.data() + (expert + 1) * each);
+    return encode_matrix(registry_, target.name, planes, dense, columns, settings_.search, device);
+  };
+  std::optional<checkpoint::MappedFile> file;
+  checkpoint::Bytes rounded = step.rounded.empty() ? checkpoint::Bytes() : file.emplace(step.rounded).bytes();
+  if (file && rounded.size() != step.bytes) throw checkpoint::Error(step.rounded, "it is damaged; remove it");
+  DenseMatrices matrices(registry_, *step.source);
+  SquaredError error;
+  for (int64_t expert = 0; expert < shape.experts; ++expert) {
+    const Tensor& dense = matrices.expert(expert);
     const host::OwnedWeights weights =
-        encode_matrix(registry_, target.name, planes, dense, columns, settings_.search, device);
+        file ? take_matrix(registry_, target.name, shape, planes, rounded) : encoded(dense, expert);
     error.add(registry_, target, dense, weights);
     output.append(weights);
     if (shape.experts > 1) model_.release_pages(*step.source, shape.rows * shape.cols);

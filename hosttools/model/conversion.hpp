@@ -32,6 +32,7 @@ struct Step {
   Choice choice;           // Its target is "keep" when the entry is copied.
   std::string type{};      // in the output: a format, or a container's type
   bool important = false;  // An importance matrix guides its encoder.
+  std::string rounded{};   // A file with its new bytes: those of each expert, with its planes.
   size_t file = 0;
   size_t first_tensor = 0;  // of that file's
   uint64_t bytes = 0;
@@ -46,7 +47,8 @@ class Conversion {
 
   Conversion(const Registry& registry, const Model& model, const Recipe& recipe, ConversionSettings settings);
 
-  // Until this, only the steps' sources and the number of files are known. It calls `begin` before each step.
+  // Until this, only the steps' sources and the number of files are known. It calls `begin` before each step,
+  // and may be called again once the recipe has changed.
   void plan(const std::function<void(const Step&)>& begin);
 
   [[nodiscard]] const std::vector<OutputFile>& files() const { return files_; }
@@ -55,14 +57,23 @@ class Conversion {
   [[nodiscard]] Config config() const;
   [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
 
+  [[nodiscard]] bool to_gguf() const { return settings_.container == checkpoint::Container::gguf; }
+
+  // Each format that the output could hold the step's source in, with its bytes. None unless the recipe
+  // leaves it open.
+  [[nodiscard]] std::map<std::string, uint64_t> alternatives(const Step& step) const;
+  // These entries' steps take their bytes from those files.
+  void take_rounded(const std::map<const Entry*, std::string>& files);
+
   // Gives the sink the step's data.
   [[nodiscard]] SquaredError run(const Step& step, const Sink& sink) const;
 
  private:
   class Output;
 
-  [[nodiscard]] bool to_gguf() const { return settings_.container == checkpoint::Container::gguf; }
   [[nodiscard]] const host::FormatInfo& format(const std::string& name) const;
+  [[nodiscard]] Candidate candidate_of(const Entry& source) const;
+  [[nodiscard]] Entry packed_as(const Entry& source, const std::string& name) const;
   [[nodiscard]] Choice choose(const Entry& source) const;
   Entry plan_step(Step& step);
   [[nodiscard]] std::vector<checkpoint::Tensor> tensors_for(const Entry& result, const Step& step) const;

@@ -25,12 +25,28 @@ std::multimap<std::string, std::string> gguf_stems() {
       }
     }
   }
-  for (const auto& entry : data.at("importance").at("same_input").items())
-    stems.emplace(entry.key(), entry.value());
+  for (const auto& entry : data.at("importance").at("same_input").items()) {
+    for (const Json& stem : entry.value()) stems.emplace(entry.key(), stem);
+  }
   return stems;
 }
 
 }  // namespace
+
+GgufNames gguf_names_of(const std::string& tensor) {
+  // A vision tower's layers have the same names, under another prefix.
+  static const std::regex parts(R"((?:model\.|language_model\.|transformer\.)*(?:(lm_head|embed_tokens|wte)|)"
+                                R"((?:layers|h)\.(\d+)\.(.+?)(?:\.(\d{1,9})(\.\w+))??)(?:\.weight)?)");
+  static const auto stems = gguf_stems();
+  std::smatch found;
+  if (!std::regex_match(tensor, found, parts)) return {};
+  if (found[1].matched) return {{found[1] == "lm_head" ? "output.weight" : "token_embd.weight"}};
+  GgufNames result;
+  for (auto [stem, end] = stems.equal_range(found.str(3) + found.str(5)); stem != end; ++stem)
+    result.names.push_back("blk." + found.str(2) + "." + stem->second + ".weight");
+  if (found[4].matched && !result.names.empty()) result.expert = std::stoll(found[4]);
+  return result;
+}
 
 Importance::Importance(const std::string& path) : file_(path) {
   // The old kind has no magic number. It starts with a count and a name's length, which is never 0.
@@ -75,19 +91,12 @@ std::vector<float> Importance::stored_values(const std::string& name) const {
 }
 
 std::vector<float> Importance::values_under_gguf_name(const Entry& entry) const {
-  // A vision tower's layers have the same names, under another prefix.
-  static const std::regex parts(
-      R"((?:model\.|language_model\.)*(?:(lm_head)|layers\.(\d+)\.(.+?)(?:\.(\d{1,9})(\.\w+))??)(?:\.weight)?)");
-  static const auto stems = gguf_stems();
-  std::smatch found;
-  if (!std::regex_match(entry.name, found, parts)) return {};
-  if (found[1].matched) return stored_values("output.weight");
+  const auto [names, expert] = gguf_names_of(entry.name);
   std::vector<float> values;
-  for (auto [stem, end] = stems.equal_range(found.str(3) + found.str(5)); stem != end && values.empty();
-       ++stem)
-    values = stored_values("blk." + found.str(2) + "." + stem->second + ".weight");
-  if (values.empty() || !found[4].matched) return values;
-  const int64_t cols = entry.weight_shape().cols, first = std::stoll(found[4]) * cols;
+  for (auto name = names.begin(); name != names.end() && values.empty(); ++name)
+    values = stored_values(*name);
+  if (values.empty() || !expert) return values;
+  const int64_t cols = entry.weight_shape().cols, first = *expert * cols;
   if (std::ssize(values) % cols != 0 || first >= std::ssize(values))
     throw checkpoint::Error(file_.path(), "the experts' importance does not fit " + quote(entry.name));
   return {values.begin() + first, values.begin() + first + cols};

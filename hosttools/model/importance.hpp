@@ -28,6 +28,14 @@ class Importance {
   std::map<std::string, checkpoint::Bytes> old_kind_;
 };
 
+// Of the GGUF tensors that have the columns of one of transformers'. None when they are not known.
+struct GgufNames {
+  std::vector<std::string> names{};
+  std::optional<int64_t> expert{};  // where it is one of their stack
+};
+
+GgufNames gguf_names_of(const std::string& tensor);
+
 // A guess from the weights alone: a column that holds an outlier tends to meet very large activations. Empty
 // when there is no outlier.
 std::vector<float> guess_importance(std::span<const float> column_peaks, double rms);

@@ -20,6 +20,10 @@ double bits_per_weight(const host::FormatInfo& format) {
          static_cast<double>(format.block_rows * format.block_length);
 }
 
+bool is_whole_blocks(const host::FormatInfo& format, host::WeightShape shape) {
+  return shape.cols % format.block_length == 0 && shape.rows % format.block_rows == 0;
+}
+
 }  // namespace
 
 qc_dtype dense_target(const std::string& target) {
@@ -69,8 +73,7 @@ std::vector<std::string> Recipe::targets() const {
 
 bool Recipe::fits(const std::string& target, host::WeightShape shape) const {
   const auto found = formats_.find(target);
-  return found == formats_.end() ||
-         (shape.cols % found->second.block_length == 0 && shape.rows % found->second.block_rows == 0);
+  return found == formats_.end() || is_whole_blocks(found->second, shape);
 }
 
 bool Recipe::holds(const std::string& target, const Candidate& candidate) const {
@@ -95,12 +98,26 @@ Choice Recipe::possible(const std::string& wanted, const Candidate& candidate) c
   return {serves ? other : kKeep, wanted, whole_blocks};
 }
 
-Choice Recipe::choose(const Candidate& candidate) const {
-  if (candidate.role == Role::floats) return {kKeep};
+bool Recipe::can_hold(const host::FormatInfo& format, const Candidate& candidate) const {
+  return is_whole_blocks(format, candidate.shape) &&
+         (!candidate.magnitudes || range_.holds(format, *candidate.magnitudes, candidate.with_tensor_scale));
+}
+
+const Rule* Recipe::rule_for(const Candidate& candidate) const {
   for (const Rule& rule : rules_) {
     const auto matched = [&](const std::string& name) { return matches(rule.pattern, name); };
-    if (std::ranges::any_of(candidate.names, matched)) return possible(rule.target, candidate);
+    if (std::ranges::any_of(candidate.names, matched)) return &rule;
   }
+  return nullptr;
+}
+
+bool Recipe::leaves_open(const Candidate& candidate) const {
+  return candidate.role != Role::floats && candidate.role != Role::kept && rule_for(candidate) == nullptr;
+}
+
+Choice Recipe::choose(const Candidate& candidate) const {
+  if (candidate.role == Role::floats) return {kKeep};
+  if (const Rule* rule = rule_for(candidate)) return possible(rule->target, candidate);
   if (candidate.role == Role::kept) return {kKeep};
   if (const auto found = by_name_.find(candidate.names.at(0)); found != by_name_.end()) {
     const Choice choice = possible(found->second.target, candidate);

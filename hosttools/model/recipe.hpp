@@ -45,6 +45,11 @@ class Recipe {
   // The first rule that matches any of the names wins. With none, the role decides.
   [[nodiscard]] Choice choose(const Candidate& candidate) const;
 
+  // Whether neither a rule nor its role decides.
+  [[nodiscard]] bool leaves_open(const Candidate& candidate) const;
+  // Whether it is whole blocks, within the range of the format's scales.
+  [[nodiscard]] bool can_hold(const host::FormatInfo& format, const Candidate& candidate) const;
+
   [[nodiscard]] const std::vector<Rule>& rules() const { return rules_; }
   [[nodiscard]] const std::string& fallback() const { return fallback_; }
   // Those that the caller named.
@@ -52,6 +57,7 @@ class Recipe {
 
  private:
   std::string checked(const Registry& registry, const std::string& target);
+  [[nodiscard]] const Rule* rule_for(const Candidate& candidate) const;
   [[nodiscard]] bool fits(const std::string& target, host::WeightShape shape) const;
   [[nodiscard]] bool holds(const std::string& target, const Candidate& candidate) const;
   [[nodiscard]] Choice possible(const std::string& wanted, const Candidate& candidate) const;

@@ -1,4 +1,4 @@
-"""GGUF files of Qwen3.5, Gemma 3 and gpt-oss, with values changed as llama.cpp's converter changes them."""
+"""GGUF files of Qwen3.5, Gemma 3, gpt-oss and GPT-2, with values changed as llama.cpp's converter does."""
 
 import gguf
 import models
@@ -9,6 +9,7 @@ ARCHITECTURES = {
     "qwen3_5_moe_text": "qwen35moe",
     "gemma3_text": "gemma3",
     "gpt_oss": "gpt-oss",
+    "gpt2": "gpt2",
 }
 MERGED = {"attn_qkv_gate": ("attn_qkv", "attn_gate"), "ssm_beta_alpha": ("ssm_beta", "ssm_alpha")}
 
@@ -46,10 +47,20 @@ def converted(name, values, config):
             return
         gate, up = (values[:, ::2], values[:, 1::2]) if oss else values.chunk(2, 1)
         yield from ((f"{stem}.gate_proj.{kind}", gate), (f"{stem}.up_proj.{kind}", up))
+    elif ".c_" in name:
+        yield name, values.t()
     elif name.endswith("norm.weight") and not oss:
         yield name, values + 1
     else:
         yield name + (".weight" if name.endswith("sinks") else ""), values.squeeze(0)
+
+
+def add_gpt2_settings(writer, config):
+    writer.add_block_count(config.n_layer)
+    writer.add_context_length(config.n_positions)
+    writer.add_embedding_length(config.n_embd)
+    writer.add_head_count(config.n_head)
+    writer.add_layer_norm_eps(config.layer_norm_epsilon)
 
 
 def add_settings(writer, config):
@@ -86,15 +97,16 @@ def write(model, path, merged=False, edit=None):
     """Matrices in q8_0. The model takes their decoded values first, so that it stays the reference."""
     config, Q8_0 = model.config, gguf.GGMLQuantizationType.Q8_0
     writer = gguf.GGUFWriter(path, ARCHITECTURES[config.model_type])
-    add_settings(writer, config)
+    (add_gpt2_settings if config.model_type == "gpt2" else add_settings)(writer, config)
     architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == writer.arch)
     names, tensors = gguf.get_tensor_name_map(architecture, config.num_hidden_layers), {}
     for name, parameter in model.named_parameters():
         packs = parameter.dim() > 1 and not any(
-            word in name for word in ("bias", "conv1d", "gate.weight", "router")
+            word in name for word in ("bias", "conv1d", "gate.weight", "router", "wpe")
         )
         if packs:
-            view = parameter.mT if config.model_type == "gpt_oss" and parameter.dim() == 3 else parameter
+            transposed = ".c_" in name or (config.model_type == "gpt_oss" and parameter.dim() == 3)
+            view = parameter.mT if transposed else parameter
             view.copy_(
                 torch.from_numpy(gguf.dequantize(gguf.quantize(view.contiguous().numpy(), Q8_0), Q8_0))
             )

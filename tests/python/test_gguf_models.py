@@ -73,6 +73,7 @@ class Families(GgufCase):
             ("qwen3_5_text", {}, True),
             ("qwen3_5_moe_text", {}, False),
             ("gemma3_text", {"rope_parameters": scaled}, False),
+            ("gpt2", {"max_position_embeddings": 64, "n_inner": 512, "layer_norm_epsilon": 1e-2}, False),
             (
                 "gpt_oss",
                 {"max_position_embeddings": 131072, "sliding_window": 8, "intermediate_size": 256},

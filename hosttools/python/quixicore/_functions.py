@@ -8,7 +8,7 @@ from ._errors import Error
 from ._frameworks import Array, copy_beside, dtype_of, empty_beside, framework_of, gpu_of
 from ._operations import DEFAULT_OPTIONS, ops
 from ._registry import FORMAT, description
-from ._weights import Weights, header_of, new_planes
+from ._weights import PlaneShapes, Weights, header_of, new_planes
 
 
 def quantize(
@@ -20,17 +20,24 @@ def quantize(
     search: looks for the least error, even where the format has standard bytes.
     prepare: gives the layout of the fast kernels. Otherwise `data` is the canonical bytes.
     """
+    weights = encode_with_planes(dense, format, new_planes(format, dense.shape), importance, search)
+    return weights.prepare() if prepare else weights
+
+
+def encode_with_planes(
+    dense: Array, format: str, likes: PlaneShapes, importance: Array, search: bool
+) -> Weights:
     dense = framework_of(dense).contiguous(dense)
     on_gpu = gpu_of(dense) is not None
     shape = tuple(dense.shape)
     header, stored = header_of(format, shape, prepared=False)
-    planes = {name: empty_beside(dense, *like) for name, like in new_planes(format, shape).items()}
+    planes = {name: empty_beside(dense, *like) for name, like in likes.items()}
     weights = Weights._of(header, shape, empty_beside(dense, stored, "u8"), planes, None)
     status = copy_beside(dense, numpy.zeros(1, numpy.int32)) if on_gpu else None
     ops.quantize.with_options(status=status)(dense=dense, w=weights, importance=importance, search=search)
     if status is not None and status.item() != 0:
         raise Error(f"quantize/{format}: a weight is not finite, or an importance is negative or not finite")
-    return weights.prepare() if prepare else weights
+    return weights
 
 
 def _as_weights(w: Weights | Array, format: str | None, cols: int) -> Weights:

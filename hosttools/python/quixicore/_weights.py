@@ -14,6 +14,8 @@ from ._registry import FORMAT, description, has_kernel, registry
 CANONICAL = 0
 # The format, the layout's tag, and the experts, rows and columns: what the native module reads.
 Header: TypeAlias = tuple[str, int, int, int, int]
+# The shape and dtype of each plane.
+PlaneShapes: TypeAlias = dict[str, tuple[tuple[int, ...], str]]
 
 
 def header_of(format: str, shape: Sequence[int], prepared: bool) -> tuple[Header, tuple[int, ...]]:
@@ -27,10 +29,14 @@ def header_of(format: str, shape: Sequence[int], prepared: bool) -> tuple[Header
     return (described["name"], layout, experts, rows, cols), (size,) if prepared else (*shape[:-2], *blocks)
 
 
-def new_planes(format: str, shape: Sequence[int]) -> dict[str, tuple[tuple[int, ...], str]]:
-    """The shape and dtype of each plane that an encoder fills. Small weights need a tensor scale."""
-    declared = description(FORMAT, format)["planes"]
-    names = [plane["name"] for plane in declared if not plane["optional"] or plane["name"] == "tensor_scale"]
+def new_planes(format: str, shape: Sequence[int], tensor_scale: bool = True) -> PlaneShapes:
+    """Those that an encoder fills. Small weights need a tensor scale, where the file can hold one."""
+    header_of(format, shape, prepared=False)
+    names = [
+        plane["name"]
+        for plane in description(FORMAT, format)["planes"]
+        if not plane["optional"] or (tensor_scale and plane["name"] == "tensor_scale")
+    ]
     found = {name: registry().plane(format, shape[-2], shape[-1], name) for name in names}
     return {name: ((*shape[:-2], *own), dtype) for name, (own, dtype) in found.items()}
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .. import _native
 from .._frameworks import named_framework
-from .._functions import quantize
+from .._functions import encode_with_planes
 from .._registry import has_kernel
 from .._weights import Weights, header_of, new_planes
 
@@ -27,14 +27,21 @@ def empty_weights(format: str, shape: Sequence[int], device: torch.device | str 
     )
 
 
-def encode(dense: Tensor, format: str, importance: Tensor | None = None, search: bool = False) -> Weights:
+def encode(
+    dense: Tensor,
+    format: str,
+    importance: Tensor | None = None,
+    search: bool = False,
+    tensor_scale: bool = True,
+) -> Weights:
     """Gives canonical weights where the values are, by way of the CPU if only that has the encoder."""
     if dense.is_meta:
         return empty_weights(format, dense.shape, "meta")
     source = dense if has_kernel(format, "quantize", dense.device.type) else dense.cpu()
     if importance is not None:
         importance = importance.detach().to(source.device, torch.float32)
-    weights = quantize(source, format, importance=importance, search=search, prepare=False)
+    planes = new_planes(format, source.shape, tensor_scale)
+    weights = encode_with_planes(source, format, planes, importance, search)
     return weights.map(lambda tensor: tensor.to(dense.device))
 
 

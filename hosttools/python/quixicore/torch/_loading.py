@@ -25,6 +25,14 @@ def refuse_without_transformers(*_arguments: Any, **_named: Any) -> None:
         raise Error("this needs transformers {}.{} or later".format(*_LEAST_TRANSFORMERS))
 
 
+def device_of_option(name: str) -> torch.device:
+    """Of `quixi`'s --device, which may be empty."""
+    device = torch.device(name.lower() or ("cuda" if torch.cuda.is_available() else "cpu"))
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise Error(f"cannot use --device {name}: PyTorch finds {torch.cuda.device_count()} GPUs")
+    return device
+
+
 def load_model(
     path: str | os.PathLike[str],
     *,
@@ -42,6 +50,6 @@ def load_model(
     options: `from_pretrained`'s, such as device_map, revision, gguf_file or a quantization_config.
     """
     refuse_without_transformers()
-    from ._transformers import open_model
+    from ._transformers import Request, open_model
 
-    return open_model(path, torch.device(device), dtype, config, model_class, options)
+    return open_model(path, Request(torch.device(device)), dtype, config, model_class, options)

@@ -12,6 +12,9 @@ from .._cutting import EXPERTS, as_stack, join
 from .._errors import Error
 from .._registry import has_kernel, registry
 from .._weights import Weights
+from ._calibration.rounding import Rounder
+from ._calibration.samples import Calibration, check_calibration
+from ._calibration.statistics import Inputs
 from ._encoding import Magnitudes, empty_weights, encode
 from ._experts import FUSED
 from ._slots import Slot
@@ -37,9 +40,19 @@ def rounded(name: str, dense: Tensor, target: str) -> Tensor:
 
 class Packer:
     def __init__(
-        self, format: str, rules: Mapping[str, str], fallback: str, importance: Importance, search: bool
+        self,
+        format: str,
+        rules: Mapping[str, str],
+        fallback: str,
+        importance: Importance,
+        search: bool,
+        calibrate: Calibration,
     ) -> None:
         self.rules, self.search = dict(rules), search
+        self.calibration, self.calibrates = calibrate, calibrate is not False
+        check_calibration(calibrate)
+        if self.calibrates and importance is not None:
+            raise Error("calibrate measures the importance itself; leave out importance")
         self.recipe = _native.Recipe(registry(), format, list(rules.items()), fallback)
         self.importance: Mapping[str, Tensor] | _native.Importance | None = (
             _native.Importance(os.fsencode(importance))
@@ -103,7 +116,7 @@ class Packer:
         return None
 
     def _encode(
-        self, sharers: Sequence[Slot], matrix: Callable[[int], Tensor], format: str
+        self, sharers: Sequence[Slot], matrix: Callable[[int], Tensor], format: str, inputs: Inputs | None
     ) -> tuple[Weights, tuple[float, float] | None]:
         shape, given = sharers[0].shape, self._given_importance(sharers)
         count, parts, peak, squares = shape[0] if len(shape) == 3 else 1, [], 0.0, 0.0
@@ -111,25 +124,29 @@ class Packer:
             if (dense := matrix(index)).is_meta:
                 return empty_weights(format, shape, "meta"), None
             sizes = Magnitudes(dense)
-            importance = sizes.guess_importance() if self.importance is None else None
-            parts.append(
-                encode(dense, format, importance if given is None else given[index % len(given)], self.search)
-            )
+            if inputs is not None:
+                parts.append(Rounder(inputs.hessian(index)).round(dense, format))
+            else:
+                guess = sizes.guess_importance() if self.importance is None else None
+                importance = guess if given is None else given[index % len(given)]
+                parts.append(encode(dense, format, importance, self.search))
             peak, squares = max(peak, *sizes.column_peaks), squares + sizes.rms**2
             del dense
         weights = parts[0] if len(shape) == 2 else join([as_stack(part) for part in parts], EXPERTS)
         return weights, (peak, (squares / count) ** 0.5)
 
-    def pack(self, sharers: Sequence[Slot], matrix: Callable[[int], Tensor]) -> Weights | str:
+    def pack(
+        self, sharers: Sequence[Slot], matrix: Callable[[int], Tensor], inputs: Inputs | None = None
+    ) -> Weights | str:
         """Canonical weights, or the dense target. `matrix` gives one expert at a time, to save memory."""
         if not is_format(target := self.target(sharers)):
             return target
         try:
-            weights, magnitudes = self._encode(sharers, matrix, target)
+            weights, magnitudes = self._encode(sharers, matrix, target, inputs)
             # Only now is it known whether the format's scales hold them, and they nearly always do.
             if (final := self.target(sharers, magnitudes)) == target:
                 return weights
-            return self._encode(sharers, matrix, final)[0] if is_format(final) else final
+            return self._encode(sharers, matrix, final, inputs)[0] if is_format(final) else final
         except Error as error:
             raise Error(f"{sharers[0].name}: {error}") from None
 

@@ -13,6 +13,6 @@ opening.py    load_model; files.py finds its files
 
 from .config import QuixiConfig
 from .opening import open_model
-from .quantizer import adopt
+from .quantizer import Request, adopt
 
-__all__ = ["QuixiConfig", "adopt", "open_model"]
+__all__ = ["QuixiConfig", "Request", "adopt", "open_model"]

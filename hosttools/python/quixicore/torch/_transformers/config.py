@@ -6,6 +6,7 @@ from typing import Any
 from transformers.quantizers.auto import register_quantization_config
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
+from .._calibration.samples import Calibration
 from .._packer import Importance, Packer
 
 METHOD = "quixi"
@@ -22,13 +23,15 @@ class QuixiConfig(QuantizationConfigMixin):
         fallback: str = "",
         importance: Importance = None,
         search: bool = False,
+        calibrate: Calibration = False,
     ) -> None:
         self.quant_method, self.format, self.rules = METHOD, format, dict(rules or {})
         self.fallback, self.importance, self.search = fallback, importance, search
+        self.calibrate = calibrate
         self.packer()  # A mistake shows now, and not after a download.
 
     def packer(self) -> Packer | None:
-        return Packer(self.format, self.rules, self.fallback, self.importance, self.search)
+        return Packer(self.format, self.rules, self.fallback, self.importance, self.search, self.calibrate)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -46,7 +49,7 @@ class PackedModelConfig(QuixiConfig):
     def __init__(self, format: str = "", **recorded: Any) -> None:
         self.quant_method, self.format, self.importance = METHOD, format, None
         self.rules, self.fallback = recorded.get("rules", {}), recorded.get("fallback", "")
-        self.search = recorded.get("search", False)
+        self.search, self.calibrate = recorded.get("search", False), False
 
     def packer(self) -> None:
         return None

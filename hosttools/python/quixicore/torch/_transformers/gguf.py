@@ -57,7 +57,13 @@ def _columns(source: Source, stored: Tensor) -> Source:
         perm = stored if value.perm is None else stored[value.perm]
         return Weights(value.format, value.shape, value.data, value.planes, perm.int())
 
-    return _changed(source, order)
+    return replace(_changed(source, order), columns=stored)
+
+
+def _transposed(source: Source) -> Source:
+    if source.format:
+        return replace(source, shape=source.shape[::-1], transposed=True)
+    return _changed(source, lambda dense: dense.T, source.shape[::-1])
 
 
 class GgufModel:
@@ -118,14 +124,17 @@ class GgufModel:
         }
         if not settings.get("expert_count"):
             config.pop("num_experts_per_tok", None)
-        rope = self._rope_scaling() | {"rope_theta": settings["rope.freq_base"]}
         config |= {
             "model_type": self.description["model_type"],
-            "rope_parameters": rope,
             "tie_word_embeddings": "output.weight" not in self.checkpoint,
             "bos_token_id": tokens.get("bos_token_id"),
             "eos_token_id": tokens.get("eos_token_id"),
         }
+        if "position_embd" in self.description["tensors"]:
+            if settings["attention.head_count_kv"] != settings["attention.head_count"]:
+                raise Error(f"heads that share their keys are not supported in {self.name}")
+            return config
+        config["rope_parameters"] = rope = self._rope_scaling() | {"rope_theta": settings["rope.freq_base"]}
         if "num_experts" in config:
             config["norm_topk_prob"] = self.description["renormalizes_experts"]
             config["mlp_only_layers"] = [
@@ -202,7 +211,7 @@ class GgufModel:
     ) -> Iterator[tuple[str, Source]]:
         layer, stem, kind = _NAME.fullmatch(name).groups("")  # type: ignore[union-attr]
         modules = self.description["layer" if layer else "tensors"]
-        prefix = f"model.layers.{layer}." if layer else ""
+        prefix = f"{self.description['blocks']}.{layer}." if layer else ""
         if isinstance(modules[stem], list):
             first = shapes.get(f"{prefix}{modules[modules[stem][0]]}{kind}", [0])[0]
             if not 0 < first < source.shape[0]:
@@ -212,6 +221,8 @@ class GgufModel:
                 yield from self._tensors(f"blk.{layer}.{part}{kind}", _rows(source, rows), shapes)
             return
         own, source = prefix + modules[stem], self._undone(stem, source)
+        if layer and len(source.shape) == 2 and self.description.get("transposed_layers"):
+            source = _transposed(source)
         if len(shapes.get(own, ())) != 1:  # Some vectors are parameters of their own.
             own += kind
         wanted = tuple(shapes.get(own, source.shape))

@@ -113,6 +113,8 @@ class Loader:
             return None
         sharers = self.slots[name].sharers
         format = self.packer.target(sharers) if self.packer is not None else KEEP
+        if self.packer is not None and self.packer.calibrates and is_format(format):
+            return None
         if not is_format(format):
             format = next((self.formats[each.name] for each in sharers if each.name in self.formats), KEEP)
         if not is_format(format):
@@ -157,6 +159,8 @@ class Loader:
         """Packed weights, or the dense target."""
         slot, target = sharers[0], self.packer.target(sharers) if self.packer is not None else KEEP
         if self.packer is not None and target != KEEP and rows.formats != {target}:
+            if self.packer.calibrates and is_format(target):
+                return KEEP  # It needs the whole dense model first.
             device = self.placement.workplace(slot.name)
             return self.packer.pack(sharers, lambda expert: rows.dense(expert).to(device))
         if "" in rows.formats or not all(can_run(sharers, format) for format in rows.formats):

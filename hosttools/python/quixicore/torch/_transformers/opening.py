@@ -16,7 +16,7 @@ from .config import PackedModelConfig, QuixiConfig
 from .files import HUB_OPTIONS, find_checkpoint
 from .gguf import GgufModel
 from .quantizer import Request, request, set_guard
-from .sources import Sources, sources_of
+from .sources import sources_of
 
 
 def _read_config(
@@ -82,12 +82,14 @@ def _default_dtype(device: torch.device, device_map: Any) -> torch.dtype:
 
 def open_model(
     path: str | os.PathLike[str],
-    device: torch.device,
+    given: Request,
     dtype: Any,
     config: Any,
     model_class: Any,
     options: dict[str, Any],
 ) -> Any:
+    """`given` names the device, and then tells where each tensor went."""
+    device = given.device
     hub = {name: options.pop(name) for name in HUB_OPTIONS if name in options}
     found = find_checkpoint(path, options.pop("gguf_file", None), options.pop("variant", None), hub)
     wants_report, trust = options.pop("output_loading_info", False), options.get("trust_remote_code")
@@ -97,7 +99,7 @@ def open_model(
     device_map, chose_class = options.get("device_map"), model_class is not None
     dtype = dtype or options.pop("torch_dtype", None) or _default_dtype(device, device_map)
     model_class = model_class or transformers.AutoModelForCausalLM
-    given, gguf = Request(Sources(), device), None
+    gguf = None
     if found is None:
         name, options = path, options | hub | ({} if config is None else {"config": config})
     else:

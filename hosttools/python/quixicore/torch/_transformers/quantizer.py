@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ from transformers.quantizers.auto import register_quantizer
 from ..._checkpoint import Checkpoint
 from ..._errors import Error
 from ..._registry import model_data
-from .._quantizing import report_dense_share
+from .._quantizing import pack_in_place, report_dense_share
 from .config import METHOD, PackedModelConfig, QuixiConfig
 from .loader import Loader
 from .placement import Placement
@@ -31,8 +31,8 @@ _SPARE = "quixicore spare tensor"
 class Request:
     """What load_model knows that from_pretrained has no argument for."""
 
-    sources: Sources
     device: torch.device
+    sources: Sources = field(default_factory=Sources)
     loader: Loader | None = None
 
 
@@ -156,6 +156,8 @@ class QuixiQuantizer(HfQuantizer):
         loader, self.loader = self.loader, None
         assert loader is not None
         loader.finish()
+        if loader.packer is not None and loader.packer.calibrates:
+            pack_in_place(model, loader.packer)
         del model.is_quantized  # It only forbids casts, which packed modules take well.
         if loader.packed or loader.added_biases or loader.packer is not None:
             adopt(model, self.quantization_config)

@@ -22,6 +22,8 @@ class Source:
     format: str = ""
     transposed: bool = False  # It is packed, and the shape ends in [K, N].
     from_state_dict: bool = False  # It is packed as its module had it, whatever `transposed` says.
+    origin: str = ""  # Its name in the file.
+    columns: Tensor | None = None  # The model's column for each of the file's, if they differ.
 
     def dense(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """Packed weights are decoded to that dtype."""
@@ -50,6 +52,7 @@ def sources_of(checkpoint: Checkpoint) -> Sources:
             format,
             transposed and bool(format),
             origin == "state dict",
+            name,
         )
         for name, shape, origin, format, transposed in checkpoint._entries
     }
