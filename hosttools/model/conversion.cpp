@@ -136,7 +136,7 @@ std::map<std::string, uint64_t> Conversion::alternatives(const Step& step) const
   for (const std::string& name : registry_.list(QC_FORMAT)) {
     const host::FormatInfo& info = format(name);
     const bool serves = info.has("quantize") && info.has("qgemm") && info.has("quantized_embedding");
-    const bool is_plain_gguf = fits_gguf(info) && !matches_any(model_data("mixes").at("recent"), name);
+    const bool is_plain_gguf = fits_gguf(info) && !matches_any(model_data("mixes").at("uncommon"), name);
     if (!serves || (to_gguf() && !is_plain_gguf) || !recipe_.can_hold(info, candidate)) continue;
     // A tensor that has the format already is copied.
     sizes[name] =

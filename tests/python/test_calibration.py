@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import os
 import shutil
 import signal
@@ -218,7 +219,7 @@ class Command(CalibrationCase):
 
     def test_bits_go_where_they_matter(self):
         dense = models.seeded("qwen3_moe")
-        dense.model.layers[1].self_attn.o_proj.weight *= 1e-2
+        dense.model.layers[1].self_attn.o_proj.weight *= 1e-3
         path = models.write_gguf(dense, self.folder / "dense.gguf")
         words = ("--bits", 4.3, "--tensor", "*0.attn_k.*=q8_0", "--tokens", 512, "--device", "cpu")
         report = self.quixi("quantize", path, "out.gguf", *words)
@@ -228,12 +229,19 @@ class Command(CalibrationCase):
             for each in gguf.GGUFReader(self.folder / "out.gguf").tensors
         }
         self.assertEqual(bits["blk.0.attn_k.weight"], 8.5)
+        self.assertFalse({each["type"] for each in report["tensors"]} & {"q1_0", "q2_0", "nvfp4_gguf"})
         self.assertLess(bits["blk.1.attn_v.weight"] + 2, bits["blk.0.attn_v.weight"])
         self.assertEqual(bits["blk.0.ffn_gate_exps.weight"], bits["blk.0.ffn_up_exps.weight"])
 
         before = self.contents()
         plan = self.quixi("quantize", path, "other.gguf", *words, "--dry-run")
         self.assertEqual((plan["bytes"], self.contents()), (report["bytes"], before))
+
+    def test_a_matrix_that_has_no_gradient_gets_its_share_of_the_bits(self):
+        tiny_model("deepseek_v32", transformers.AutoModelForCausalLM).save_pretrained(self.folder / "dense")
+        report = self.quixi("quantize", "dense", "out", "--bits", 6, "--tokens", 32, "--dry-run")
+        pickers = [each for each in report["tensors"] if each["name"].endswith("indexer.wk.weight")]
+        self.assertGreater(min(8 * each["bytes"] / math.prod(each["shape"]) for each in pickers), 4)
 
     def test_refusals(self):
         models.write_gguf(models.seeded("llama"), self.folder / "dense.gguf")

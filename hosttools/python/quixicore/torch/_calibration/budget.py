@@ -49,7 +49,9 @@ class Sensitivities(ProductWatcher):
             norms = torch.linalg.vector_norm(values, dim=-1, dtype=torch.float32)
             self.of_products[slot] += (squares * norms.square()).sum().item() / slot.shape[-1]
 
-    def _look_up(self, slot: Slot | None, _module: nn.Module, _arguments: Any, rows: Tensor) -> Tensor:
+    def _look_up(self, slot: Slot | None, _module: nn.Module, _arguments: Any, rows: Any) -> Any:
+        if not isinstance(rows, Tensor):
+            return rows
         sizes = rows.detach().float().square().mean(-1, keepdim=True)
 
         def add(gradient: Tensor) -> None:

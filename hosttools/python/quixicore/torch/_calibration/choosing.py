@@ -46,17 +46,19 @@ def _groups(job: Job) -> list[_Group]:
 
 
 def _measure(job: Job, formats: dict[Slot, list[str]]) -> dict[str, dict[str, float]]:
-    """Each format's harm by the slot's name, for those that the output depends on."""
+    """Each format's harm by the slot's name, for those that have a gradient."""
     sequences = job.sequences[:: max(len(job.sequences) // _SEQUENCES_FOR_GRADIENTS, 1)]
     say("measuring how much each matrix matters")
     with working_on(tensors_of(job.dense.model), job.device):
         sensitivities = Sensitivities(job.dense.model, list(formats), sequences)
+    # A matrix that only picks keys has no gradient, and yet it matters.
+    measured = [slot for slot in formats if sensitivities.of_products[slot] != 0]
     found = {
         slot.name: harms(slot, inputs, sensitivities, formats[slot], job.tensor_scale)
-        for slot, inputs in job.inputs(list(formats), "tried the formats on")
+        for slot, inputs in job.inputs(measured, "tried the formats on")
     }
     for slot, weight in sensitivities.of_lookups.items():
-        if slot.name not in found:
+        if slot.name not in found and weight != 0:
             rows = some_rows(slot.value())
             found[slot.name] = {
                 format: weight * relative_error(rows, format, job.tensor_scale) for format in formats[slot]
@@ -69,7 +71,7 @@ def _measure(job: Job, formats: dict[Slot, list[str]]) -> dict[str, dict[str, fl
 def _options(job: Job, group: _Group, measured: dict[str, dict[str, float]], spare: float) -> Options:
     if found := [measured[slot.name] for slot in group.slots if slot.name in measured]:
         return {format: (size, sum(each[format] for each in found)) for format, size in group.sizes.items()}
-    # Text does not reach it, as it does not a vision tower. So it gets its share of the spare bytes.
+    # Nothing was measured, as of a vision tower, so it gets its share of the spare bytes.
     rows, most = some_rows(job.dense.matrices(group.places[0])[0]), min(group.sizes.values()) + spare
     fitting = [format for format, size in group.sizes.items() if size <= most]
     best = min(fitting, key=lambda format: relative_error(rows, format, job.tensor_scale))

@@ -77,5 +77,5 @@ def main(words: list[str]) -> None:
         with torch.no_grad():
             job = Job(*words)
             job.answer(choose_formats(job) if "room" in job.request else _round_tensors(job))
-    except (Error, OSError, ValueError, RuntimeError) as error:
+    except (Error, OSError, ValueError, RuntimeError, AssertionError) as error:
         sys.exit(f"quixi quantize: {error}")
