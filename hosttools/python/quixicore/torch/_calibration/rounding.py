@@ -1,7 +1,7 @@
 """Error feedback for any format: later columns make up for what earlier ones lost.
 
-It is GPTQ's rounding (Frantar et al., 2022) in the LDL form of QuIP (Chee et al., 2023), and then coordinate
-descent. The format's encoder sets the scales first, so columns can go in any order and the bytes stay plain.
+It is GPTQ's rounding in QuIP's LDL form, and then coordinate descent. The format's encoder sets the scales
+first, so the columns can go in any order and the layout stays the usual one.
 """
 
 from functools import cache
