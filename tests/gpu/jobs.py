@@ -79,7 +79,7 @@ def python_jobs():
     package = [sys.executable, TESTS / "python/run.py", "cuda"]
     modules = (TESTS / "python/on_both_devices.txt").read_text().split()
     on_gpu = [case for module in modules for case in cases_of(module)]
-    on_gpu += ["test_gpu.Torch", "test_gpu.CuPy", "test_peft", "test_offloading"]
+    on_gpu += ["test_gpu.Torch", "test_gpu.CuPy", "test_peft", "test_offloading", "test_diffusers"]
     return [
         *(
             Job(f"oracle.{file.stem}", [*oracle, file.stem])

@@ -6,7 +6,7 @@ from torch.nn.modules.module import register_module_module_registration_hook
 
 from ._dispatch import call
 from ._functional import attention, embedding, gelu, glu, layer_norm, rms_norm, softmax
-from ._loading import has_transformers, load_model, refuse_without_transformers
+from ._loading import has_transformers, load_model, refuse_without_transformers, take_over_gguf
 from ._modules import QuantEmbedding, QuantExperts, QuantLinear
 from ._parallel import ColumnParallelLinear, ExpertParallel, RowParallelLinear
 from ._peft import refuse_training_packed
@@ -43,4 +43,5 @@ __all__ = [
     "quantize_model",
     "rms_norm",
     "softmax",
+    "take_over_gguf",
 ]

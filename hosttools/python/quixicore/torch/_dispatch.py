@@ -42,6 +42,16 @@ class Packed(Protocol):
     def perm(self) -> Tensor | None: ...
 
 
+class OnlyBytes:
+    """Weights with no planes and no act-order, which cost nothing to make or to trace."""
+
+    perm = None
+
+    def __init__(self, header: Any, data: Tensor) -> None:
+        self._header, self._bytes = header, data
+        self.planes: dict[str, Tensor] = {}
+
+
 # Weights as an operator takes them: the tensors, the format and the later tensors' names, and the numbers.
 Flat: TypeAlias = tuple[list[Tensor], str, list[int]]
 

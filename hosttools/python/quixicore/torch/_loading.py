@@ -1,4 +1,4 @@
-"""The entry points that need transformers, which the rest of the package does without."""
+"""The entry points that need transformers or diffusers, which the rest of the package does without."""
 
 import os
 from functools import cache
@@ -53,3 +53,11 @@ def load_model(
     from ._transformers import Request, open_model
 
     return open_model(path, Request(torch.device(device)), dtype, config, model_class, options)
+
+
+def take_over_gguf(model: Any) -> Any:
+    """Makes the GGUF layers of a diffusers model or pipeline decode with our kernels, and returns it."""
+    from ._diffusers import take_over
+
+    take_over(model)
+    return model

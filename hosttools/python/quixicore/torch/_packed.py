@@ -1,7 +1,6 @@
 """Packed weights as part of a module."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,7 +12,7 @@ from .._errors import Error
 from .._registry import FORMAT, description, has_kernel
 from .._weights import Weights, header_of
 from ._as_tensor import TensorLikeModule
-from ._dispatch import Packed
+from ._dispatch import OnlyBytes, Packed
 from ._encoding import Magnitudes, encode
 from ._products import decoded, lookup, product
 
@@ -53,14 +52,6 @@ def _state_of(weights: Weights) -> dict[str, Tensor | None]:
 def _buffers_of(state: dict[str, Tensor | None]) -> dict[str, Tensor | None]:
     """As with a tensor, the attribute `data` is the values."""
     return {"packed" if name == "data" else name: tensor for name, tensor in state.items()}
-
-
-@dataclass
-class _OnlyBytes:
-    _header: Any
-    _bytes: Tensor
-    planes: dict[str, Tensor]
-    perm: None
 
 
 class PackedWeight(TensorLikeModule):
@@ -151,9 +142,7 @@ class PackedWeight(TensorLikeModule):
         if not (is_compiling() and self._summary):
             return product(x, self, bias, self._constant)
         constant, format, *numbers = self._summary.split()
-        return product(
-            x, _OnlyBytes((format, *map(int, numbers)), self._bytes, {}, None), bias, constant == "True"
-        )
+        return product(x, OnlyBytes((format, *map(int, numbers)), self._bytes), bias, constant == "True")
 
     def rows(self, ids: Tensor, dtype: torch.dtype) -> Tensor:
         if self.runs_on is None:
