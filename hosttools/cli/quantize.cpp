@@ -245,7 +245,8 @@ Command quantize_command() {
 Command import_command() {
   return {
       .name = "import",
-      .summary = "Repack a GPTQ, AWQ, compressed-tensors, HQQ, FP8, NVFP4 or MXFP4 model without loss",
+      .summary =
+          "Repack a GPTQ, AWQ, compressed-tensors, HQQ, bitsandbytes, MLX, FP8 or FP4 model without loss",
       .usage =
           "IN OUT [OPTIONS]\n\nIN is a model's folder, or a file beside its config.json. OUT is a file "
           "or a folder.",

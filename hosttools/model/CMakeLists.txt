@@ -2,9 +2,10 @@
 find_package(nlohmann_json 3.9 REQUIRED)
 
 add_library(quixicore_model STATIC
-  architecture.cpp config.cpp conversion.cpp data.cpp entry.cpp gguf_writer.cpp import_floats.cpp import_int4.cpp
-  importance.cpp importance_file.cpp int4.cpp layer.cpp magnitudes.cpp matrices.cpp metadata.cpp mix.cpp model.cpp
-  packed_file.cpp recipe.cpp roles.cpp safetensors_writer.cpp scheme_settings.cpp schemes.cpp)
+  architecture.cpp config.cpp conversion.cpp data.cpp entry.cpp gguf_writer.cpp import_bitsandbytes.cpp
+  import_floats.cpp import_integers.cpp importance.cpp importance_file.cpp integers.cpp layer.cpp magnitudes.cpp
+  matrices.cpp metadata.cpp mix.cpp model.cpp packed_file.cpp recipe.cpp roles.cpp safetensors_writer.cpp
+  scheme_settings.cpp schemes.cpp)
 target_link_libraries(quixicore_model PUBLIC quixicore_checkpoint quixicore_hosttools nlohmann_json::nlohmann_json)
 target_compile_options(quixicore_model PRIVATE -O2)
 

@@ -65,6 +65,10 @@ void take_settings(Json& part, Config& config) {
   for (const char* key : kSettingsKeys) {
     if (std::string_view(key) == "quantization" && !member_of(part, key).is_object()) continue;
     add_settings(member_of(part, key), config);
+    // MLX names no method, and is alone in using this key for its width and group size.
+    if (std::string_view(key) == "quantization" && part[key].contains("bits") &&
+        part[key].contains("group_size"))
+      config.quantization.emplace("quant_method", "mlx");
     part.erase(key);
   }
   part.erase("transformers_weights");

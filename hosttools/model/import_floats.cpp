@@ -1,7 +1,6 @@
 // FP8, NVFP4 and MXFP4 checkpoints.
 #include <cmath>
 
-#include "model/int4.hpp"
 #include "model/roles.hpp"
 #include "model/schemes.hpp"
 

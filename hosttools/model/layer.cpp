@@ -47,6 +47,11 @@ void Layer::refuse(const std::string& cause) const {
   throw checkpoint::Error(path_, "layer " + quote(prefix_.substr(0, length)) + ": " + cause);
 }
 
+void require_whole_blocks(const Layer& layer, int64_t cols, int64_t block_length) {
+  if (cols % block_length != 0)
+    layer.refuse(cat("K is ", cols, ", but must be a multiple of ", block_length));
+}
+
 int64_t element_count(const checkpoint::Tensor& tensor) {
   return std::ssize(tensor.data) / tensor.type->block_bytes;
 }

@@ -40,6 +40,9 @@ class Layer {
   TensorSet& used_;
 };
 
+// Refuses a K that no format can hold.
+void require_whole_blocks(const Layer& layer, int64_t cols, int64_t block_length);
+
 // Files promise no alignment.
 template <class T>
 T element(const checkpoint::Tensor& tensor, int64_t index) {

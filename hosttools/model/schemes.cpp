@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "model/packed_file.hpp"
+#include "model/roles.hpp"
 
 namespace qc::model {
 namespace {
@@ -11,6 +12,13 @@ namespace {
 constexpr const char* kLayerScales[] = {"weight_scale_inv", "weight_scale", "scale", "scale_weight",
                                         "qscale_weight"};
 constexpr const char* kStackScales[] = {"_scale_inv", "_scale", "_weight_scale"};
+
+// For producers that make an ordinary linear layer of GPT-2's, whose dense weight is [K, N].
+Entry turned_as_in_model(const Config& config, Entry entry) {
+  entry.transposed = entry.shape.size() == 2 && is_stored_transposed(config.model, entry);
+  if (entry.transposed) std::swap(entry.shape[0], entry.shape[1]);
+  return entry;
+}
 
 // Any layer may have been left dense, so the tensors decide, not the settings' lists.
 std::optional<Entry> import_layer(const Registry& registry, const checkpoint::Checkpoint& file,
@@ -24,7 +32,7 @@ std::optional<Entry> import_layer(const Registry& registry, const checkpoint::Ch
   }
   const Layer layer(file, tensor, suffix, used);
   if (suffix == "qweight") {
-    if (method == "gptq") return import_gptq(registry, layer, settings);
+    if (method == "gptq") return turned_as_in_model(config, import_gptq(registry, layer, settings));
     if (method == "awq") return import_awq(registry, layer);
     layer.refuse("\"qweight\" may be GPTQ's or AWQ's, and no config.json beside the file says which");
   }
@@ -35,7 +43,15 @@ std::optional<Entry> import_layer(const Registry& registry, const checkpoint::Ch
   }
   if (suffix == "data" && tensor.name != suffix && layer.has("format"))
     return import_state(registry, file, layer, config.model);
+  for (const char* kind : {"nf4", "fp4"}) {
+    if (suffix == "weight" && layer.has(bitsandbytes_state_name(kind)))
+      return turned_as_in_model(config, import_bitsandbytes(registry, layer, kind));
+  }
   if (plain_entry(tensor).is_float()) return {};
+  if (suffix == "weight" && method == "mlx" && layer.has("scales"))
+    return turned_as_in_model(config, import_mlx(registry, layer, settings));
+  if (suffix == "weight" && method == "compressed-tensors" && tensor.type->name == "I8")
+    return import_int_quantized(registry, layer, settings);
   if (suffix == "weight" && layer.has("weight_scale_2")) return import_nvfp4(registry, layer);
   for (const char* scale : kLayerScales) {
     if (suffix == "weight" && layer.has(scale)) return import_fp8(registry, layer, suffix, scale, config);

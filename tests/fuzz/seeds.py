@@ -37,7 +37,7 @@ def quantized_layers():
     import schemes
 
     packers = (schemes.gptq, schemes.awq, schemes.pack_quantized, schemes.hqq)
-    yield from (pack(schemes.Int4(8, 64, 32, act_order=pack is schemes.gptq)) for pack in packers)
+    yield from (pack(schemes.Integers(8, 64, 32, act_order=pack is schemes.gptq)) for pack in packers)
     yield from (schemes.fp8(2, cols, tile) for cols in (32, 128) for tile in ("channel", (1, 32), (128, 128)))
     yield from (schemes.nvfp4(2, 16, False), schemes.nvfp4(2, 16, True), schemes.mxfp4(2, 1, 32))
 

@@ -10,7 +10,7 @@ import torch
 import transformers
 from every_model import quietly
 from safetensors.torch import load_file
-from schemes import E4M3, Int4
+from schemes import E4M3, Integers
 from support import Case
 from tiny_models import logits_of
 
@@ -82,7 +82,7 @@ class Applied(Case):
                 tensors[name] = values
                 continue
             parts, settings, dense[name] = schemes.gptq(
-                Int4(*values.shape, 32 if "experts.1." in name else 128)
+                Integers(*values.shape, 32 if "experts.1." in name else 128)
             )
             parts["bias"] = torch.zeros(len(values))
             tensors |= {name.removesuffix("weight") + part: each for part, each in parts.items()}
@@ -90,7 +90,7 @@ class Applied(Case):
         self.check(tensors, expected.config.to_dict() | {"quantization_config": settings}, expected, 0.8)
 
     def test_settings_wherever_they_are_kept(self):
-        tensors, settings, expected = schemes.gptq(Int4(8, 128, 32), version=2)
+        tensors, settings, expected = schemes.gptq(Integers(8, 128, 32), version=2)
         folder = self.save(tensors, {"text_config": {"quantization_config": settings}})
         self.assert_same(qc.Checkpoint(folder, "torch")["weight"].dequantize(), expected)
         self.assertEqual(qc.Checkpoint(folder).config, {"text_config": {}})
@@ -126,7 +126,7 @@ class Refused(Case):
         self.refuses("F8_E4M3 codes", {"weight": torch.ones(4, 32).to(E4M3)}, {"quantization_config": FP8})
 
     def test_a_tensor_that_no_importer_takes(self):
-        gptq, fp8 = schemes.gptq(Int4(8, 128, 32)), schemes.fp8(4, 128, "tensor")
+        gptq, fp8 = schemes.gptq(Integers(8, 128, 32)), schemes.fp8(4, 128, "tensor")
         for (tensors, settings, _), extra in (
             (gptq, "lora_A.weight"),
             (fp8, "weight_zero_point"),
@@ -144,7 +144,7 @@ class Refused(Case):
         )
 
     def test_settings_that_are_not_applied(self):
-        tensors, settings, _ = schemes.gptq(Int4(8, 128, 32))
+        tensors, settings, _ = schemes.gptq(Integers(8, 128, 32))
         self.refuses(
             'setting "rotation"', tensors, {"quantization_config": settings | {"rotation": "hadamard"}}
         )

@@ -93,7 +93,7 @@ class Folders(FolderCase):
             self.assertEqual(loaded.lm_head.weight is loaded.model.embed_tokens.weight, stored == 1)
 
     def test_time_is_linear_and_a_great_many_experts_fit(self):
-        parts, settings, _ = schemes.gptq(schemes.Int4(8, 32, 32))
+        parts, settings, _ = schemes.gptq(schemes.Integers(8, 32, 32))
         seconds = []
         for layers in (6, 60):
             source = self.folder / f"in{layers}"

@@ -5,7 +5,7 @@ import quixicore.torch as qt
 import schemes
 import torch
 from safetensors.torch import load_file
-from schemes import Int4
+from schemes import Integers
 from support import DEVICE, Case, divergence
 
 YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 1024}
@@ -90,9 +90,9 @@ class Loading(Case):
 
     def test_imported_schemes(self):
         for kind, pack in (
-            ("llama", lambda *shape: schemes.gptq(Int4(*shape, 128, act_order=True))),
+            ("llama", lambda *shape: schemes.gptq(Integers(*shape, 128, act_order=True))),
             ("qwen2", lambda *shape: schemes.fp8(*shape, "channel")),
-            ("qwen3_moe", lambda *shape: schemes.awq(Int4(*shape, 32))),
+            ("qwen3_moe", lambda *shape: schemes.awq(Integers(*shape, 32))),
             ("qwen3_moe", lambda *shape: schemes.nvfp4(*shape, divides=True)),  # Gate and up differ in scale.
         ):
             with self.subTest(kind):

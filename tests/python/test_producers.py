@@ -5,11 +5,16 @@ from importlib.util import find_spec
 from itertools import product
 from types import SimpleNamespace
 
+import models
 import quixicore as qc
+import quixicore.torch as qt
 import schemes
 import torch
-from schemes import Int4
+import transformers
+from safetensors.torch import load_file
+from schemes import Integers
 from test_imports import ImportCase
+from tiny_models import logits_of
 
 
 def needs(package):
@@ -33,9 +38,11 @@ class GptqModel(ProducerCase):
         from gptqmodel.nn_modules.qlinear.torch import TorchLinear
         from gptqmodel.utils.model import convert_gptq_v2_to_v1_format_module
 
-        for group, symmetric, act_order in product((32, 64, 128, -1), (False, True), (False, True)):
-            layer = Int4(64, 256, group, symmetric, act_order)
-            module = TorchLinear(4, group, symmetric, act_order, 256, 64)
+        for bits, group, symmetric, act_order in product(
+            (2, 3, 4, 8), (32, 64, 128, -1), *[(False, True)] * 2
+        ):
+            layer = Integers(64, 256, group, symmetric, act_order, bits=bits)
+            module = TorchLinear(bits, group, symmetric, act_order, 256, 64)
             module.pack_original(
                 dense_layer(layer.weights()), layer.scales.float(), layer.zeros.float(), layer.index.int()
             )
@@ -43,7 +50,7 @@ class GptqModel(ProducerCase):
             for version in (2, 1):
                 if version == 1:
                     convert_gptq_v2_to_v1_format_module(
-                        module, SimpleNamespace(bits=4, pack_dtype=torch.int32, format="gptq")
+                        module, SimpleNamespace(bits=bits, pack_dtype=torch.int32, format="gptq")
                     )
                 tensors = {name: getattr(module, name) for name in ("qweight", "qzeros", "scales", "g_idx")}
                 ours = self.imported(tensors, schemes.gptq(layer, version)[1])
@@ -58,7 +65,7 @@ class AutoAwq(ProducerCase):
         from awq.utils.packing_utils import dequantize_gemm
 
         for group in (32, 64, 128, 256):
-            layer = Int4(64, 256, group)
+            layer = Integers(64, 256, group)
             module = WQLinear_GEMM.from_linear(
                 dense_layer(layer.weights()), 4, group, False, layer.scales.T.float(), layer.zeros.T
             )
@@ -100,17 +107,19 @@ class CompressedTensors(ProducerCase):
         return self.imported(tensors, settings), compressor.decompress(tensors, scheme)["weight"]
 
     def test_integers(self):
-        for group, symmetric in product((32, 64, 128, -1), (False, True)):
-            layer = Int4(20, 256, group, symmetric, dtype=torch.bfloat16)
+        kinds = [*(("pack-quantized", bits) for bits in (2, 3, 4, 8)), ("int-quantized", 8)]
+        for (format, bits), group, symmetric in product(kinds, (32, 64, 128, -1), (False, True)):
+            layer = Integers(20, 256, group, symmetric, dtype=torch.bfloat16, bits=bits)
             state = {
                 "weight": layer.weights(),
                 "weight_scale": layer.scales,
-                "weight_zero_point": (layer.zeros - 8).char(),
+                "weight_zero_point": (layer.zeros - layer.middle).char(),
             }
             strategy = {"strategy": "channel"} if group < 0 else {"strategy": "group", "group_size": group}
-            ours, theirs = self.both("pack-quantized", state, num_bits=4, symmetric=symmetric, **strategy)
-            self.assert_same(ours, layer.weights())
-            self.assert_same(ours.to(theirs.dtype), theirs)
+            with self.subTest(format, bits=bits, group=group, symmetric=symmetric):
+                ours, theirs = self.both(format, state, num_bits=bits, symmetric=symmetric, **strategy)
+                self.assert_same(ours, layer.weights())
+                self.assert_same(ours.to(theirs.dtype), theirs)
 
     def test_fp8(self):
         for strategy, shape in (("tensor", (1,)), ("channel", (256, 1)), ("block", (2, 3))):
@@ -136,6 +145,57 @@ class CompressedTensors(ProducerCase):
         }
         ours, theirs = self.both("nvfp4-pack-quantized", state, **kind)
         self.assert_same(ours.to(theirs.dtype), theirs)
+
+
+@needs("bitsandbytes")
+class Bitsandbytes(ProducerCase):
+    def test_both_types_with_and_without_nested_scales(self):
+        from bitsandbytes.functional import dequantize_4bit, quantize_4bit
+
+        for kind, block, nested in product(("nf4", "fp4"), (64, 128), (False, True)):
+            codes, state = quantize_4bit(
+                torch.randn(200, 192) * 0.02, blocksize=block, compress_statistics=nested, quant_type=kind
+            )
+            tensors = {f"weight.{name}": tensor for name, tensor in state.as_dict(packed=True).items()}
+            settings = {"quant_method": "bitsandbytes"}
+            self.check(tensors | {"weight": codes}, settings, dequantize_4bit(codes, state), f"bnb_{kind}")
+
+    def test_models_that_transformers_saved(self):
+        from bitsandbytes.functional import dequantize_4bit
+
+        options = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True}
+        for kind in ("llama", "gpt2"):
+            dense = models.seeded(kind, intermediate_size=384).cpu()
+            dense.save_pretrained(self.folder / kind)
+            theirs = transformers.AutoModelForCausalLM.from_pretrained(
+                self.folder / kind,
+                quantization_config=transformers.BitsAndBytesConfig(**options),
+                device_map="cpu",
+            )
+            theirs.save_pretrained(self.folder / f"{kind} nf4")
+            for name, weight in theirs.named_parameters():
+                if hasattr(weight, "quant_state"):
+                    values = dequantize_4bit(weight.data, weight.quant_state)
+                    dense.get_parameter(name).data = values.T if kind == "gpt2" else values
+            ours = qt.load_model(self.folder / f"{kind} nf4")
+            self.assertIn("bnb_nf4", qt.format_shares(ours))
+            self.assert_close(logits_of(ours), logits_of(dense))
+
+
+@needs("mlx")
+class Mlx(ProducerCase):
+    def test_every_width_group_and_dtype(self):
+        import mlx.core as mx
+
+        for bits, group, dtype in product((2, 3, 4, 5, 6, 8), (32, 64, 128), (mx.float16, mx.bfloat16)):
+            dense = torch.randn(10, 256) * 0.02
+            dense[0] *= bits % 2  # A dead row's scales are too small for f16.
+            codes, scales, biases = mx.quantize(mx.array(dense.numpy()).astype(dtype), group, bits)
+            wide = (each.astype(mx.float32) for each in (scales, biases))
+            theirs = torch.tensor(mx.dequantize(codes, *wide, group, bits).tolist())
+            path = str(self.folder / "mlx.safetensors")
+            mx.save_safetensors(path, {"weight": codes, "scales": scales, "biases": biases})
+            self.check(load_file(path), {"group_size": group, "bits": bits, "mode": "affine"}, theirs)
 
 
 @needs("modelopt")

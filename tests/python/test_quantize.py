@@ -121,7 +121,7 @@ class Safetensors(QuantizeCase):
         self.assert_same(back["h.0.mlp.c_fc.weight"], decoded.T)
 
     def test_imported_weights_are_requantized_in_their_own_order(self):
-        tensors, settings, dense = schemes.gptq(schemes.Int4(16, 256, 64, act_order=True))
+        tensors, settings, dense = schemes.gptq(schemes.Integers(16, 256, 64, act_order=True))
         source = self.save(
             {f"a.{name}": tensor for name, tensor in tensors.items()}, {"quantization_config": settings}
         )

@@ -16,12 +16,7 @@ struct U4F32 {
   QC_HD static ScaleZero group(const Block& block, int /*index*/) { return {block.f32(0), block.f32(4)}; }
 
   QC_HD static void encode(const Source& source, BlockWriter<U4F32> out) {
-    const ScaleOffset fit = Group<U4F32>(source, 0).fit_affine();
-    // The floor gives a constant block a scale.
-    const float scale = larger(fit.scale, fabsf(fit.offset) / 1024);
-    out.f32(0, scale);
-    out.f32(4, -fit.offset * inverse_or_zero(scale));
-    write_nearest_codes(source, out);
+    encode_with_f32_zero_point(source, out);
   }
 };
 

@@ -60,6 +60,25 @@ QC_HD void encode_with_zero_point(const Source& source, BlockWriter<F> out) {
   write_nearest_codes(source, out);
 }
 
+// The same with both in f32, at bytes 0 and 4.
+template <class F>
+QC_HD void encode_with_f32_zero_point(const Source& source, BlockWriter<F> out) {
+  const ScaleOffset fit = Group<F>(source, 0).fit_affine();
+  const float scale = larger(fit.scale, fabsf(fit.offset) / 1024);
+  out.f32(0, scale);
+  out.f32(4, -fit.offset * inverse_or_zero(scale));
+  write_nearest_codes(source, out);
+}
+
+// For one ScaleOffset group in a block, with its scale at byte 0 and its offset at byte 2, both f16.
+template <class F>
+QC_HD void encode_with_offset(const Source& source, BlockWriter<F> out) {
+  const ScaleOffset fit = Group<F>(source, 0).fit_affine();
+  out.f16(0, fit.scale);
+  out.f16(2, fit.offset);
+  write_nearest_codes(source, out);
+}
+
 // For groups whose scales are whole multiples, from -Reach to Reach - 1, of the block's f16 scale. Calls
 // put(group, multiple) for each, and returns that scale.
 template <class F, int Reach, class Put>

@@ -79,7 +79,7 @@ struct Table {
   using Entries = Constant<Values>;
   static constexpr bool ascends = [] {
     for (int i = 1; i < Entries::count; ++i) {
-      if (Entries::array.entries[i] <= Entries::array.entries[i - 1]) return false;
+      if (Entries::array.entries[i] < Entries::array.entries[i - 1]) return false;
     }
     return true;
   }();

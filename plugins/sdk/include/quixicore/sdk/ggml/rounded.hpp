@@ -20,12 +20,7 @@ QC_HD void encode_symmetric(const Source& source, BlockWriter<F> out) {
 // Q4_1 and Q5_1: the levels span the weights, with a scale at byte 0 and an offset at byte 2.
 template <class F>
 QC_HD void encode_affine(const Source& source, BlockWriter<F> out) {
-  if (source.search) {
-    const ScaleOffset fit = Group<F>(source, 0).fit_affine();
-    out.f16(0, fit.scale);
-    out.f16(2, fit.offset);
-    return write_nearest_codes(source, out);
-  }
+  if (source.search) return encode_with_offset(source, out);
   constexpr float top = (1 << F::Codes::bits) - 1;
   const Span span = span_of<F::block_length>(source.values);
   const float scale = (span.most - span.least) / top;

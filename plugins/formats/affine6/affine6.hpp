@@ -1,0 +1,25 @@
+// 6-bit integers with an offset, in groups of 64, as MLX makes them.
+#pragma once
+
+#include <quixicore/sdk/encode.hpp>
+
+namespace qc::formats {
+using namespace sdk;
+
+struct Affine6 {
+  static constexpr int block_length = 64;
+  static constexpr int block_bytes = 52;
+  static constexpr int group_length = 64;
+  using Codes = BitStream<4, 6>;
+  using Element = Integer<>;
+
+  QC_HD static ScaleOffset group(const Block& block, int /*index*/) { return {block.f16(0), block.f16(2)}; }
+
+  QC_HD static void encode(const Source& source, BlockWriter<Affine6> out) {
+    encode_with_offset(source, out);
+  }
+};
+
+}  // namespace qc::formats
+
+QC_FORMAT(qc::formats::Affine6);
