@@ -44,11 +44,117 @@ formats:
     notes: Ternary weights with one scale for every 32.
   integer:
     status: partial
-    notes: hqq, kU4, kU4B8, u4_f32, u4_g32.
+    notes: affine3, affine6, affine8_f32, hqq, kU4, kU4B8, u2_g32, u3_g128, u4_f32, u4_g32, u8_f32.
   checkpoint_schemes:
-    status: planned
+    status: partial
+    notes: bnb_fp4, bnb_nf4.
   turboquant:
     status: planned
+  affine3:
+    status: implemented
+    block_size: 64
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgate_up
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_gate_up
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 3-bit integers with a scale and offset for every 64.
+  affine6:
+    status: implemented
+    block_size: 64
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgate_up
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_gate_up
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 6-bit integers with a scale and offset for every 64.
+  affine8_f32:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgate_up
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_gate_up
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 8-bit integers with an f32 scale and offset for every 32.
+  bnb_fp4:
+    status: implemented
+    block_size: 64
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgate_up
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_gate_up
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 4-bit codes of bitsandbytes' FP4 table, with an f32 scale for every 64.
+  bnb_nf4:
+    status: implemented
+    block_size: 64
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgate_up
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_gate_up
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 4-bit codes of bitsandbytes' NF4 table, with an f32 scale for every 64.
   e5m2:
     status: implemented
     block_size: 32
@@ -868,6 +974,48 @@ formats:
       - quantized_embedding
       - unprepare
     notes: Ternary weights in 2 bits, with a scale for every 256.
+  u2_g32:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgate_up
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_gate_up
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 2-bit integers with a scale and zero point for every 32.
+  u3_g128:
+    status: implemented
+    block_size: 128
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgate_up
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_gate_up
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 3-bit integers with a scale and zero point for every 128.
   u4_f32:
     status: implemented
     block_size: 32
@@ -910,3 +1058,24 @@ formats:
       - quantized_embedding
       - unprepare
     notes: 4-bit integers with a scale and a zero point for every 32.
+  u8_f32:
+    status: implemented
+    block_size: 32
+    layouts:
+      - canonical
+      - prepared
+    operations:
+      - dequantize
+      - moe_grouped_qgate_up
+      - moe_grouped_qgemm
+      - moe_grouped_qswiglu
+      - prepare
+      - qgemm
+      - qgemm_gate_up
+      - qgemm_glu
+      - qgemm_multi
+      - qgemm_select
+      - quantize
+      - quantized_embedding
+      - unprepare
+    notes: 8-bit integers with an f32 scale and zero point for every 32.
