@@ -149,7 +149,7 @@ class Refused(Case):
             'setting "rotation"', tensors, {"quantization_config": settings | {"rotation": "hadamard"}}
         )
         dense = {"weight": torch.ones(4, 32)}
-        self.refuses("name no quant_method", dense, {"quantization": {"group_size": 64, "bits": 4}})
+        self.refuses("name no quant_method", dense, {"quantization": {"levels": 16}})
         self.refuses(
             'quant_method "bitnet"',
             dense,

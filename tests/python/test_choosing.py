@@ -76,7 +76,7 @@ class Names(Case):
         (self.folder / "values").write_bytes(bytes(4 * 576))
         for wanted, nearest in (
             ("q4_K", "iq4_nl or nvfp4_gguf or q4_0"),
-            ("q6_K", "mxfp6"),
+            ("q6_K", "affine6 or mxfp6"),
             ("q5_K", "q5_0"),
         ):
             self.quixi_refuses(
