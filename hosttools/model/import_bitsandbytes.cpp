@@ -13,7 +13,7 @@ constexpr int64_t kBlockBytes = sizeof(float) + kBlock / 2;
 constexpr int kCodes = 16;
 
 int64_t extent(const Layer& layer, const Json& value, const char* what) {
-  if (!value.is_number_integer() || value <= 0 || value > INT32_MAX)
+  if (!is_extent(value))
     layer.refuse(cat("its ", what, " is ", printable(value.dump()), ", but must be a positive number"));
   return value.get<int64_t>();
 }
@@ -30,7 +30,6 @@ std::array<uint8_t, kCodes> our_codes(const Registry& registry, const Layer& lay
   const auto values = host::dequantize(registry, counting.view()).read();
   std::array<uint8_t, kCodes> codes{};
   for (int i = 0; i < kCodes; ++i) {
-    // Releases have differed in the last bit.
     const float theirs = float_element(table, i);
     const auto found =
         std::ranges::find_if(values, [&](auto ours) { return std::abs(ours - theirs) < 1e-7; });

@@ -48,9 +48,6 @@ std::pair<int64_t, int64_t> stated_tile(const Json& settings) {
   for (const Json& group : member_of(settings, "config_groups")) {
     if (tile->is_null()) tile = &member_of(member_of(group, "weights"), "block_structure");
   }
-  const auto is_extent = [](const Json& side) {
-    return side.is_number_integer() && side > 0 && side <= INT32_MAX;
-  };
   if (!tile->is_array() || tile->size() != 2 || !std::all_of(tile->begin(), tile->end(), is_extent))
     return {kFp8Tile, kFp8Tile};
   return {tile->at(0), tile->at(1)};

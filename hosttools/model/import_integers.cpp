@@ -45,7 +45,7 @@ uint8_t gptq_zero(const checkpoint::Tensor& zeros, int64_t row, int64_t group, i
 
 // With symmetric codes every zero point is the middle one, so one off everywhere shows a mislabelled version.
 void check_gptq_label(const Layer& layer, const Integers& weights, bool first_version) {
-  const auto of_the_other = static_cast<float>((1 << (weights.bits - 1)) + (first_version ? 1 : -1));
+  const auto of_the_other = static_cast<float>(middle_code(weights.bits) + (first_version ? 1 : -1));
   for (int64_t i = 0; i < weights.shape[0] * weights.groups; ++i) {
     if (weights.shift(i / weights.groups, i % weights.groups) != of_the_other) return;
   }
@@ -106,7 +106,7 @@ Entry compressed_entry(const Registry& registry, const Layer& layer, const Json&
   if (layer.has("weight_zero_point")) {
     weights.shift = zeros(groups, one);
   } else if (may_be_symmetric) {
-    weights.shift = [middle = 1 << (weights.bits - 1)](int64_t, int64_t) {
+    weights.shift = [middle = middle_code(weights.bits)](int64_t, int64_t) {
       return static_cast<float>(middle);
     };
   } else {

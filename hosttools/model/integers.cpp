@@ -39,8 +39,6 @@ constexpr IntegerFormat kIntegerFormats[] = {{"u2_g32", 2, 32, Shift::zero_point
                                              {"u8_f32", 8, 32, Shift::zero_point, true},
                                              {"affine8_f32", 8, 32, Shift::offset, true}};
 
-int middle_code(int64_t bits) { return 1 << (bits - 1); }
-
 int64_t group_of(const Integers& weights, int64_t column) {
   return weights.group_index != nullptr ? integer_element(*weights.group_index, column)
                                         : column / weights.group_size;

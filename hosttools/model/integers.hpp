@@ -21,6 +21,9 @@ struct Integers {
   [[nodiscard]] int64_t cols() const { return shape.back(); }
 };
 
+// The zero point of symmetric weights.
+constexpr int middle_code(int64_t bits) { return 1 << (bits - 1); }
+
 // Picks the smallest format that holds every value exactly. Columns are sorted by their group.
 Entry integer_entry(const Registry& registry, const Layer& layer, const Integers& weights);
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "checkpoint/checkpoint.hpp"
+#include "model/data.hpp"
 #include "model/entry.hpp"
 
 namespace qc::model {
@@ -39,6 +40,11 @@ class Layer {
   std::string prefix_;
   TensorSet& used_;
 };
+
+// Whether a setting can be a size, small enough that the product of two cannot overflow.
+inline bool is_extent(const Json& value) {
+  return value.is_number_integer() && value > 0 && value <= INT32_MAX;
+}
 
 // Refuses a K that no format can hold.
 void require_whole_blocks(const Layer& layer, int64_t cols, int64_t block_length);
