@@ -41,9 +41,6 @@ class Description {
 
   [[nodiscard]] Shape shape() const {
     const Json& extents = member_of(fields_, "shape");
-    const auto is_extent = [](const Json& extent) {
-      return extent.is_number_unsigned() && extent.get<uint64_t>() - 1 < INT32_MAX;
-    };
     if (!extents.is_array() || extents.size() < 2 || extents.size() > 3 ||
         !std::all_of(extents.begin(), extents.end(), is_extent))
       refuse("\"shape\" must be a list of 2 or 3 positive extents");
