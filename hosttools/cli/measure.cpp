@@ -58,7 +58,7 @@ host::OwnedWeights pack_dense(const Registry& registry, const RunSettings& setti
 
 host::OwnedWeights read_first_expert(const Registry& registry, const model::Entry& entry) {
   try {
-    return model::first_expert(registry, entry.read().weights);
+    return model::read_packed(registry, entry, true).weights;
   } catch (const Error& error) {
     if (error.status() != QC_UNSUPPORTED_FORMAT) throw;
     throw Unusable(error.what());

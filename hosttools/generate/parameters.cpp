@@ -90,7 +90,8 @@ void Parameters::load(const Entries& parts, const Weights& weights) const {
   for (const model::Entry* part : parts) {
     const bool mapped = part->stored != nullptr && !part->stored->big_endian;
     sources.push_back(static_cast<const char*>(
-        mapped ? part->stored->data.data() : copies.emplace_back(part->read()).weights.view().data));
+        mapped ? part->stored->data.data()
+               : copies.emplace_back(model::read_packed(registry, *part)).weights.view().data));
   }
   for (size_t i = 0; i < weights.plane_count; ++i) {
     const Buffer& plane = copies[0].weights.planes()[i].tensor.buffer();

@@ -218,7 +218,7 @@ void Conversion::copy(const Entry& source, Output& output) const {
     return model_.read_in_parts(
         source, [&](std::span<const uint8_t> part) { output.append(0, part.data(), part.size()); });
   }
-  const Packed packed = source.read();
+  const Packed packed = read_packed(registry_, source);
   output.append(packed.weights);
   if (source.permuted)
     output.append(1 + source.planes.size(), packed.perm.data(), packed.perm.size() * sizeof(int32_t));

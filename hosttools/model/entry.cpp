@@ -15,6 +15,23 @@ constexpr TypeName kTypeNames[] = {
     {"I32", QC_I32},   {"U32", QC_U32}, {"I64", QC_I64}, {"U64", QC_U64},      {"F16", QC_F16},
     {"BF16", QC_BF16}, {"F32", QC_F32}, {"F64", QC_F64}, {"F8_E4M3", QC_E4M3}, {"F8_E5M2", QC_E5M2}};
 
+// The core checks them in every run too, but experts are cut apart before any.
+void check_planes(const Registry& registry, const Weights& weights, const std::vector<PlaneShape>& planes) {
+  for (const PlaneShape& plane : planes) {
+    const Tensor like = registry.plane_shape(weights, plane.name.c_str());
+    const Shape wanted(like.shape, like.shape + like.rank);
+    Shape stack_of_one = wanted;
+    stack_of_one.insert(stack_of_one.begin(), 1);
+    if (plane.shape == wanted || (weights.experts == 1 && plane.shape == stack_of_one)) continue;
+    throw Error(QC_INVALID_SHAPE, "its plane " + plane.name + " is " + shape_text(plane.shape) +
+                                      ", but must be " + shape_text(wanted));
+  }
+  for (const host::PlaneInfo& plane : host::format_info(registry, weights.format).planes) {
+    if (!plane.optional && std::ranges::find(planes, plane.name, &PlaneShape::name) == planes.end())
+      throw Error(QC_INVALID_ARGUMENT, "its plane " + plane.name + " is missing");
+  }
+}
+
 }  // namespace
 
 qc_dtype dtype_of(const checkpoint::TensorType& type) {
@@ -61,22 +78,57 @@ void copy_stored(const checkpoint::Tensor& tensor, void* to, uint64_t bytes, uin
   }
 }
 
+host::Bytes stored_copy(const checkpoint::Tensor& tensor) {
+  host::Bytes bytes(tensor.data.size());
+  copy_stored(tensor, bytes.data(), bytes.size());
+  return bytes;
+}
+
 host::Plane new_plane(const Registry& registry, const PlaneShape& plane) {
   return {plane.name, host::OwnedTensor(registry, Tensor(nullptr, plane.dtype, plane.shape))};
 }
 
-host::OwnedWeights first_expert(const Registry& registry, const host::OwnedWeights& stacked) {
-  if (stacked.shape().experts == 1) return stacked;
-  const Expert expert(stacked, 0);
-  const Weights& view = expert.view();
-  host::OwnedWeights copy = host::load_weights(registry, view.format, {view.rows, view.cols},
-                                               {static_cast<const uint8_t*>(view.data), view.bytes}, cpu);
+PackedRows::PackedRows(const Registry& registry, const Entry& entry) : registry_(registry), entry_(entry) {
+  const auto [rows, cols, experts] = entry.weight_shape();
+  const Weights whole = registry.weights(entry.format.c_str(), rows, cols, cpu, Layout::canonical, experts);
+  if (entry.blocks != nullptr && entry.blocks->data.size() != whole.bytes) {
+    throw Error(QC_INVALID_SHAPE, cat("it has ", entry.blocks->data.size(), " bytes, but its shape takes ",
+                                      whole.bytes, " in ", entry.format));
+  }
+  check_planes(registry, whole, entry.planes);
+}
+
+uint64_t PackedRows::bytes(int64_t rows) const {
+  return registry_.weights(entry_.format.c_str(), rows, entry_.weight_shape().cols).bytes;
+}
+
+void PackedRows::read(int64_t first, int64_t count, uint8_t* to) const {
+  if (entry_.blocks == nullptr) return entry_.make_rows(first, count, to);
+  copy_stored(*entry_.blocks, to, bytes(count), bytes(first));
+}
+
+const std::byte* PackedRows::mapped(int64_t row) const {
+  const checkpoint::Tensor* blocks = entry_.blocks;
+  return blocks == nullptr || blocks->big_endian ? nullptr : blocks->data.data() + bytes(row);
+}
+
+Packed read_packed(const Registry& registry, const Entry& entry, bool first_expert_only) {
+  const PackedRows rows(registry, entry);
+  host::WeightShape shape = entry.weight_shape();
+  const bool cut = first_expert_only && shape.experts > 1;
+  if (cut) shape.experts = 1;
+  Packed packed{host::OwnedWeights(registry, entry.format, shape, cpu)};
+  rows.read(0, shape.experts * shape.rows, static_cast<uint8_t*>(packed.weights.buffer().data()));
   std::vector<host::Plane> planes;
-  for (const qc_arg& plane : std::span(view.planes, view.plane_count))
-    planes.push_back(
-        {plane.name, host::upload(registry, static_cast<const Tensor&>(*plane.value.tensor), cpu)});
-  copy.set_planes(planes);
-  return copy;
+  for (PlaneShape plane : entry.planes) {
+    if (cut) plane.shape[0] = 1;
+    const host::Bytes values = entry.read_plane(planes.size());
+    const Buffer& buffer = planes.emplace_back(new_plane(registry, plane)).tensor.buffer();
+    buffer.write(values.data(), buffer.bytes());
+  }
+  packed.weights.set_planes(planes);
+  if (entry.permuted) packed.perm = entry.read_perm();
+  return packed;
 }
 
 Expert::Expert(const host::OwnedWeights& stacked, int64_t index) : view_(stacked.view()) {

@@ -22,6 +22,9 @@ struct Packed {
   std::vector<int32_t> perm{};  // qgemm's; empty when the columns are in their own order
 };
 
+// Writes the canonical bytes of `count` rows. Rows count on through the experts.
+using RowMaker = std::function<void(int64_t first, int64_t count, uint8_t* to)>;
+
 struct Entry {
   std::string name{};
   Shape shape{};                               // of the dense tensor that it is, or stands for
@@ -34,7 +37,10 @@ struct Entry {
   std::string format{};
   std::vector<PlaneShape> planes{};
   bool permuted = false;
-  std::function<Packed()> read{};
+  const checkpoint::Tensor* blocks = nullptr;  // when the file has the canonical bytes
+  RowMaker make_rows{};                        // when it does not
+  std::function<host::Bytes(size_t plane)> read_plane{};
+  std::function<std::vector<int32_t>()> read_perm{};
 
   [[nodiscard]] bool packed() const { return !format.empty(); }
   // 0 for packed weights, and for types that the library has no name for.
@@ -54,10 +60,27 @@ const checkpoint::TensorType* safetensors_type_of(qc_dtype dtype);
 
 // Fills the memory with that part of the tensor, in this machine's byte order.
 void copy_stored(const checkpoint::Tensor& tensor, void* to, uint64_t bytes, uint64_t offset = 0);
+host::Bytes stored_copy(const checkpoint::Tensor& tensor);
 
 host::Plane new_plane(const Registry& registry, const PlaneShape& plane);
 
-host::OwnedWeights first_expert(const Registry& registry, const host::OwnedWeights& stacked);
+// The canonical bytes of a packed entry, by ranges of rows that count on through the experts.
+class PackedRows {
+ public:
+  // Refuses bytes and planes that do not fit the entry's format and shape.
+  PackedRows(const Registry& registry, const Entry& entry);
+
+  [[nodiscard]] uint64_t bytes(int64_t rows) const;
+  void read(int64_t first, int64_t count, uint8_t* to) const;
+  // Where the file has that row, ready to use. Otherwise null.
+  [[nodiscard]] const std::byte* mapped(int64_t row) const;
+
+ private:
+  const Registry& registry_;
+  const Entry& entry_;
+};
+
+Packed read_packed(const Registry& registry, const Entry& entry, bool first_expert_only = false);
 
 // One expert of stacked weights, which must outlive it.
 class Expert {

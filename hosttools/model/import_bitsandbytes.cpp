@@ -21,12 +21,12 @@ int64_t extent(const Layer& layer, const Json& value, const char* what) {
 // Our code for each of the file's. The formats sort their tables, and FP4's is stored in another order.
 std::array<uint8_t, kCodes> our_codes(const Registry& registry, const Layer& layer, const std::string& format,
                                       const checkpoint::Tensor& table) {
-  const auto counting =
-      assemble(registry, format, {1, kBlock}, [](int64_t /*row*/, uint8_t* codes, uint8_t* block) {
-        const float one = 1;
-        std::memcpy(block, &one, sizeof one);
-        for (int i = 0; i < kBlock; ++i) codes[i] = i % kCodes;
-      });
+  const host::OwnedWeights counting(registry, format, {1, kBlock}, cpu);
+  assemble(registry, format, kBlock, [](int64_t /*row*/, uint8_t* codes, uint8_t* block) {
+    const float one = 1;
+    std::memcpy(block, &one, sizeof one);
+    for (int i = 0; i < kBlock; ++i) codes[i] = i % kCodes;
+  })(0, 1, static_cast<uint8_t*>(counting.buffer().data()));
   const auto values = host::dequantize(registry, counting.view()).read();
   std::array<uint8_t, kCodes> codes{};
   for (int i = 0; i < kCodes; ++i) {
@@ -109,7 +109,7 @@ Entry import_bitsandbytes(const Registry& registry, const Layer& layer, std::str
           .shape = {shape.rows, shape.cols},
           .origin = "bitsandbytes",
           .format = format,
-          .read = [=] { return Packed{assemble(registry, format, shape, read_row)}; }};
+          .make_rows = assemble(registry, format, shape.cols, read_row)};
 }
 
 }  // namespace qc::model

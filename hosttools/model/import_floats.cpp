@@ -81,7 +81,7 @@ Fp8Scales fp8_scales(const Layer& layer, const std::string& suffix, const Json& 
 }
 
 // The codes stay bare, and the scales go into whichever plane has their shape.
-void hold_as_fp8_raw(const Registry& registry, const Fp8Weights& source, Entry& entry) {
+void hold_as_fp8_raw(const Fp8Weights& source, Entry& entry) {
   const host::WeightShape shape = source.shape;
   const bool by_row = source.tile_rows() == 1 && shape.rows > 1;
   entry.format = "fp8_raw";
@@ -90,45 +90,42 @@ void hold_as_fp8_raw(const Registry& registry, const Fp8Weights& source, Entry& 
   for (PlaneShape& plane : entry.planes) {
     if (shape.experts > 1) plane.shape.insert(plane.shape.begin(), shape.experts);
   }
-  entry.read = [=, shapes = entry.planes] {
-    host::OwnedWeights weights(registry, "fp8_raw", shape, cpu);
-    std::vector<float> of_tiles;
-    std::vector<float> of_rows;
-    for (int64_t index = 0; index < shape.experts * shape.rows; ++index) {
-      const auto [expert, row] = std::div(index, shape.rows);
-      source.read_row(index, static_cast<uint8_t*>(weights.buffer().data()) + index * shape.cols);
-      if (by_row) of_rows.push_back(source.scale(expert, row, 0));
-      for (int64_t column = 0; row % kFp8Tile == 0 && column < shape.cols; column += kFp8Tile)
-        of_tiles.push_back(by_row ? 1 : source.scale(expert, row, column));
+  entry.make_rows = [source](int64_t first, int64_t count, uint8_t* to) {
+    for (int64_t i = 0; i < count; ++i) source.read_row(first + i, to + i * source.shape.cols);
+  };
+  entry.read_plane = [=](size_t plane) {
+    const bool of_rows = plane == 1;
+    std::vector<float> scales;
+    for (int64_t expert = 0; expert < shape.experts; ++expert) {
+      for (int64_t row = 0; row < shape.rows; row += of_rows ? 1 : kFp8Tile) {
+        for (int64_t column = 0; column < shape.cols; column += of_rows ? shape.cols : kFp8Tile)
+          scales.push_back(by_row == of_rows ? source.scale(expert, row, column) : 1);
+      }
     }
-    std::vector planes{new_plane(registry, shapes[0])};
-    planes[0].tensor.write(of_tiles);
-    if (by_row) planes.emplace_back(new_plane(registry, shapes[1])).tensor.write(of_rows);
-    weights.set_planes(planes);
-    return Packed{weights};
+    return host::encode(scales, QC_F32);
   };
 }
 
 void hold_as_fp8_f32(const Registry& registry, const Fp8Weights& source, Entry& entry) {
+  const host::WeightShape shape = source.shape;
   entry.format = "fp8_f32";
-  entry.read = [=, shape = source.shape] {
-    return Packed{assemble(registry, "fp8_f32", shape, [&](int64_t row, uint8_t* out, uint8_t* blocks) {
-      source.read_row(row, out);
-      for (int64_t column = 0; column < shape.cols; column += 32, blocks += 32 + sizeof(float)) {
-        const float scale = source.scale(row / shape.rows, row % shape.rows, column);
-        std::memcpy(blocks, &scale, sizeof scale);
-      }
-    })};
-  };
+  entry.make_rows =
+      assemble(registry, entry.format, shape.cols, [=](int64_t row, uint8_t* out, uint8_t* blocks) {
+        source.read_row(row, out);
+        for (int64_t column = 0; column < shape.cols; column += 32, blocks += 32 + sizeof(float)) {
+          const float scale = source.scale(row / shape.rows, row % shape.rows, column);
+          std::memcpy(blocks, &scale, sizeof scale);
+        }
+      });
 }
 
 // Both FP4 formats have blocks of a scale's byte and then the codes.
-host::OwnedWeights assemble_fp4(const Registry& registry, const char* format, host::WeightShape shape,
-                                const checkpoint::Tensor& codes, const checkpoint::Tensor& scales) {
+RowMaker assemble_fp4(const Registry& registry, const char* format, int64_t cols,
+                      const checkpoint::Tensor& codes, const checkpoint::Tensor& scales) {
   const int64_t groups = scales.shape.back();
-  const int64_t block_bytes = 1 + shape.cols / groups / 2;
-  return assemble(registry, format, shape, [&](int64_t row, uint8_t* out, uint8_t* blocks) {
-    unpack_nibbles(codes, row * shape.cols / 2, shape.cols, out);
+  const int64_t block_bytes = 1 + cols / groups / 2;
+  return assemble(registry, format, cols, [=, &codes, &scales](int64_t row, uint8_t* out, uint8_t* blocks) {
+    unpack_nibbles(codes, row * cols / 2, cols, out);
     for (int64_t group = 0; group < groups; ++group)
       blocks[group * block_bytes] = element<uint8_t>(scales, row * groups + group);
   });
@@ -153,7 +150,7 @@ Entry import_fp8(const Registry& registry, const Layer& layer, const std::string
                            weights.tile_cols() % kFp8Tile == 0;
   const bool whole_rows = weights.tile_rows() == 1 && weights.tile_cols() >= shape.cols;
   if (shape.cols % kFp8Tile == 0 && (whole_tiles || whole_rows)) {
-    hold_as_fp8_raw(registry, weights, entry);
+    hold_as_fp8_raw(weights, entry);
   } else {
     hold_as_fp8_f32(registry, weights, entry);
   }
@@ -172,17 +169,14 @@ Entry import_nvfp4(const Registry& registry, const Layer& layer) {
   const float factor = divides ? 1 / float_element(global, 0) : float_element(global, 0);
   if (element_count(global) != 1 || !std::isfinite(factor))
     layer.refuse("the global scale must be one finite factor");
-  const PlaneShape plane{"tensor_scale", QC_F32, {1}};
   return {.name = layer.prefix() + "weight",
           .shape = {shape.rows, shape.cols},
           .origin = divides ? "compressed-tensors" : "modelopt",
           .format = "nvfp4",
-          .planes = {plane},
-          .read = [=, &codes, &scales] {
-            host::OwnedWeights weights = assemble_fp4(registry, "nvfp4", shape, codes, scales);
-            weights.set_planes({new_plane(registry, plane)});
-            weights.planes()[0].tensor.write(std::span(&factor, 1));
-            return Packed{weights};
+          .planes = {{"tensor_scale", QC_F32, {1}}},
+          .make_rows = assemble_fp4(registry, "nvfp4", shape.cols, codes, scales),
+          .read_plane = [factor](size_t /*plane*/) {
+            return host::encode({&factor, 1}, QC_F32);
           }};
 }
 
@@ -192,14 +186,13 @@ Entry import_mxfp4(const Registry& registry, const Layer& layer) {
   const host::WeightShape shape{codes.shape[1], 32 * codes.shape[2], codes.shape[0]};
   // Under Hugging Face's names, NAME_blocks, the dense tensor is [E, K, N].
   const bool transposed = layer.prefix().ends_with('_');
-  return {
-      .name = layer.prefix().substr(0, layer.prefix().size() - 1),
-      .shape = transposed ? Shape{shape.experts, shape.cols, shape.rows}
-                          : Shape{shape.experts, shape.rows, shape.cols},
-      .origin = "mxfp4",
-      .transposed = transposed,
-      .format = "mxfp4",
-      .read = [=, &codes, &scales] { return Packed{assemble_fp4(registry, "mxfp4", shape, codes, scales)}; }};
+  return {.name = layer.prefix().substr(0, layer.prefix().size() - 1),
+          .shape = transposed ? Shape{shape.experts, shape.cols, shape.rows}
+                              : Shape{shape.experts, shape.rows, shape.cols},
+          .origin = "mxfp4",
+          .transposed = transposed,
+          .format = "mxfp4",
+          .make_rows = assemble_fp4(registry, "mxfp4", shape.cols, codes, scales)};
 }
 
 }  // namespace qc::model

@@ -85,9 +85,7 @@ std::vector<float> Importance::stored_values(const std::string& name) const {
   } else if (const auto found = old_kind_.find(name); found != old_kind_.end()) {
     tensor.data = found->second;
   }
-  host::Bytes bytes(tensor.data.size());
-  copy_stored(tensor, bytes.data(), bytes.size());
-  return host::decode(bytes, dtype_of(*tensor.type));
+  return host::decode(stored_copy(tensor), dtype_of(*tensor.type));
 }
 
 std::vector<float> Importance::values_under_gguf_name(const Entry& entry) const {

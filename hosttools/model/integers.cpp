@@ -44,11 +44,12 @@ int64_t group_of(const Integers& weights, int64_t column) {
                                         : column / weights.group_size;
 }
 
+// Empty when that is their own order.
 std::vector<int32_t> columns_by_group(const Integers& weights) {
   std::vector<int32_t> columns(weights.cols());
   std::iota(columns.begin(), columns.end(), 0);
   std::ranges::stable_sort(columns, {}, [&](int32_t column) { return group_of(weights, column); });
-  return columns;
+  return std::ranges::is_sorted(columns) ? std::vector<int32_t>() : columns;
 }
 
 // The longest that divides every group.
@@ -104,24 +105,23 @@ uint8_t* put_number(uint8_t* to, float value, bool wide) {
   return to + bytes;
 }
 
-Packed read_integers(const Registry& registry, const Integers& weights, host::WeightShape shape,
-                     const IntegerFormat& format) {
-  std::vector<int32_t> columns = columns_by_group(weights);
-  host::Bytes stored(shape.cols);
-  const bool centred = format.shift == Shift::centred;
-  const int raise = centred ? middle_code(format.bits) - middle_code(weights.bits) : 0;
-  const auto read_row = [&](int64_t row, uint8_t* codes, uint8_t* blocks) {
-    weights.codes(row, stored.data());
-    for (int64_t i = 0; i < shape.cols; ++i) codes[i] = stored[columns[i]] + raise;
-    for (int64_t i = 0; i < shape.cols; i += format.block_length, blocks += format.block_bytes()) {
-      const int64_t group = group_of(weights, columns[i]);
+RowReader row_reader(const Integers& weights, const IntegerFormat& format, const std::vector<int32_t>& perm) {
+  return [weights, &format, perm](int64_t row, uint8_t* codes, uint8_t* blocks) {
+    const int64_t cols = weights.cols();
+    const bool centred = format.shift == Shift::centred;
+    const int raise = centred ? middle_code(format.bits) - middle_code(weights.bits) : 0;
+    weights.codes(row, codes);
+    if (!perm.empty()) {
+      const host::Bytes stored(codes, codes + cols);
+      std::ranges::transform(perm, codes, [from = stored.data()](int32_t column) { return from[column]; });
+    }
+    for (int64_t i = 0; raise != 0 && i < cols; ++i) codes[i] += raise;
+    for (int64_t i = 0; i < cols; i += format.block_length, blocks += format.block_bytes()) {
+      const int64_t group = group_of(weights, perm.empty() ? i : perm[i]);
       uint8_t* next = put_number(blocks, weights.scale(row, group), format.wide);
       if (!centred) put_number(next, weights.shift(row, group), format.wide);
     }
   };
-  Packed packed{assemble(registry, format.name, shape, read_row)};
-  if (!std::ranges::is_sorted(columns)) packed.perm = std::move(columns);
-  return packed;
 }
 
 }  // namespace
@@ -129,12 +129,14 @@ Packed read_integers(const Registry& registry, const Integers& weights, host::We
 Entry integer_entry(const Registry& registry, const Layer& layer, const Integers& weights) {
   require_whole_blocks(layer, weights.cols(), 32);
   Entry entry{.name = layer.prefix() + "weight", .shape = weights.shape, .origin = weights.origin};
-  const host::WeightShape shape = entry.weight_shape();
-  const IntegerFormat& format = smallest_format(layer, weights, shape);
+  const IntegerFormat& format = smallest_format(layer, weights, entry.weight_shape());
   entry.format = format.name;
-  entry.permuted = !std::ranges::is_sorted(columns_by_group(weights));
-  entry.read = [registry, weights, shape, &format] {
-    return read_integers(registry, weights, shape, format);
+  entry.permuted = !columns_by_group(weights).empty();
+  // The order is found again when it is needed, since a model may have thousands of layers.
+  entry.read_perm = [weights] { return columns_by_group(weights); };
+  entry.make_rows = [registry, weights, &format](int64_t first, int64_t count, uint8_t* to) {
+    const RowReader read_row = row_reader(weights, format, columns_by_group(weights));
+    assemble(registry, format.name, weights.cols(), read_row)(first, count, to);
   };
   return entry;
 }

@@ -71,22 +71,20 @@ int64_t integer_element(const checkpoint::Tensor& tensor, int64_t index) {
   return tensor.type->block_bytes == 4 ? element<int32_t>(tensor, index) : element<uint8_t>(tensor, index);
 }
 
-host::OwnedWeights assemble(const Registry& registry, const std::string& format, host::WeightShape shape,
-                            const RowReader& read_row) {
-  constexpr int64_t kRowsAtOnce = 256;
-  host::OwnedWeights weights(registry, format, shape, cpu);
-  const int64_t rows = shape.experts * shape.rows;
-  const auto row_bytes = static_cast<int64_t>(weights.buffer().bytes()) / rows;
-  host::Bytes codes(std::min(rows, kRowsAtOnce) * shape.cols);
-  for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
-    const int64_t count = std::min(kRowsAtOnce, rows - first);
-    uint8_t* blocks = static_cast<uint8_t*>(weights.buffer().data()) + first * row_bytes;
-    for (int64_t i = 0; i < count; ++i) read_row(first + i, &codes[i * shape.cols], blocks + i * row_bytes);
-    Weights part = registry.weights(format.c_str(), count, shape.cols);
-    part.data = blocks;
-    registry.call("put_codes", {{"codes", Tensor(codes.data(), QC_U8, {count, shape.cols})}, {"w", part}});
-  }
-  return weights;
+RowMaker assemble(const Registry& registry, const std::string& format, int64_t cols,
+                  const RowReader& read_row) {
+  return [=](int64_t begin, int64_t rows, uint8_t* to) {
+    constexpr int64_t kRowsAtOnce = 256;
+    host::Bytes codes(std::min(rows, kRowsAtOnce) * cols);
+    for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
+      const int64_t count = std::min(kRowsAtOnce, rows - first);
+      Weights part = registry.weights(format.c_str(), count, cols);
+      part.data = to;
+      for (int64_t i = 0; i < count; ++i, to += part.bytes / count)
+        read_row(begin + first + i, &codes[i * cols], to);
+      registry.call("put_codes", {{"codes", Tensor(codes.data(), QC_U8, {count, cols})}, {"w", part}});
+    }
+  };
 }
 
 void unpack_nibbles(const checkpoint::Tensor& tensor, int64_t first_byte, int64_t count, uint8_t* codes) {

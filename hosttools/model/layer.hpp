@@ -69,8 +69,8 @@ constexpr int64_t ceil_div(int64_t count, int64_t step) { return (count + step -
 // through the experts.
 using RowReader = std::function<void(int64_t row, uint8_t* codes, uint8_t* blocks)>;
 
-host::OwnedWeights assemble(const Registry& registry, const std::string& format, host::WeightShape shape,
-                            const RowReader& read_row);
+RowMaker assemble(const Registry& registry, const std::string& format, int64_t cols,
+                  const RowReader& read_row);
 
 // For codes that lie in order, the even one of each pair in the low nibble.
 void unpack_nibbles(const checkpoint::Tensor& tensor, int64_t first_byte, int64_t count, uint8_t* codes);

@@ -27,7 +27,7 @@ host::OwnedTensor widen_fp8(const Registry& registry, const Tensor& codes) {
 
 DenseMatrices::DenseMatrices(const Registry& registry, const Entry& entry)
     : registry_(registry), entry_(entry) {
-  if (entry.packed()) packed_ = entry.read();
+  if (entry.packed()) packed_ = read_packed(registry, entry);
 }
 
 const Tensor& DenseMatrices::expert(int64_t index) {

@@ -25,25 +25,19 @@ const checkpoint::Tensor* second_scale(const checkpoint::Checkpoint& file, const
                                                                 std::to_string(experts) + " values in F32");
 }
 
-void attach_scale(const Registry& registry, const checkpoint::Tensor& scale, Entry& entry) {
+void attach_scale(const checkpoint::Tensor& scale, Entry& entry) {
   const int64_t experts = entry.weight_shape().experts;
   entry.planes = {{kTensorScale, QC_F32, experts > 1 ? Shape{experts, 1} : Shape{1}}};
-  entry.read = [registry, &scale, plane = entry.planes[0], read_bytes = entry.read] {
-    Packed packed = read_bytes();
-    packed.weights.set_planes({new_plane(registry, plane)});
-    copy_stored(scale, packed.weights.planes()[0].tensor.buffer().data(), scale.data.size());
-    return packed;
-  };
+  entry.read_plane = [&scale](size_t /*plane*/) { return stored_copy(scale); };
   entry.stored = nullptr;
 }
 
 // Release 0.1.0 copied the scale into safetensors as a tensor of its own, so those files need this too.
-void attach_second_scales(const Registry& registry, const checkpoint::Checkpoint& file,
-                          std::vector<Entry>& entries) {
+void attach_second_scales(const checkpoint::Checkpoint& file, std::vector<Entry>& entries) {
   TensorSet used;
   for (Entry& entry : entries) {
     const checkpoint::Tensor* scale = entry.planes.empty() ? second_scale(file, entry) : nullptr;
-    if (scale != nullptr) attach_scale(registry, **used.insert(scale).first, entry);
+    if (scale != nullptr) attach_scale(**used.insert(scale).first, entry);
   }
   std::erase_if(entries, [&](const Entry& entry) { return used.contains(entry.stored); });
 }
@@ -66,11 +60,7 @@ std::vector<Entry> gguf_entries(const Registry& registry, const checkpoint::Chec
                                   found->second.name, " needs a multiple of ", found->second.block_length));
     }
     entry.format = found->second.name;
-    entry.read = [registry, &tensor, format = entry.format, shape = entry.weight_shape()] {
-      const host::OwnedWeights weights(registry, format, shape, cpu);
-      copy_stored(tensor, weights.buffer().data(), weights.buffer().bytes());
-      return Packed{weights};
-    };
+    entry.blocks = &tensor;
   }
   return entries;
 }
@@ -90,14 +80,13 @@ Model::Model(const Registry& registry, const std::vector<std::string>& paths)
     if (ours) config_ = embedded_config(checkpoint_);
     if (config_.model.is_null() && !has_gguf_names())
       config_ = read_config(checkpoint::locate(path_).front());
-    entries_ =
-        ours ? packed_file_entries(registry, checkpoint_) : imported_entries(registry, checkpoint_, config_);
+    entries_ = ours ? packed_file_entries(checkpoint_) : imported_entries(registry, checkpoint_, config_);
     for (Entry& entry : entries_) {
       if (!entry.packed()) entry.transposed = is_stored_transposed(config_.model, entry);
     }
   }
   if (has_gguf_names()) {
-    attach_second_scales(registry, checkpoint_, entries_);
+    attach_second_scales(checkpoint_, entries_);
     if (config_.generation.is_null()) config_.generation = gguf_generation_config(checkpoint_);
   }
   for (const Entry& entry : entries_) {

@@ -83,27 +83,9 @@ std::vector<int32_t> read_permutation(const checkpoint::Tensor& tensor) {
   return perm;
 }
 
-// The core checks them in every run too, but experts are cut apart before any.
-void check_planes(const Registry& registry, const Weights& weights, const std::vector<PlaneShape>& planes) {
-  for (const PlaneShape& plane : planes) {
-    const Tensor like = registry.plane_shape(weights, plane.name.c_str());
-    const Shape wanted(like.shape, like.shape + like.rank);
-    Shape stack_of_one = wanted;
-    stack_of_one.insert(stack_of_one.begin(), 1);
-    if (plane.shape == wanted || (weights.experts == 1 && plane.shape == stack_of_one)) continue;
-    throw Error(QC_INVALID_SHAPE, "its plane " + plane.name + " is " + shape_text(plane.shape) +
-                                      ", but must be " + shape_text(wanted));
-  }
-  for (const host::PlaneInfo& plane : host::format_info(registry, weights.format).planes) {
-    if (!plane.optional && std::ranges::find(planes, plane.name, &PlaneShape::name) == planes.end())
-      throw Error(QC_INVALID_ARGUMENT, "its plane " + plane.name + " is missing");
-  }
-}
-
 // Completes an entry that has its name, format and shape. The tensors' names follow the layer's prefix.
-void attach_tensors(const Registry& registry, const Layer& layer, const checkpoint::Tensor& bytes,
-                    const char* perm_suffix, const char* plane_infix,
-                    const std::vector<std::string>& plane_names, Entry& entry) {
+void attach_tensors(const Layer& layer, const checkpoint::Tensor& bytes, const char* perm_suffix,
+                    const char* plane_infix, const std::vector<std::string>& plane_names, Entry& entry) {
   const host::WeightShape shape = entry.weight_shape();
   if (bytes.type->name != "U8")
     layer.refuse("packed weights must be U8, not " + std::string(bytes.type->name));
@@ -115,30 +97,13 @@ void attach_tensors(const Registry& registry, const Layer& layer, const checkpoi
     if (entry.planes.back().dtype == 0)
       layer.refuse("the plane " + quote(name) + " has a dtype that none may have");
   }
-  entry.read = [=, &bytes, format = entry.format, shapes = entry.planes] {
-    const uint64_t needed =
-        registry.weights(format.c_str(), shape.rows, shape.cols, cpu, Layout::canonical, shape.experts).bytes;
-    if (needed != bytes.data.size()) {
-      throw Error(QC_INVALID_SHAPE, "it has " + std::to_string(bytes.data.size()) +
-                                        " bytes, but its shape takes " + std::to_string(needed) + " in " +
-                                        format);
-    }
-    Packed packed{host::OwnedWeights(registry, format, shape, cpu)};
-    copy_stored(bytes, packed.weights.buffer().data(), needed);
-    std::vector<host::Plane> copies;
-    for (size_t i = 0; i < planes.size(); ++i) {
-      const Buffer& memory = copies.emplace_back(new_plane(registry, shapes[i])).tensor.buffer();
-      copy_stored(*planes[i], memory.data(), memory.bytes());
-    }
-    check_planes(registry, packed.weights.view(), shapes);
-    packed.weights.set_planes(copies);
-    if (perm != nullptr) packed.perm = read_permutation(*perm);
-    return packed;
-  };
+  entry.blocks = &bytes;
+  entry.read_plane = [planes](size_t plane) { return stored_copy(*planes[plane]); };
+  entry.read_perm = [perm] { return read_permutation(*perm); };
 }
 
-Entry described_entry(const Registry& registry, const checkpoint::Checkpoint& file,
-                      const checkpoint::Tensor& bytes, const Description& description, TensorSet& used) {
+Entry described_entry(const checkpoint::Checkpoint& file, const checkpoint::Tensor& bytes,
+                      const Description& description, TensorSet& used) {
   Entry entry{.name = bytes.name,
               .shape = description.shape(),
               .origin = description.format(),
@@ -146,8 +111,7 @@ Entry described_entry(const Registry& registry, const checkpoint::Checkpoint& fi
               .file = bytes.file,
               .format = description.format(),
               .permuted = description.flag("perm")};
-  attach_tensors(registry, Layer(file, bytes, "", used), bytes, kPermSuffix, kPlaneInfix,
-                 description.planes(), entry);
+  attach_tensors(Layer(file, bytes, "", used), bytes, kPermSuffix, kPlaneInfix, description.planes(), entry);
   return entry;
 }
 
@@ -199,11 +163,11 @@ Entry import_state(const Registry& registry, const checkpoint::Checkpoint& file,
   std::vector<std::string> planes;
   for (const checkpoint::Tensor* plane : file.with_prefix(layer.prefix() + kPlanePrefix))
     planes.push_back(plane->name.substr(layer.prefix().size() + std::strlen(kPlanePrefix)));
-  attach_tensors(registry, layer, bytes, "perm", kPlanePrefix, planes, entry);
+  attach_tensors(layer, bytes, "perm", kPlanePrefix, planes, entry);
   return entry;
 }
 
-std::vector<Entry> packed_file_entries(const Registry& registry, const checkpoint::Checkpoint& file) {
+std::vector<Entry> packed_file_entries(const checkpoint::Checkpoint& file) {
   std::map<const checkpoint::Tensor*, Entry> packed;
   TensorSet used;
   for (const checkpoint::Metadata& key : file.metadata()) {
@@ -211,7 +175,7 @@ std::vector<Entry> packed_file_entries(const Registry& registry, const checkpoin
     const Description description(file, key);
     const checkpoint::Tensor* bytes = file.find_tensor(key.key.substr(kWeightsKey.size()));
     if (bytes == nullptr) description.refuse("there is no such tensor");
-    packed[bytes] = described_entry(registry, file, *bytes, description, used);
+    packed[bytes] = described_entry(file, *bytes, description, used);
   }
   std::vector<Entry> entries;
   for (const checkpoint::Tensor& tensor : file.tensors()) {

@@ -11,7 +11,7 @@ namespace qc::model {
 
 bool is_packed_file(const checkpoint::Checkpoint& file);
 Config embedded_config(const checkpoint::Checkpoint& file);
-std::vector<Entry> packed_file_entries(const Registry& registry, const checkpoint::Checkpoint& file);
+std::vector<Entry> packed_file_entries(const checkpoint::Checkpoint& file);
 
 // A module's packed weight, from a file that holds a PyTorch state dict.
 Entry import_state(const Registry& registry, const checkpoint::Checkpoint& file, const Layer& layer,

@@ -69,7 +69,7 @@ nb::tuple raw_copy(const Registry& registry, const model::Model& source, const m
 nb::tuple read_entry(const Registry& registry, const model::Model& source, const model::Entry& entry) {
   nb::dict planes;
   if (!entry.packed()) return nb::make_tuple(raw_copy(registry, source, entry), planes, nb::list());
-  const model::Packed packed = entry.read();
+  const model::Packed packed = model::read_packed(registry, entry);
   for (size_t i = 0; i < entry.planes.size(); ++i) {
     const model::PlaneShape& plane = entry.planes[i];
     planes[plane.name.c_str()] =
