@@ -7,6 +7,7 @@ set(QUIXICORE_FORMATS "" CACHE STRING "The weight formats to build; all when emp
 set(QUIXICORE_CUDA_FORMATS "" CACHE STRING "Those of them that get CUDA kernels; all when empty")
 
 include(cmake/Settings.cmake)
+include(cmake/Package.cmake)
 
 foreach(part support registry core plugins hosttools bench)
   add_subdirectory(${part})

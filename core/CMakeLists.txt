@@ -6,9 +6,6 @@ find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 find_package(Threads REQUIRED)
 
-# Changes only if the C ABI ever breaks.
-set(QUIXICORE_SOVERSION 1)
-
 add_library(quixicore SHARED
   src/api.cpp
   src/arguments.cpp
@@ -31,12 +28,5 @@ target_compile_options(quixicore PRIVATE $<$<CONFIG:Release>:-O2>)
 # Rarely run, and slow to optimise.
 set_source_files_properties(src/describe.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 # nodelete: plugins are never unloaded, and they keep pointers into this library.
-target_link_options(quixicore PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
-set_target_properties(quixicore PROPERTIES
-  SOVERSION ${QUIXICORE_SOVERSION}
-  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-  BUILD_RPATH "$ORIGIN"
-  INSTALL_RPATH "$ORIGIN")
-
-include(${PROJECT_SOURCE_DIR}/cmake/Package.cmake)
+target_link_options(quixicore PRIVATE LINKER:-z,nodelete)
+quixicore_publish(quixicore)

@@ -1,3 +1,3 @@
-foreach(part common checkpoint model harness generate cli python ggml)
+foreach(part common checkpoint model checkpoint_api harness generate cli python ggml)
   add_subdirectory(${part})
 endforeach()

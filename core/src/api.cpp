@@ -3,6 +3,7 @@
 #include "library.hpp"
 #include "plan.hpp"
 #include "registry/dtype.hpp"
+#include "sharing.hpp"
 #include "weights.hpp"
 
 #include <cstdlib>
@@ -63,6 +64,10 @@ const qc_host& qc::core::host_table() {
                                 qc_run,
                                 qc_weights_size};
   return host;
+}
+
+std::shared_ptr<qc_registry> qc::core::share(const qc_registry& registry) {
+  return std::const_pointer_cast<qc_registry>(registry.shared_from_this());
 }
 
 const char* qc_last_error() { return last_error(); }

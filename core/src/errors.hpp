@@ -1,4 +1,5 @@
 // The C boundary: exceptions inside, a status and a thread's last message outside.
+// libquixicore_checkpoint has the same boundary, so what is marked QC_API is exported for it.
 #pragma once
 
 #include "registry/fail.hpp"
@@ -11,7 +12,7 @@ void set_error(const char* message) noexcept;
 const char* last_error() noexcept;
 
 // Records the exception being handled as this thread's last error.
-qc_status record_exception() noexcept;
+QC_API qc_status record_exception() noexcept;
 
 template <class Body>
 qc_status guard(Body body) noexcept {
@@ -56,7 +57,8 @@ T& not_null(T* pointer, const char* name) {
 
 inline std::string text_argument(const char* text, const char* name) { return &not_null(text, name); }
 
-void check_other_size(const void* object, uint32_t size, uint32_t known, size_t padded, const char* name);
+QC_API void check_other_size(const void* object, uint32_t size, uint32_t known, size_t padded,
+                             const char* name);
 
 // A struct from a later header is accepted while the fields this version lacks are zero.
 template <class T>
@@ -66,6 +68,6 @@ T& sized(T* pointer, uint32_t known, const char* name) {
   return object;
 }
 
-void check_flags(uint32_t flags, uint32_t known, const char* name);
+QC_API void check_flags(uint32_t flags, uint32_t known, const char* name);
 
 }  // namespace qc::core

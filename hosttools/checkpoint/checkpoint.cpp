@@ -190,6 +190,7 @@ void Checkpoint::index_names() {
 }
 
 bool PageRelease::after_reading(uint16_t file, uint64_t bytes) {
+  const std::scoped_lock lock(mutex_);
   files_.insert(file);
   bytes_ += bytes;
   if (bytes_ < kBytes) return false;

@@ -1,6 +1,7 @@
 // A GGUF or safetensors model, in one file or many, read by memory mapping. Failures throw checkpoint::Error.
 #pragma once
 
+#include <mutex>
 #include <set>
 
 #include "checkpoint/header.hpp"
@@ -59,11 +60,12 @@ class PageRelease {
 
   explicit PageRelease(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
 
-  // True when pages were released.
+  // True when pages were released. Any thread may call it.
   bool after_reading(uint16_t file, uint64_t bytes);
 
  private:
   const Checkpoint& checkpoint_;
+  std::mutex mutex_;
   std::set<uint16_t> files_;
   uint64_t bytes_ = 0;
 };

@@ -13,7 +13,7 @@ set(plain_sources backend_read.cpp bench.cpp child.cpp command.cpp compare.cpp m
 
 add_executable(quixi ${json_sources} ${plain_sources})
 target_link_libraries(quixi PRIVATE
-  quixicore quixicore_generate quixicore_harness Boost::program_options nlohmann_json::nlohmann_json
+  quixicore quixicore_generate quixicore_harness quixicore_model Boost::program_options nlohmann_json::nlohmann_json
   Threads::Threads $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 # This is glue, so compile time matters more than speed.
 target_compile_options(quixi PRIVATE -O1)

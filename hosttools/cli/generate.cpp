@@ -78,11 +78,11 @@ int generate_tokens(const Arguments& arguments) {
   generate::Request request = read_request(arguments);
   const Catalog catalog;
   const Placement placement = choose_device(catalog, arguments);
-  const model::Model model(catalog.registry(), arguments.operands()[0]);
+  const Checkpoint model(catalog.registry(), arguments.operands()[0]);
   OutputFiles logits(arguments.all("logits"), model.files());
   if (arguments.has("logits")) {
     request.take_logits = [&](std::span<const float> rows) {
-      logits.append(0, checkpoint::as_text(std::as_bytes(rows)));
+      logits.append(0, {reinterpret_cast<const char*>(rows.data()), rows.size_bytes()});
     };
   }
   generate::Generator generator(catalog.registry(), model, placement.device, request);

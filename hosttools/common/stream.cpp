@@ -13,6 +13,12 @@ Stream Stream::default_of(const Registry& registry, Device device) {
   return {device.type == QC_CPU ? nullptr : &registry.runtime(), device};
 }
 
+Stream Stream::borrowed(const Registry& registry, Device device, void* handle) {
+  Stream stream = default_of(registry, device);
+  stream.handle_.reset(handle, [](void* /*handle*/) {});
+  return stream;
+}
+
 Stream::Stream(const Registry& registry, Device device) : Stream(default_of(registry, device)) {
   if (runtime_ == nullptr) return;
   void* created = nullptr;

@@ -14,6 +14,8 @@ class Stream {
   // A new stream. It does not synchronise with the default one, which Buffer's copies use.
   Stream(const Registry& registry, Device device);
   static Stream default_of(const Registry& registry, Device device);
+  // One that stays its owner's.
+  static Stream borrowed(const Registry& registry, Device device, void* handle);
 
   [[nodiscard]] void* handle() const { return handle_.get(); }
   [[nodiscard]] Device device() const { return device_; }

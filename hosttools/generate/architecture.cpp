@@ -4,8 +4,8 @@
 
 namespace qc::generate {
 
-Architecture::Architecture(const model::Model& model)
-    : described(model),
+Architecture::Architecture(const Checkpoint& checkpoint)
+    : described{nlohmann::json::parse(checkpoint.settings(QC_ARCHITECTURE))},
       layers(described.count("block_count")),
       width(described.count("embedding_length")),
       vocabulary(described.count("vocab_size")),
@@ -17,20 +17,21 @@ Architecture::Architecture(const model::Model& model)
       experts(described.count("expert_count")),
       active_experts(described.count("expert_used_count")) {
   if (!described.has("generate")) {
-    described.refuse("the architecture " + quote(described.name()) + " is not supported; only " +
-                     model::architecture_names("generate") +
-                     " are. The Python package's load_model opens it");
+    refuse(checkpoint, "the architecture " + quote(described.json.at("name").get<std::string>()) +
+                           " is not supported by this command; the Python package's load_model opens it");
   }
   eps = described.number("attention.layer_norm_rms_epsilon");
-  for (const model::Json& id : model::member_of(model.config().generation, "eos_token_id")) {
+  auto generation = nlohmann::json::parse(checkpoint.settings(QC_GENERATION_CONFIG));
+  for (const nlohmann::json& id : generation["eos_token_id"]) {
     if (id.is_number_integer()) end_tokens.insert(id.get<int64_t>());
   }
 }
 
 std::vector<float> Architecture::rope_table(int64_t positions) const {
-  const model::Rope& rope = described.rope();
+  const nlohmann::json& rope = described.json.at("rope");
+  const double amplitude = rope.at("amplitude");
   std::vector<double> frequencies;
-  for (const double divisor : rope.divisors) {
+  for (const double divisor : rope.at("divisors")) {
     const double exponent = -2.0 * static_cast<double>(frequencies.size()) / static_cast<double>(rotary);
     frequencies.push_back(std::pow(described.number("rope.freq_base"), exponent) / divisor);
   }
@@ -39,7 +40,7 @@ std::vector<float> Architecture::rope_table(int64_t positions) const {
     for (const bool sine : {false, true}) {
       for (const double frequency : frequencies) {
         const double angle = static_cast<double>(position) * frequency;
-        table.push_back(static_cast<float>(rope.amplitude * (sine ? std::sin(angle) : std::cos(angle))));
+        table.push_back(static_cast<float>(amplitude * (sine ? std::sin(angle) : std::cos(angle))));
       }
     }
   }

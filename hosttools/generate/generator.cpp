@@ -49,9 +49,9 @@ std::vector<int32_t> deal_pages(const Request& request) {
 
 }  // namespace
 
-Generator::Generator(const Registry& registry, const model::Model& model, Device device, Request request)
+Generator::Generator(const Registry& registry, const Checkpoint& checkpoint, Device device, Request request)
     : request_(std::move(request)),
-      architecture_(model),
+      architecture_(checkpoint),
       batch_(std::ssize(request_.prompts)),
       longest_(longest_sequence(request_, architecture_)),
       chunk_(std::min(longest_ - request_.new_tokens,
@@ -59,7 +59,7 @@ Generator::Generator(const Registry& registry, const model::Model& model, Device
       table_width_(pages_for(longest_)),
       first_pages_(deal_pages(request_)),
       memory_(registry, device),
-      parameters_(model, memory_, request_.dtype),
+      parameters_(checkpoint, memory_, request_.dtype),
       transformer_(architecture_, parameters_, memory_, request_.dtype,
                    {std::max(chunk_, batch_), longest_, first_pages_.back()}),
       one_{memory_.tensor(QC_I32, {1, table_width_}), memory_.tensor(QC_I32, {1}),
@@ -77,7 +77,7 @@ Generator::Generator(const Registry& registry, const model::Model& model, Device
   transformer_.set_tokens(batch_);
   transformer_.add_layers(decode_, all_);
   transformer_.add_sampling(decode_, request_.sampler, counters_, transformer_.ids(), logit_rows);
-  parameters_.require_all_used(architecture_.described);
+  parameters_.finish(architecture_.described);
   workspace_ = &memory_.tensor(
       QC_U8, {static_cast<int64_t>(std::max(prefill_.workspace_bytes(), decode_.workspace_bytes()))});
   memory_.fill(status_, [] { return host::Bytes(sizeof(uint32_t)); });

@@ -22,7 +22,7 @@ struct Request {
 class Generator {
  public:
   // Checks the model and the request, and plans everything. Nothing is read or allocated yet.
-  Generator(const Registry& registry, const model::Model& model, Device device, Request request);
+  Generator(const Registry& registry, const Checkpoint& checkpoint, Device device, Request request);
 
   [[nodiscard]] uint64_t memory_bytes() const { return memory_.bytes(); }
 

@@ -4,11 +4,6 @@
 
 namespace qc::generate {
 
-void Memory::reserve(void*& data, uint64_t bytes) {
-  offsets_.emplace_back(&data, bytes_);
-  bytes_ += (bytes + QC_WORKSPACE_ALIGNMENT - 1) / QC_WORKSPACE_ALIGNMENT * QC_WORKSPACE_ALIGNMENT;
-}
-
 Tensor& Memory::describe(qc_dtype dtype, const std::vector<int64_t>& shape) {
   double elements = 1;
   for (const int64_t extent : shape) elements *= static_cast<double>(extent);
@@ -19,7 +14,9 @@ Tensor& Memory::describe(qc_dtype dtype, const std::vector<int64_t>& shape) {
 
 Tensor& Memory::tensor(qc_dtype dtype, const std::vector<int64_t>& shape) {
   Tensor& tensor = describe(dtype, shape);
-  reserve(tensor.data, tensor.elements() * qc_dtype_bytes(dtype));
+  const uint64_t bytes = tensor.elements() * qc_dtype_bytes(dtype);
+  offsets_.emplace_back(&tensor.data, bytes_);
+  bytes_ += (bytes + QC_WORKSPACE_ALIGNMENT - 1) / QC_WORKSPACE_ALIGNMENT * QC_WORKSPACE_ALIGNMENT;
   return tensor;
 }
 
@@ -27,13 +24,6 @@ Tensor& Memory::view(const Tensor& of, const std::vector<int64_t>& shape) {
   Tensor& tensor = describe(of.dtype, shape);
   at_commit([&] { tensor.data = of.data; });
   return tensor;
-}
-
-Weights& Memory::prepared_weights(const char* format, int64_t experts, int64_t rows, int64_t cols) {
-  Weights& weights =
-      weights_.emplace_back(registry_.weights(format, rows, cols, device_, Layout::prepared, experts));
-  reserve(weights.data, weights.bytes);
-  return weights;
 }
 
 void Memory::fill(const Tensor& tensor, std::function<std::vector<uint8_t>()> contents) {

@@ -24,7 +24,6 @@ class Memory {
   Tensor& tensor(qc_dtype dtype, const std::vector<int64_t>& shape);
   // The same memory, in another shape.
   Tensor& view(const Tensor& of, const std::vector<int64_t>& shape);
-  Weights& prepared_weights(const char* format, int64_t experts, int64_t rows, int64_t cols);
 
   // Gives the tensor those contents at commit().
   void fill(const Tensor& tensor, std::function<std::vector<uint8_t>()> contents);
@@ -32,14 +31,12 @@ class Memory {
   void commit();
 
  private:
-  void reserve(void*& data, uint64_t bytes);
   Tensor& describe(qc_dtype dtype, const std::vector<int64_t>& shape);
 
   const Registry& registry_;
   Device device_;
   host::Stream stream_;
   std::deque<Tensor> tensors_;
-  std::deque<Weights> weights_;
   std::vector<std::function<void()>> loads_;
   std::vector<std::pair<void**, uint64_t>> offsets_;
   uint64_t bytes_ = 0;

@@ -2,24 +2,28 @@
 // Memory::commit().
 #pragma once
 
+#include <map>
+
+#include "common/weights.hpp"
+#include "generate/architecture.hpp"
 #include "generate/memory.hpp"
-#include "model/architecture.hpp"
 
 namespace qc::generate {
 
 // One of the two is null.
 struct Matrix {
-  const Weights* packed = nullptr;
+  const qc_weights* packed = nullptr;
   const Tensor* dense = nullptr;
 };
 
 class Parameters {
  public:
-  Parameters(const model::Model& model, Memory& memory, qc_dtype dtype);
+  Parameters(const Checkpoint& checkpoint, Memory& memory, qc_dtype dtype)
+      : checkpoint_(checkpoint), memory_(memory), dtype_(dtype) {}
 
   // Names are GGUF's. These throw when a tensor is missing or has another shape.
-  [[nodiscard]] bool has(const std::string& name) const { return model_.find(name) != nullptr; }
-  [[nodiscard]] int64_t rows_of(const std::string& name) const { return entry(name).weight_shape().rows; }
+  [[nodiscard]] bool has(const std::string& name) const { return checkpoint_.find(name) != nullptr; }
+  [[nodiscard]] int64_t rows_of(const std::string& name) const { return entry(name).rows; }
   const Tensor& vector(const std::string& name, int64_t length);
   const Tensor* optional_vector(const std::string& name, int64_t length) {
     return has(name) ? &vector(name, length) : nullptr;
@@ -28,28 +32,27 @@ class Parameters {
 
   // The rows of several tensors of that shape, one after another within each expert. Null unless all are in
   // one format, with no planes to join.
-  const Weights* joined(const std::vector<std::string>& names, host::WeightShape each);
+  const qc_weights* joined(const Names& names, host::WeightShape each);
 
-  // A tensor that the host never asked for would be silently missing from the arithmetic.
-  void require_all_used(const model::Architecture& architecture) const;
-  [[noreturn]] void refuse(const std::string& cause) const { throw checkpoint::Error(model_.path(), cause); }
+  // After the last of those. Refuses a tensor that the host never asked for, which would be silently missing
+  // from the arithmetic.
+  void finish(const Description& described);
+  [[noreturn]] void refuse(const std::string& cause) const { generate::refuse(checkpoint_, cause); }
 
  private:
-  using Entries = std::vector<const model::Entry*>;
+  [[nodiscard]] const qc_entry& entry(const std::string& name) const;
+  const qc_entry& checked(const std::string& name, host::WeightShape shape);
+  const Tensor& dense(const qc_entry& entry, const std::vector<int64_t>& shape);
+  void load_at_commit(const Parameter& parameter, const Tensor& memory);
 
-  [[nodiscard]] const model::Entry& entry(const std::string& name) const;
-  const model::Entry& checked(const std::string& name, host::WeightShape shape);
-  const Tensor& dense(const model::Entry& entry, const model::Shape& shape);
-  void load(const Entries& parts, const Weights& weights) const;
-
-  const model::Model& model_;
+  const Checkpoint& checkpoint_;
   Memory& memory_;
   qc_dtype dtype_;
-  const Tensor& staging_;
+  uint64_t staging_bytes_ = 0;
+  const Tensor* staging_ = nullptr;
   std::set<std::string> used_;
-  std::map<const model::Entry*, const Tensor*> dense_;
-  std::map<Entries, const Weights*> packed_;
-  std::deque<std::vector<qc_arg>> planes_;
+  std::map<std::string, const Tensor*> dense_;
+  std::map<Names, Parameter> packed_;
 };
 
 }  // namespace qc::generate

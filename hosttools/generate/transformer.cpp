@@ -101,7 +101,7 @@ void Transformer::add_attention(Program& program, int64_t layer, const Sequences
   }
 
   if (layer == std::ssize(caches_)) {
-    const model::Shape pages{capacity_.pages, kPageTokens, sizes_.kv_heads, sizes_.head_size};
+    const std::vector<int64_t> pages{capacity_.pages, kPageTokens, sizes_.kv_heads, sizes_.head_size};
     caches_.push_back({&memory_.tensor(dtype_, pages), &memory_.tensor(dtype_, pages)});
   }
   const auto [k_cache, v_cache] = caches_[layer];
@@ -134,9 +134,9 @@ void Transformer::add_feed_forward(Program& program, const std::string& block) {
   const int64_t inner = parameters_.rows_of(block + "ffn_gate.weight");
   const Tensor& gated = activation("gated", inner);
   const bool biased = parameters_.has(block + "ffn_gate.bias") || parameters_.has(block + "ffn_up.bias");
-  const Weights* both = biased ? nullptr
-                               : parameters_.joined({block + "ffn_gate.weight", block + "ffn_up.weight"},
-                                                    {inner, sizes_.width});
+  const qc_weights* both = biased ? nullptr
+                                  : parameters_.joined({block + "ffn_gate.weight", block + "ffn_up.weight"},
+                                                       {inner, sizes_.width});
   if (both != nullptr) {
     program.add("qgemm_glu", {{"w", *both}, {"x", normed_}, {"y", gated}});
   } else {
@@ -153,9 +153,9 @@ void Transformer::add_experts(Program& program, const std::string& block, bool s
   const std::string suffix = shared ? "_shexp.weight" : "_exps.weight";
   const int64_t experts = shared ? 1 : sizes_.experts;
   const int64_t inner = parameters_.rows_of(block + "ffn_gate" + suffix);
-  const Weights* up = parameters_.joined({block + "ffn_gate" + suffix, block + "ffn_up" + suffix},
-                                         {inner, sizes_.width, experts});
-  const Weights* down = parameters_.joined({block + "ffn_down" + suffix}, {sizes_.width, inner, experts});
+  const qc_weights* up = parameters_.joined({block + "ffn_gate" + suffix, block + "ffn_up" + suffix},
+                                            {inner, sizes_.width, experts});
+  const qc_weights* down = parameters_.joined({block + "ffn_down" + suffix}, {sizes_.width, inner, experts});
   if (up == nullptr || down == nullptr) {
     parameters_.refuse("the experts of " + block +
                        "* must be quantized, with the gate and up matrices in one format that has no planes; "

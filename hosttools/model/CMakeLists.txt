@@ -6,7 +6,7 @@ add_library(quixicore_model STATIC
   import_floats.cpp import_integers.cpp importance.cpp importance_file.cpp integers.cpp layer.cpp magnitudes.cpp
   matrices.cpp metadata.cpp mix.cpp model.cpp packed_file.cpp recipe.cpp roles.cpp safetensors_writer.cpp
   scheme_settings.cpp schemes.cpp)
-target_link_libraries(quixicore_model PUBLIC quixicore_checkpoint quixicore_hosttools nlohmann_json::nlohmann_json)
+target_link_libraries(quixicore_model PUBLIC quixicore_containers quixicore_hosttools nlohmann_json::nlohmann_json)
 target_compile_options(quixicore_model PRIVATE -O2)
 
 # The data is compiled in, so that neither quixi nor the Python package needs a file beside it.

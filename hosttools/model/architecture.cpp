@@ -51,15 +51,14 @@ double yarn_share(int64_t pair, const Architecture& model) {
   return std::clamp((static_cast<double>(pair) - first) / std::max(last - first, 1e-3), 0.0, 1.0);
 }
 
-}  // namespace
-
-std::string architecture_names(const char* trait) {
+std::string architecture_names() {
   Names names;
-  for (const auto& entry : model_data("architectures").at("architectures").items()) {
-    if (trait == nullptr || member_of(entry.value(), trait) == true) names.push_back(entry.key());
-  }
+  for (const auto& entry : model_data("architectures").at("architectures").items())
+    names.push_back(entry.key());
   return join(names);
 }
+
+}  // namespace
 
 Architecture::Architecture(const Model& model) : model_(model) {
   const auto* name = std::get_if<std::string_view>(model.checkpoint().find_value("general.architecture"));
@@ -207,6 +206,29 @@ void Architecture::check_tensors() const {
       refuse("the tensor " + quote(entry.name) +
              " scales weights that are not NVFP4 or F8_E4M3, which is not supported");
   }
+}
+
+Json describe_architecture(const Model& model) {
+  const Architecture architecture(model);
+  const Rope& rope = architecture.rope();
+  Names traits;
+  for (const auto& item : architecture.description().items()) {
+    if (item.value() == true) traits.push_back(item.key());
+  }
+  Names spare;
+  for (const Entry& entry : model.entries()) {
+    if (architecture.is_spare(entry.name)) spare.push_back(entry.name);
+  }
+  return {{"name", architecture.name()},
+          {"description", architecture.description()},
+          {"traits", traits},
+          {"settings", architecture.settings()},
+          {"rope",
+           {{"scaling", rope.scaling},
+            {"factor", rope.factor},
+            {"amplitude", rope.amplitude},
+            {"divisors", rope.divisors}}},
+          {"spare", spare}};
 }
 
 }  // namespace qc::model

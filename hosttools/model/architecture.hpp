@@ -19,7 +19,6 @@ class Architecture {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const Json& description() const { return description_; }
-  [[nodiscard]] bool has(const char* trait) const { return member_of(description_, trait) == true; }
 
   // By their keys without the prefix, with defaults and derived values filled in.
   [[nodiscard]] const Json& settings() const { return settings_; }
@@ -46,7 +45,7 @@ class Architecture {
   Rope rope_;
 };
 
-// The names of those that have the trait, or of all, as a list for a message.
-std::string architecture_names(const char* trait = nullptr);
+// What qc_checkpoint_settings gives for QC_ARCHITECTURE.
+Json describe_architecture(const Model& model);
 
 }  // namespace qc::model

@@ -107,9 +107,9 @@ bool Model::has_gguf_names() const {
 }
 
 std::vector<std::string> Model::files() const {
-  std::vector<std::string> paths = config_.files;
-  paths.push_back(checkpoint::locate(path_).front());
-  for (const checkpoint::MappedFile& file : checkpoint_.files()) paths.push_back(file.path());
+  Names paths{checkpoint::locate(path_).front()};
+  for (const checkpoint::MappedFile& file : checkpoint_.files()) add_once(paths, file.path());
+  for (const std::string& file : config_.files) add_once(paths, file);
   return paths;
 }
 

@@ -29,7 +29,7 @@ class Model {
 
   // Its `generation` has a GGUF model's special tokens too.
   [[nodiscard]] const Config& config() const { return config_; }
-  // Every file that was read.
+  // Every file that was read, once, starting with the one that the path led to.
   [[nodiscard]] std::vector<std::string> files() const;
 
   // Does the work, and names the file and the entry in any error of the library's.

@@ -19,7 +19,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   native/arrays.cpp native/benchmarks.cpp native/checkpoints.cpp native/module.cpp native/operation.cpp native/workspaces.cpp)
-target_link_libraries(_native PRIVATE quixicore quixicore_model)
+target_link_libraries(_native PRIVATE quixicore_checkpoint quixicore_model)
 set(package ${PROJECT_BINARY_DIR}/python/quixicore)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib" LIBRARY_OUTPUT_DIRECTORY ${package})
 if(NOT DEFINED CMAKE_UNITY_BUILD)

@@ -1,4 +1,4 @@
 quixicore_add_test(checkpoint
   SOURCES bounds.cpp damage.cpp gguf.cpp outside.cpp safetensors.cpp
-  LIBRARIES quixicore_checkpoint
+  LIBRARIES quixicore_containers
   SUITES bounds outside)

@@ -6,12 +6,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <sys/mman.h>
+#include <quixicore/checkpoint.hpp>
 
 #include <memory>
 
-#include "model/architecture.hpp"
 #include "model/importance.hpp"
-#include "model/metadata.hpp"
 #include "model/recipe.hpp"
 #include "python/native/arrays.hpp"
 
@@ -23,28 +22,39 @@ nb::object lenient_text(std::string_view text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 
-nb::object metadata_value(const checkpoint::Value& value) {
-  return std::visit(
-      [](const auto& held) -> nb::object {
-        using Held = std::decay_t<decltype(held)>;
-        if constexpr (std::is_same_v<Held, checkpoint::Array>) {
-          nb::list items;
-          held.for_each([&](const checkpoint::Value& item) { items.append(metadata_value(item)); });
-          return items;
-        } else if constexpr (std::is_same_v<Held, std::string_view>) {
-          return lenient_text(held);
-        } else {
-          return nb::cast(held);
-        }
-      },
-      value);
+nb::object metadata_value(const qc_value& value) {
+  switch (value.kind) {
+    case QC_VALUE_BOOL:
+      return nb::bool_(value.as.integer != 0);
+    case QC_VALUE_INT:
+      return nb::cast(value.as.integer);
+    case QC_VALUE_UINT:
+      return nb::cast(value.as.large);
+    case QC_VALUE_FLOAT:
+      return nb::cast(value.as.real);
+    case QC_VALUE_TEXT:
+      return lenient_text(text_of(value));
+    default:
+      break;
+  }
+  nb::list items;
+  for (const qc_value& item : items_of(value)) items.append(metadata_value(item));
+  return items;
 }
 
 // (bytes, dtype, shape), where the bytes are a NumPy array that keeps the buffer.
-nb::tuple raw_array(const Buffer& buffer, qc_dtype dtype, const model::Shape& shape) {
+nb::tuple raw_array(const Buffer& buffer, const qc_tensor& view, uint64_t bytes) {
   const nb::capsule owner(new Buffer(buffer), [](void* kept) noexcept { delete static_cast<Buffer*>(kept); });
-  return nb::make_tuple(nb::ndarray<nb::numpy, uint8_t>(buffer.data(), {buffer.bytes()}, owner),
-                        qc_dtype_name(dtype), shape);
+  return nb::make_tuple(nb::ndarray<nb::numpy, uint8_t>(buffer.data(), {bytes}, owner),
+                        qc_dtype_name(view.dtype), std::vector(view.shape, view.shape + view.rank));
+}
+
+// In memory of its own, since a plane outlives canonical bytes that have been prepared.
+nb::tuple raw_copy(const Registry& registry, const qc_tensor& plane) {
+  const Tensor view(plane.data, plane.dtype, std::span(plane.shape, plane.rank));
+  const Buffer buffer = registry.allocate(cpu, view.elements() * qc_dtype_bytes(view.dtype));
+  buffer.write(view.data, buffer.bytes());
+  return raw_array(buffer, view, buffer.bytes());
 }
 
 // Faulting in small pages takes longer than the copy that fills them.
@@ -56,78 +66,61 @@ void prefer_huge_pages(const Buffer& buffer) {
     madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
-nb::tuple raw_copy(const Registry& registry, const model::Model& source, const model::Entry& entry) {
-  if (entry.dtype() == 0)
-    throw Error(QC_UNSUPPORTED_DTYPE, "no dtype or plugin stands for the type " + entry.origin);
-  const Buffer buffer = registry.allocate(cpu, entry.stored->data.size());
-  prefer_huge_pages(buffer);
-  source.read_into(entry, static_cast<uint8_t*>(buffer.data()));
-  return raw_array(buffer, entry.dtype(), entry.shape);
-}
-
 // (data, planes, perm)
-nb::tuple read_entry(const Registry& registry, const model::Model& source, const model::Entry& entry) {
+nb::tuple read_entry(const Checkpoint& source, const Registry& registry, size_t index) {
+  if (index >= source.entries().size()) throw nb::index_error();
+  const qc::Parameter parameter = source.parameter(
+      source.entries()[index]->name, cpu, {.flags = QC_PARAMETER_CANONICAL | QC_PARAMETER_TAKES_PERM});
+  const Buffer buffer = registry.allocate(cpu, parameter.bytes());
+  prefer_huge_pages(buffer);
+  parameter.load(buffer.data(), buffer.bytes());
   nb::dict planes;
-  if (!entry.packed()) return nb::make_tuple(raw_copy(registry, source, entry), planes, nb::list());
-  const model::Packed packed = model::read_packed(registry, entry);
-  for (size_t i = 0; i < entry.planes.size(); ++i) {
-    const model::PlaneShape& plane = entry.planes[i];
-    planes[plane.name.c_str()] =
-        raw_array(packed.weights.planes()[i].tensor.buffer(), plane.dtype, plane.shape);
+  const qc_weights* weights = parameter.weights();
+  if (weights == nullptr)
+    return nb::make_tuple(raw_array(buffer, *parameter.tensor(), buffer.bytes()), planes, nb::list());
+  for (const qc_arg& plane : std::span(weights->planes, weights->plane_count))
+    planes[plane.name] = raw_copy(registry, *plane.value.tensor);
+  std::vector<int32_t> perm;
+  if (parameter.perm() != nullptr) {
+    const auto* columns = static_cast<const int32_t*>(parameter.perm()->data);
+    perm.assign(columns, columns + weights->cols);
   }
-  const Buffer& bytes = packed.weights.buffer();
-  source.release_pages(entry, bytes.bytes());
-  return nb::make_tuple(raw_array(bytes, QC_U8, {static_cast<int64_t>(bytes.bytes())}), planes, packed.perm);
+  const Tensor bytes(nullptr, QC_U8, {static_cast<int64_t>(weights->bytes)});
+  return nb::make_tuple(raw_array(buffer, bytes, weights->bytes), planes, perm);
 }
 
-std::string architecture_json(const model::Model& source) {
-  const model::Architecture architecture(source);
-  const model::Rope& rope = architecture.rope();
-  std::vector<std::string> spare;
-  for (const model::Entry& entry : source.entries()) {
-    if (architecture.is_spare(entry.name)) spare.push_back(entry.name);
+nb::dict metadata_of(const Checkpoint& source) {
+  nb::dict values;
+  for (const qc_value& pair : items_of(*source.metadata()))
+    values[metadata_value(pair.as.items[0])] = metadata_value(pair.as.items[1]);
+  return values;
+}
+
+nb::list entries_of(const Checkpoint& source) {
+  nb::list entries;
+  for (const qc_entry* entry : source.entries()) {
+    entries.append(nb::make_tuple(
+        lenient_text(entry->name), std::vector(entry->shape, entry->shape + entry->rank), entry->origin,
+        entry->format != nullptr ? entry->format : "", (entry->flags & QC_ENTRY_TRANSPOSED) != 0));
   }
-  return model::printed({{"name", architecture.name()},
-                         {"description", architecture.description()},
-                         {"settings", architecture.settings()},
-                         {"rope",
-                          {{"scaling", rope.scaling},
-                           {"factor", rope.factor},
-                           {"amplitude", rope.amplitude},
-                           {"divisors", rope.divisors}}},
-                         {"spare", spare}});
+  return entries;
 }
 
 void bind_model(nb::module_& module) {
-  using model::Model;
-  nb::class_<Model>(module, "Model")
+  const auto settings = [](qc_settings which) {
+    return [which](const Checkpoint& self) { return self.settings(which); };
+  };
+  nb::class_<Checkpoint>(module, "Model")
       .def("__init__",
-           [](Model* self, const Registry& registry, const std::vector<nb::bytes>& paths) {
-             new (self) Model(registry, paths_of(paths));
+           [](Checkpoint* self, const Registry& registry, const std::vector<nb::bytes>& paths) {
+             new (self) Checkpoint(registry, paths_of(paths));
            })
-      .def_prop_ro("config", [](const Model& self) { return model::printed(self.config().model); })
-      .def_prop_ro("generation_config",
-                   [](const Model& self) { return model::printed(self.config().generation); })
-      .def("architecture", architecture_json)
-      .def("metadata",
-           [](const Model& self) {
-             nb::dict values;
-             for (const checkpoint::Metadata& entry : self.checkpoint().metadata())
-               values[lenient_text(entry.key)] = metadata_value(entry.value);
-             return values;
-           })
-      .def("entries",
-           [](const Model& self) {
-             nb::list entries;
-             for (const model::Entry& entry : self.entries())
-               entries.append(nb::make_tuple(lenient_text(entry.name), entry.shape, entry.origin,
-                                             entry.format, entry.transposed));
-             return entries;
-           })
-      .def("read", [](const Model& self, const Registry& registry, size_t index) {
-        const model::Entry& entry = self.entries().at(index);
-        return self.blaming(entry, [&] { return read_entry(registry, self, entry); });
-      });
+      .def_prop_ro("config", settings(QC_MODEL_CONFIG))
+      .def_prop_ro("generation_config", settings(QC_GENERATION_CONFIG))
+      .def("architecture", settings(QC_ARCHITECTURE))
+      .def("metadata", metadata_of)
+      .def("entries", entries_of)
+      .def("read", read_entry);
 }
 
 void bind_recipe(nb::module_& module) {

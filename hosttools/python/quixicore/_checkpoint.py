@@ -32,7 +32,12 @@ class Checkpoint(Mapping[str, Weights | Array]):
 
     def _open(self, paths: Sequence[str | os.PathLike[str]], framework: str) -> None:
         self._framework = named_framework(framework)
-        self._model = _native.Model(registry(), [os.fsencode(path) for path in paths])
+        self._paths = [os.fsencode(path) for path in paths]
+        self._open_files()
+
+    def _open_files(self) -> None:
+        self._registry = registry()
+        self._model = _native.Model(self._registry, self._paths)
         entries = self._model.entries()
         self._places = {entry[0]: index for index, entry in enumerate(entries)}
         self._entries = entries
@@ -62,6 +67,8 @@ class Checkpoint(Mapping[str, Weights | Array]):
         return self._entries[self._places[name]][4]
 
     def __getitem__(self, name: str) -> Weights | Array:
+        if self._registry is not registry() and self._entries[self._places[name]][3]:
+            self._open_files()  # add_plugins may have brought the format since.
         index = self._places[name]
         _, shape, _, format, transposed = self._entries[index]
         raw_data, raw_planes, columns = self._model.read(registry(), index)

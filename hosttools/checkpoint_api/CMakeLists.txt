@@ -1,0 +1,11 @@
+# libquixicore_checkpoint.so: the public face of ../checkpoint and ../model.
+add_library(quixicore_checkpoint SHARED api.cpp loading.cpp parameter.cpp values.cpp)
+add_library(QuixiCore::checkpoint ALIAS quixicore_checkpoint)
+target_include_directories(quixicore_checkpoint PUBLIC include)
+target_link_libraries(quixicore_checkpoint PUBLIC quixicore PRIVATE quixicore_model)
+target_compile_options(quixicore_checkpoint PRIVATE -O1)
+target_link_options(quixicore_checkpoint PRIVATE LINKER:--no-undefined)
+quixicore_publish(quixicore_checkpoint)
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(quixicore_checkpoint PROPERTIES UNITY_BUILD ON)
+endif()
