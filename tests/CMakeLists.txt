@@ -22,6 +22,6 @@ function(quixicore_add_test name)
   endforeach()
 endfunction()
 
-foreach(part registry core checkpoint sdk operations quantization oracle simulator cli python ggml gpu bench package version1 fuzz)
+foreach(part registry core checkpoint sdk operations quantization oracle simulator checkpoint_api cli python ggml gpu bench package version1 fuzz)
   add_subdirectory(${part})
 endforeach()

@@ -52,7 +52,7 @@ def harness_jobs(build, operations):
 
 def doctest_jobs(build):
     jobs = []
-    for program in ("operations", "quantization"):
+    for program in ("checkpoint_api", "operations", "quantization"):
         command = [build / f"bin/test_{program}", "--test-suite=gpu,gpu_data"]
         command.append(f"--test-case-exclude={HARNESS_CASE},{BAD_DATA_CASE}")
         for place, title in enumerate(

@@ -42,7 +42,7 @@ class Runner(unittest.TestCase):
         names = [job.name for job in all_jobs(BUILD)]
         self.assertEqual(len(names), len(set(names)))
         suites = {"harness", "operations", "quantization", "oracle", "python", "memcheck", "racecheck"}
-        suites |= {"bad_data", "bad_data_memcheck"}
+        suites |= {"bad_data", "bad_data_memcheck", "checkpoint_api"}
         self.assertEqual({name.split(".")[0] for name in names}, suites)
 
 
