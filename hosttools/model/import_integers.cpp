@@ -145,10 +145,8 @@ Entry import_gptq(const Registry& registry, const Layer& layer, const Json& sett
       .shift = [=, &zeros](int64_t row, int64_t group) -> float {
         return gptq_zero(zeros, row, group, bits, first_version);
       },
-      .codes =
-          [=, &codes](int64_t row, uint8_t* out) {
-            for (int64_t i = 0; i < cols; ++i) out[i] = code_at(i * bits, bits, words_of(codes, row, rows));
-          }};
+      .codes = [=, &codes](int64_t row,
+                           uint8_t* out) { unpack_codes(cols, bits, words_of(codes, row, rows), out); }};
   if (member_of(settings, "sym") == true) check_gptq_label(layer, weights, first_version);
   return integer_entry(registry, layer, weights);
 }
@@ -191,8 +189,7 @@ Entry import_pack_quantized(const Registry& registry, const Layer& layer, const 
   if (cols > 32 * codes.shape[1]) layer.refuse("\"weight_shape\" is too wide for \"weight_packed\"");
   const Packing packing = compressed_packing(layer, cols, codes.shape[1], settings);
   const auto read_codes = [=, &codes](int64_t row, uint8_t* out) {
-    for (int64_t i = 0; i < cols; ++i)
-      out[i] = code_at(packing.bit_of(i), packing.bits, words_of(codes, row * codes.shape[1]));
+    unpack_codes(cols, packing.bits, words_of(codes, row * codes.shape[1]), out, packing.crosses);
   };
   return compressed_entry(
       registry, layer, settings,
@@ -245,8 +242,7 @@ Entry import_mlx(const Registry& registry, const Layer& layer, const Json& setti
        [=, &scales](int64_t row, int64_t group) { return float_element(scales, row * groups + group); },
        [=, &offsets](int64_t row, int64_t group) { return float_element(offsets, row * groups + group); },
        [=, &codes](int64_t row, uint8_t* out) {
-         for (int64_t i = 0; i < groups * size; ++i)
-           out[i] = code_at(i * bits, bits, words_of(codes, row * words));
+         unpack_codes(groups * size, bits, words_of(codes, row * words), out);
        },
        true});
 }

@@ -35,7 +35,21 @@ uint8_t code_at(int64_t bit, int64_t bits, const Word& word) {
   return window >> bit % 32 & ((1U << bits) - 1);
 }
 
-// The words of one row or column of a tensor, for `code_at`.
+// The first codes of such a stream. Each word is read once, which `code_at` in a loop would not do. Unless
+// codes cross from one word into the next, a word's last bits may be spare.
+template <class Word>
+void unpack_codes(int64_t count, int64_t bits, Word word, uint8_t* codes, bool crosses = true) {
+  const uint64_t mask = (1U << bits) - 1;
+  uint64_t window = 0;
+  int64_t held = 0;
+  for (int64_t next = 0, i = 0; i < count; ++next) {
+    if (!crosses) window = held = 0;
+    window |= uint64_t{word(next)} << held;
+    for (held += 32; held >= bits && i < count; held -= bits, window >>= bits) codes[i++] = window & mask;
+  }
+}
+
+// The words of one row or column of a tensor, for those two.
 inline auto words_of(const checkpoint::Tensor& tensor, int64_t first, int64_t stride = 1) {
   return [&tensor, first, stride](int64_t word) { return element<uint32_t>(tensor, first + word * stride); };
 }
