@@ -17,8 +17,13 @@ Architecture::Architecture(const Checkpoint& checkpoint)
       experts(described.count("expert_count")),
       active_experts(described.count("expert_used_count")) {
   if (!described.has("generate")) {
+    Names supported;
+    for (const auto& known : described.json.at("known").items()) {
+      if (contains(known.value(), "generate")) supported.push_back(known.key());
+    }
     refuse(checkpoint, "the architecture " + quote(described.json.at("name").get<std::string>()) +
-                           " is not supported by this command; the Python package's load_model opens it");
+                           " is not supported; only " + join(supported) +
+                           " are. The Python package's load_model opens it");
   }
   eps = described.number("attention.layer_norm_rms_epsilon");
   auto generation = nlohmann::json::parse(checkpoint.settings(QC_GENERATION_CONFIG));

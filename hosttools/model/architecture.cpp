@@ -51,6 +51,14 @@ double yarn_share(int64_t pair, const Architecture& model) {
   return std::clamp((static_cast<double>(pair) - first) / std::max(last - first, 1e-3), 0.0, 1.0);
 }
 
+Names traits_of(const Json& description) {
+  Names traits;
+  for (const auto& item : description.items()) {
+    if (item.value() == true) traits.push_back(item.key());
+  }
+  return traits;
+}
+
 std::string architecture_names() {
   Names names;
   for (const auto& entry : model_data("architectures").at("architectures").items())
@@ -211,17 +219,17 @@ void Architecture::check_tensors() const {
 Json describe_architecture(const Model& model) {
   const Architecture architecture(model);
   const Rope& rope = architecture.rope();
-  Names traits;
-  for (const auto& item : architecture.description().items()) {
-    if (item.value() == true) traits.push_back(item.key());
-  }
+  Json known;
+  for (const auto& entry : model_data("architectures").at("architectures").items())
+    known[entry.key()] = traits_of(described(entry.key()));
   Names spare;
   for (const Entry& entry : model.entries()) {
     if (architecture.is_spare(entry.name)) spare.push_back(entry.name);
   }
   return {{"name", architecture.name()},
           {"description", architecture.description()},
-          {"traits", traits},
+          {"traits", traits_of(architecture.description())},
+          {"known", known},
           {"settings", architecture.settings()},
           {"rope",
            {{"scaling", rope.scaling},
