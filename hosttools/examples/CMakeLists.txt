@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(QuixiCoreExamples LANGUAGES C)
 
-option(WITH_CXX "Build the C++ example too" ON)
+option(WITH_CXX "Build the C++ examples too" ON)
 if(WITH_CXX)
   enable_language(CXX)
 endif()
@@ -15,4 +15,7 @@ target_link_libraries(multiply_c PRIVATE QuixiCore::quixicore)
 if(WITH_CXX)
   add_executable(multiply_cpp multiply.cpp)
   target_link_libraries(multiply_cpp PRIVATE QuixiCore::quixicore)
+
+  add_executable(load_weights load_weights.cpp)
+  target_link_libraries(load_weights PRIVATE QuixiCore::checkpoint)
 endif()

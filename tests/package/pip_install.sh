@@ -33,6 +33,6 @@ np.testing.assert_allclose(qc.qgemm(x, w, "nvfp4"), x, rtol=1e-6)
 package = Path(qc.__file__).parent
 assert (package / "py.typed").exists() and (package / "lib/cmake/QuixiCore/QuixiCoreConfig.cmake").exists()
 loaded = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
-for library in ("libtbb.so", "libyaml-cpp.so", "libquixicore.so"):
+for library in ("libtbb.so", "libyaml-cpp.so", "libquixicore.so", "libquixicore_checkpoint.so"):
     assert [Path(path).parent for path in loaded if library in path] == [package.resolve() / "lib"], library
 END

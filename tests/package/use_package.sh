@@ -9,6 +9,11 @@ if [[ $case == pkg-config ]] && ! command -v pkg-config > /dev/null; then
 fi
 
 cp -r "$source/hosttools/examples" examples
+cp "$source/tests/package/checkpoint_host.c" examples
+cat >>examples/CMakeLists.txt <<'END'
+add_executable(checkpoint_host checkpoint_host.c)
+target_link_libraries(checkpoint_host PRIVATE QuixiCore::checkpoint)
+END
 
 if [[ $case == build-tree ]]; then
   prefix=$build
@@ -25,21 +30,28 @@ build_with_cmake() {
   "$CMAKE" --build "$1"
 }
 
+# PACKAGE SOURCE PROGRAM COMPILER...
+build_with_pkg_config() {
+  local flags=()
+  eval "flags=($(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs "$1"))"
+  "${@:4}" -Wall -Wextra -Werror -pedantic "$2" "${flags[@]}" -o "out/$3"
+}
+
 run_host() {
-  loaded=$(ldd "$1" | sed -n 's/.*libquixicore[^ ]* => \(.*\) (0x.*/\1/p')
+  loaded=$(ldd "$1" | sed -n 's/.*libquixicore\.[^ ]* => \(.*\) (0x.*/\1/p')
   if [[ ! $loaded -ef $prefix/lib/libquixicore.so ]]; then
     echo "$1 loads '$loaded', which is not the library in $prefix"
     exit 1
   fi
-  "$1"
+  "$@"
 }
 
 if [[ $case == pkg-config ]]; then
-  flags=()
-  eval "flags=($(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs quixicore))"
   mkdir out
-  "$CC" -std=c11 -Wall -Wextra -Werror -pedantic examples/multiply.c "${flags[@]}" -o out/multiply_c
-  "$CXX" -std=c++20 -Wall -Wextra -Werror -pedantic examples/multiply.cpp "${flags[@]}" -o out/multiply_cpp
+  build_with_pkg_config quixicore examples/multiply.c multiply_c "$CC" -std=c11
+  build_with_pkg_config quixicore examples/multiply.cpp multiply_cpp "$CXX" -std=c++20
+  build_with_pkg_config quixicore-checkpoint examples/checkpoint_host.c checkpoint_host "$CC" -std=c11
+  build_with_pkg_config quixicore-checkpoint examples/load_weights.cpp load_weights "$CXX" -std=c++20
 else
   build_with_cmake out
   # A C host needs no other compiler and no other package.
@@ -49,3 +61,19 @@ else
 fi
 run_host out/multiply_c
 run_host out/multiply_cpp
+
+# q4_0 holds both rows exactly, and their sums are 2 and -5.
+python3 - <<'END'
+import json, struct
+header = json.dumps({"layer.weight": {"dtype": "F32", "shape": [2, 32], "data_offsets": [0, 256]}}).encode()
+rows = struct.pack("<3f116x3f116x", -8, 3, 7, 1, -8, 2)
+open("dense.safetensors", "wb").write(struct.pack("<Q", len(header)) + header + rows)
+END
+"$prefix/bin/quixi" quantize dense.safetensors packed.safetensors --format q4_0 --device cpu
+for host in checkpoint_host load_weights; do
+  run_host "out/$host" packed.safetensors layer.weight >sums
+  diff sums <(printf '2\n-5\n')
+done
+out/load_weights packed.safetensors | grep -x 'layer.weight q4_0 2 32'
+if out/load_weights packed.safetensors layer.weights 2>error; then exit 1; fi
+grep 'did you mean "layer.weight"' error
