@@ -4,6 +4,8 @@ import copy
 import json
 import os
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import gguf
@@ -140,6 +142,14 @@ class Safetensors(QuantizeCase):
         self.assert_close(qc.Checkpoint(self.folder / "back.safetensors", "torch")["w"], dense, 0.01)
         with self.refused('out.safetensors: tensor "w": .*row8'):
             qc.Checkpoint(self.folder / "out.safetensors")["w"]
+        # A checkpoint that is already open reads it once the plugin is added.
+        script = f"""
+import quixicore as qc
+opened = qc.Checkpoint({str(self.folder / "out.safetensors")!r})
+qc.add_plugins({str(plugins)!r})
+print(opened["w"].format)
+"""
+        self.assertEqual(subprocess.check_output([sys.executable, "-c", script], text=True), "row8\n")
 
     def test_a_file_of_the_first_version_still_opens(self):
         checkpoint = qc.Checkpoint(FIRST_VERSION, "torch")
