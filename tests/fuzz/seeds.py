@@ -38,6 +38,15 @@ def quantized_layers():
 
     packers = (schemes.gptq, schemes.awq, schemes.pack_quantized, schemes.hqq)
     yield from (pack(schemes.Integers(8, 64, 32, act_order=pack is schemes.gptq)) for pack in packers)
+    for bits in (2, 3, 8):
+        yield schemes.gptq(schemes.Integers(32, 128, 128, bits=bits))
+        yield schemes.gptq(schemes.Integers(32, 64, 32, symmetric=True, act_order=True, bits=bits), version=2)
+        yield schemes.pack_quantized(schemes.Integers(2, 64, 32, bits=bits))
+    yield schemes.pack_quantized(schemes.Integers(2, 64, 32, bits=3), crossing=False)
+    for symmetric in (True, False):
+        yield schemes.int_quantized(schemes.Integers(2, 32, -1, symmetric, bits=8))
+    yield from (schemes.bitsandbytes(2, 64, nested=nested) for nested in (False, True))
+    yield from (schemes.mlx(schemes.Integers(2, 64, 64, bits=bits)) for bits in (2, 3, 4, 5, 6, 8))
     yield from (schemes.fp8(2, cols, tile) for cols in (32, 128) for tile in ("channel", (1, 32), (128, 128)))
     yield from (schemes.nvfp4(2, 16, False), schemes.nvfp4(2, 16, True), schemes.mxfp4(2, 1, 32))
 
@@ -62,9 +71,10 @@ def main():
     ggufs = list(gguf_files(folder / "scratch"))
     models = [({}, file) for file in (*ggufs, (ROOT / "tests/python/version1.safetensors").read_bytes())]
     for tensors, settings, _ in quantized_layers():
+        key = "quantization" if "mode" in settings else "quantization_config"  # MLX has its own.
         for each in (tensors, *(with_one_tensor_changed(tensors) for _ in range(200))):
             file = safetensors.torch.save({f"w.{name}": tensor.contiguous() for name, tensor in each.items()})
-            models.append(({"quantization_config": settings}, file))
+            models.append(({key: settings}, file))
     seeds = {
         "gguf": ggufs,
         "safetensors": [file for _, file in models[len(ggufs) :: 100]],
