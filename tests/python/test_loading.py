@@ -23,6 +23,20 @@ VARIANTS = [
 ]
 
 
+def imported(case, kind, pack, **changes):
+    """Gives a folder in which `pack` made each projection, and the model with those weights."""
+    models.seeded(kind, intermediate_size=256, **changes).save_pretrained(case.folder / "dense")
+    dense, packed = load_file(case.folder / "dense/model.safetensors"), {}
+    for name, tensor in dense.items():
+        if not name.endswith("_proj.weight"):
+            packed[name] = tensor
+            continue
+        parts, settings, dense[name] = pack(*tensor.shape)
+        packed |= {name.removesuffix("weight") + part: each for part, each in parts.items()}
+    expected = models.transformers.AutoModelForCausalLM.from_pretrained(case.save(dense, name="dense"))
+    return case.save(packed, expected.config.to_dict() | {"quantization_config": settings}), expected
+
+
 class Loading(Case):
     def check(self, path, expected, packed_share=0.99):
         model = qt.load_model(path, device=DEVICE, dtype=torch.float32)
@@ -75,19 +89,6 @@ class Loading(Case):
         dense.save_pretrained(self.folder / "dense")
         self.check(self.folder / "dense", dense, -1)
 
-    def imported(self, kind, pack):
-        """Gives a folder in which `pack` made each projection, and the model with those weights."""
-        models.seeded(kind, intermediate_size=256).save_pretrained(self.folder / "dense")
-        dense, packed = load_file(self.folder / "dense/model.safetensors"), {}
-        for name, tensor in dense.items():
-            if not name.endswith("_proj.weight"):
-                packed[name] = tensor
-                continue
-            parts, settings, dense[name] = pack(*tensor.shape)
-            packed |= {name.removesuffix("weight") + part: each for part, each in parts.items()}
-        expected = models.transformers.AutoModelForCausalLM.from_pretrained(self.save(dense, name="dense"))
-        return self.save(packed, expected.config.to_dict() | {"quantization_config": settings}), expected
-
     def test_imported_schemes(self):
         for kind, pack in (
             ("llama", lambda *shape: schemes.gptq(Integers(*shape, 128, act_order=True))),
@@ -96,7 +97,7 @@ class Loading(Case):
             ("qwen3_moe", lambda *shape: schemes.nvfp4(*shape, divides=True)),  # Gate and up differ in scale.
         ):
             with self.subTest(kind):
-                self.check(*self.imported(kind, pack), packed_share=0.8)
+                self.check(*imported(self, kind, pack), packed_share=0.8)
 
     def test_gpt_oss(self):
         dense = models.seeded("gpt_oss", max_position_embeddings=131072)

@@ -10,7 +10,7 @@ from ._registry import OPERATION, description
 from ._weights import in_stored_order
 
 
-def _same(a: Array, b: Array) -> bool:
+def is_same_order(a: Array, b: Array) -> bool:
     return a is b or (a is not None and b is not None and a.shape == b.shape and bool((a == b).all()))
 
 
@@ -42,10 +42,10 @@ def call(operation: _native.Operation, name: str, named: dict[str, Any], options
     if not tensors:  # It only moves the bytes.
         return operation.call(plain, options)
     perm, *others = (named[each["name"]].perm for each in weights)
-    if not all(_same(perm, other) for other in others):
+    if not all(is_same_order(perm, other) for other in others):
         raise Error(f"{name} cannot take weights that differ in their act-order (perm)")
     if any(each["name"] == "perm" for each in declared["tensors"]):
-        if named.get("perm") is not None and not _same(named["perm"], perm):
+        if named.get("perm") is not None and not is_same_order(named["perm"], perm):
             raise Error(f"{name}: perm is given, but the weights have another of their own")
         return operation.call(plain | {"perm": perm}, options)
 

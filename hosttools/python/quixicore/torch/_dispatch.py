@@ -74,6 +74,15 @@ def unflatten(tensors: Sequence[Tensor], names: str, numbers: Sequence[int]) -> 
     )
 
 
+def unflatten_each(tensors: Sequence[Tensor], names: str, numbers: Sequence[int]) -> list[Weights]:
+    """Several flat weights follow each other, with commas between their names."""
+    rest = iter(tensors)
+    return [
+        unflatten([next(rest) for _ in own.split()], own, numbers[4 * place : 4 * place + 4])
+        for place, own in enumerate(names.split(","))
+    ]
+
+
 def flat_schema(name: str) -> str:
     return f"Tensor[] {name}, str {name}_names, SymInt[] {name}_numbers"
 

@@ -25,6 +25,7 @@ from ._dispatch import (
     operator,
     run_nothing,
     unflatten,
+    unflatten_each,
 )
 
 _FLAT_ROWS = [
@@ -72,14 +73,11 @@ def _linear(run: Run, x: Tensor, bias: Tensor | None, constant: bool, *w: Any) -
 
 
 @operator(f"linears(Tensor x, Tensor?[] biases, bool constant, {flat_schema('w')}) -> Tensor[]")
-def _linears(
-    run: Run, x: Tensor, biases: list[Any], constant: bool, w: list[Tensor], names: str, numbers: list[int]
-) -> list[Tensor]:
-    """What _inductor.py makes of two or three calls of `linear`. Their flat weights follow each other."""
-    tensors, outputs = iter(w), []
+def _linears(run: Run, x: Tensor, biases: list[Any], constant: bool, *w: Any) -> list[Tensor]:
+    """What _inductor.py makes of two or three calls of `linear`."""
+    outputs = []
     given: dict[str, Any] = {}
-    for place, (own, bias) in enumerate(zip(names.split(","), biases, strict=True)):
-        weights = unflatten([next(tensors) for _ in own.split()], own, numbers[4 * place : 4 * place + 4])
+    for place, (weights, bias) in enumerate(zip(unflatten_each(*w), biases, strict=True)):
         outputs.append(x.new_empty((x.shape[0], weights.shape[0])))
         given |= {f"w{place}": weights, f"bias{place}": bias, f"y{place}": outputs[-1]}
     run("qgemm_multi", constant, x=as_rows(x), **given)

@@ -43,7 +43,7 @@ def _read_config(
     return config, generation, rest
 
 
-def _skeleton(config: Any, model_class: Any, trust_remote_code: bool | None) -> Any:
+def skeleton_of(config: Any, model_class: Any, trust_remote_code: bool | None) -> Any:
     """An auto class may choose a text model, and with it a part of the config."""
     config = copy.deepcopy(config)
     set_guard(config, present=False)
@@ -113,7 +113,7 @@ def open_model(
             config, generation, options = _read_config(settings, os.fspath(path), options)
         if checkpoint.generation_config is not None:
             generation = transformers.GenerationConfig.from_dict(checkpoint.generation_config)
-        skeleton = _skeleton(config, model_class, trust)
+        skeleton = skeleton_of(config, model_class, trust)
         shapes = {name: each.shape for name, each in skeleton.named_parameters(remove_duplicate=False)}
         given.sources = sources_of(checkpoint) if gguf is None else gguf.sources(shapes)
         if dtype == "auto":
