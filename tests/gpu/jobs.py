@@ -80,6 +80,7 @@ def python_jobs():
     modules = (TESTS / "python/on_both_devices.txt").read_text().split()
     on_gpu = [case for module in modules for case in cases_of(module)]
     on_gpu += ["test_gpu.Torch", "test_gpu.CuPy", "test_peft", "test_offloading", "test_diffusers"]
+    on_gpu += ["test_vllm_layers", *cases_of("test_vllm_engine")]
     return [
         *(
             Job(f"oracle.{file.stem}", [*oracle, file.stem])

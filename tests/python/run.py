@@ -18,7 +18,12 @@ def main():
     if sys.argv[1] == "cuda" and not torch.cuda.is_available():
         print("skipped: PyTorch finds no GPU")
         return SKIPPED
-    result = unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromNames(names))
+    try:
+        tests = unittest.defaultTestLoader.loadTestsFromNames(names)
+    except unittest.SkipTest as reason:
+        print(f"skipped: {reason}")
+        return SKIPPED
+    result = unittest.TextTestRunner().run(tests)
     for test, reason in result.skipped:
         print(f"skipped {test}: {reason}")
     if not result.wasSuccessful():

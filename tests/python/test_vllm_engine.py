@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import unittest
 from contextlib import contextmanager
 from unittest import mock
 
@@ -14,19 +15,22 @@ import models
 import quixicore as qc
 import quixicore.torch as qt
 import schemes
+import test_loading
 import torch
 import vllm
 from schemes import Integers
 from support import DEVICE, Case
-from test_loading import LLAMA3, YARN, imported
+from test_loading import LLAMA3, YARN
 from vllm.distributed import cleanup_dist_env_and_memory
 
-PROMPTS, STEPS = (1, 5, 23, 70), 4 if DEVICE == "cpu" else 24
-PROCESSES = int(os.environ.get("WORLD_SIZE", 1))
-# The share of tokens that must be transformers' choice, and the median error of the best tokens' log-probabilities.
-# A seeded model has near ties, among tokens and among experts, which 16 bits may decide the other way.
-LIMITS = {"float32": (1, 1e-4), "float16": (0.95, 1e-2), "bfloat16": (0.85, 8e-2)}
 DTYPE = os.environ.get("QUIXICORE_TEST_DTYPE", "float32" if DEVICE == "cpu" else "float16")
+PROMPTS, STEPS = (1, 5, 23, 70), 4 if DTYPE == "float32" else 24
+PROCESSES = int(os.environ.get("WORLD_SIZE", 1))
+# The share of tokens that must be transformers' choice, and the median error of the top log-probabilities.
+# A seeded model has near ties, among tokens and among experts, which 16 bits may decide the other way.
+LIMITS = {"float32": (1, 1e-4), "float16": (0.95, 5e-3), "bfloat16": (0.85, 3e-2)}
+# vLLM takes no f16 for Gemma 3, nor for gpt-oss's sinks.
+WIDE_DTYPE = "bfloat16" if DTYPE == "float16" else DTYPE
 SETTINGS = {
     "quantization": "quixi",
     "dtype": DTYPE,
@@ -41,6 +45,12 @@ SETTINGS = {
     "distributed_executor_backend": "external_launcher" if PROCESSES > 1 else "uni",
     "seed": 0,
 }
+
+
+def imported(*arguments, **named):
+    """Each process writes its own copy, which transformers would leave to the first."""
+    with mock.patch("torch.distributed.is_initialized", lambda: False):
+        return test_loading.imported(*arguments, **named)
 
 
 def inspect_here(model_class):
@@ -118,7 +128,7 @@ class Sharded(EngineCase):
 class Models(EngineCase):
     def test_compressed_tensors(self):
         pack = lambda *shape: schemes.pack_quantized(Integers(*shape, 128, symmetric=True))  # noqa: E731
-        self.check(*imported(self, "qwen2", pack), 0.8, **({} if DEVICE == "cpu" else {"dtype": "bfloat16"}))
+        self.check(*imported(self, "qwen2", pack), 0.8, dtype=WIDE_DTYPE)
 
     def test_a_packed_folder_needs_no_option(self):
         dense = models.seeded("qwen3", tie_word_embeddings=True, head_dim=64)
@@ -139,8 +149,14 @@ class Models(EngineCase):
         def louder(writer):
             writer.add_rope_scaling_attn_factors(1.3)
 
-        for rope, edit in ((LLAMA3, None), (LLAMA3, louder), (YARN, louder)):
-            dense = models.seeded("llama", num_hidden_layers=1, rope_parameters=dict(rope))
+        real = LLAMA3 | {"original_max_position_embeddings": 8192}
+        for rope, edit in ((real, None), (LLAMA3, louder), (YARN, louder)):
+            dense = models.seeded(
+                "llama",
+                num_hidden_layers=1,
+                max_position_embeddings=4 * rope["original_max_position_embeddings"],
+                rope_parameters=dict(rope),
+            )
             models.write_gguf(dense, self.folder / "f16.gguf", edit)
             self.quixi("quantize", "f16.gguf", "out.safetensors", "--format", "q8_0")
             self.check(self.folder / "out.safetensors", qt.load_model(self.folder / "out.safetensors"))
@@ -153,12 +169,11 @@ class Models(EngineCase):
 
     def test_gemma(self):
         dense = models.seeded("gemma3_text")
-        dtype = "float32" if DEVICE == "cpu" else "bfloat16"  # vLLM refuses f16 for it.
-        self.check(gguf_families.write(dense, self.folder / "out.gguf"), dense, dtype=dtype)
+        self.check(gguf_families.write(dense, self.folder / "out.gguf"), dense, dtype=WIDE_DTYPE)
 
     def test_gpt_oss_in_gguf(self):
         dense = models.seeded("gpt_oss", max_position_embeddings=131072)
-        self.check(gguf_families.write(dense, self.folder / "out.gguf"), dense, 0.9)
+        self.check(gguf_families.write(dense, self.folder / "out.gguf"), dense, 0.9, dtype=WIDE_DTYPE)
 
     def test_gpt_oss_in_mxfp4(self):
         dense = models.seeded("gpt_oss", max_position_embeddings=131072)
@@ -168,9 +183,10 @@ class Models(EngineCase):
             tensors.pop(name).copy_(values.mT)
             tensors |= {f"{name}_{part}": each for part, each in parts.items()}
         more = {"quantization_config": settings, "architectures": [type(dense).__name__]}
-        self.check(self.save(tensors, dense.config.to_dict() | more), dense, 0.7)
+        self.check(self.save(tensors, dense.config.to_dict() | more), dense, 0.7, dtype=WIDE_DTYPE)
 
 
+@unittest.skipIf((DEVICE, DTYPE) != ("cpu", "float32"), "that format has kernels only for f32 on the CPU")
 class ThirdParty(EngineCase):
     def test_a_format_from_outside_the_tree(self):
         plugins = self.outside_format()
@@ -181,12 +197,19 @@ class ThirdParty(EngineCase):
         shares = self.check(self.folder / "packed", qt.load_model(self.folder / "packed"), 0.9)
         self.assertEqual(shares.keys(), {"row8", "dense"})  # It has no kernel for the table.
 
+        models.seeded("mixtral").save_pretrained(self.folder / "experts")
+        with mock.patch.dict(os.environ, QUIXICORE_PLUGIN_PATH=str(plugins)):
+            self.quixi("quantize", "experts", "packed", "--format", "row8")
+        with self.refused("row8 has no kernel for moe_grouped_qswiglu"), engine(self.folder / "packed"):
+            pass
+
 
 class Compiled(EngineCase):
     def test_a_cached_graph_serves_only_the_formats_that_it_was_made_for(self):
         dense = models.seeded("llama", num_hidden_layers=1)
         dense.save_pretrained(self.folder / "dense")
-        for format in ("q4_0", "q4_0", "q8_0"):
+        # The first engine changes variables that the cache goes by, so the second is the one that fills it.
+        for format in ("q4_0", "q4_0", "q8_0", "q4_0"):
             self.quixi("quantize", "dense", "packed", "--format", format, "--tensor", "*v_proj*=q4_K")
             reference = qt.load_model(self.folder / "packed")
             self.check(self.folder / "packed", reference, enforce_eager=False)
@@ -219,7 +242,11 @@ class Refusals(EngineCase):
     def test_the_scales_of_a_cache(self):
         def pack(*shape):
             tensors, settings, values = schemes.fp8(*shape, "tensor")
-            return tensors | {"k_scale": torch.tensor(0.1), "input_scale": torch.tensor(1.0)}, settings, values
+            return (
+                tensors | {"k_scale": torch.tensor(0.1), "input_scale": torch.tensor(1.0)},
+                settings,
+                values,
+            )
 
         folder, reference = imported(self, "llama", pack)
         self.refuses("does not apply the cache's scales, such as .*k_scale", folder, kv_cache_dtype="fp8")

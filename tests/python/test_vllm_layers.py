@@ -56,7 +56,9 @@ class Model(nn.Module):
 def setUpModule():
     with set_current_vllm_config(VllmConfig()):
         place = os.environ.get("QUIXICORE_TEST_STORE") or f"file://{tempfile.mkdtemp()}/store"
-        distributed.init_distributed_environment(PROCESSES, RANK, place, 0, "gloo" if DEVICE == "cpu" else "nccl")
+        distributed.init_distributed_environment(
+            PROCESSES, RANK, place, 0, "gloo" if DEVICE == "cpu" else "nccl"
+        )
         distributed.initialize_model_parallel(PROCESSES)
 
 
@@ -79,7 +81,11 @@ class LayerCase(Case):
         self.enterContext(set_current_vllm_config(self.config))
         self.enterContext(torch.no_grad())
         settings = SimpleNamespace(
-            model_weights=str(self.folder / "in.safetensors"), model="", revision=None, dtype=DTYPE, quantization=None
+            model_weights=str(self.folder / "in.safetensors"),
+            model="",
+            revision=None,
+            dtype=DTYPE,
+            quantization=None,
         )
         with set_default_torch_dtype(DTYPE), torch.device(DEVICE):
             model = Model(**make(QuixiConfig() if is_packed else None))
@@ -102,7 +108,9 @@ class Linear(LayerCase):
     def check(self, make, tensors, parts):
         """parts: the formats of the matrices that the layer must come to hold."""
         ours, theirs = (
-            self.loaded(lambda config: {"layer": make(quant_config=config, return_bias=False)}, tensors, each).layer
+            self.loaded(
+                lambda config: {"layer": make(quant_config=config, return_bias=False)}, tensors, each
+            ).layer
             for each in (True, False)
         )
         self.assertEqual([part.format for part in getattr(ours.weight, "parts", [])], parts)
@@ -157,7 +165,10 @@ class Linear(LayerCase):
         self.check(make, {"layer.weight": packed("q4_K", 40, 768, perm=torch.randperm(768))}, ["q4_K"])
 
     def test_what_the_checkpoint_lacks(self):
-        for name, pattern in (("k.weight", "layer: .* lacks .* weights"), ("v.bias", "layer: .* lacks .* bias")):
+        for name, pattern in (
+            ("k.weight", "layer: .* lacks .* weights"),
+            ("v.bias", "layer: .* lacks .* bias"),
+        ):
             tensors = self.qkv_tensors(["q4_0"] * 3)
             del tensors[name]
             with self.refused(pattern):
@@ -233,7 +244,7 @@ class Experts(LayerCase):
             )
             expected += share * (activate(x.float() @ gate, x.float() @ up) @ down)
         with set_forward_context(None, self.config):
-            self.assert_close(layer(x, logits), expected, None if DEVICE == "cpu" else 4e-3)
+            self.assert_close(layer(x, logits), expected)
 
     def test_activations(self):
         silu, gelu = nn.functional.silu, nn.functional.gelu
@@ -263,7 +274,10 @@ class Experts(LayerCase):
 @unittest.skipIf(DEVICE != "cpu", "it would take two GPUs")
 class TwoProcesses(Case):
     def test_the_layers_and_the_engine(self):
-        names = [*(f"test_vllm_layers.{kind}" for kind in ("Linear", "Tables", "Experts")), "test_vllm_engine.Sharded"]
+        names = [
+            *(f"test_vllm_layers.{kind}" for kind in ("Linear", "Tables", "Experts")),
+            "test_vllm_engine.Sharded",
+        ]
         command = [sys.executable, Path(__file__).with_name("run.py"), "cpu", *names]
         shared = os.environ | {"WORLD_SIZE": "2", "QUIXICORE_TEST_STORE": f"file://{self.folder}/store"}
         ranks = [

@@ -48,6 +48,7 @@ os.environ |= {
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
+    "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",  # Or an import of vLLM's may compile a library.
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
 }
 transformers.logging.disable_progress_bar()

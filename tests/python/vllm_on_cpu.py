@@ -64,17 +64,28 @@ class Platform(CpuPlatform):
 
     @classmethod
     def check_and_update_config(cls, vllm_config):
-        from vllm import _custom_ops
-        from vllm.v1.sample.ops.topk_topp_sampler import TopKTopPSampler
-
-        TopKTopPSampler.forward_cpu = TopKTopPSampler.forward_native
-        _custom_ops.topk_softmax = topk_softmax
-        _custom_ops.cpu_attn_reshape_and_cache, _custom_ops.cpu_attention_with_kv_cache = store, attend
-        _custom_ops.cpu_attn_get_scheduler_metadata = lambda **_: None
         # The CPU platform would replace vLLM's own compiler, which is the one that a GPU runs.
         mode, vllm_config.compilation_config.mode = vllm_config.compilation_config.mode, None
         super().check_and_update_config(vllm_config)
         vllm_config.compilation_config.mode = mode
         vllm_config.compilation_config.custom_ops = ["none"]
+        vllm_config.compilation_config.compile_sizes = []
         passes = vllm_config.compilation_config.pass_config
         passes.fuse_norm_quant = passes.fuse_act_quant = False
+
+    @classmethod
+    def get_attn_backend_cls(cls, *arguments, **named):
+        """Every worker comes here while it makes its model."""
+        from vllm import _custom_ops
+
+        _custom_ops.topk_softmax = topk_softmax
+        _custom_ops.cpu_attn_reshape_and_cache, _custom_ops.cpu_attention_with_kv_cache = store, attend
+        _custom_ops.cpu_attn_get_scheduler_metadata = lambda **_: None
+        return super().get_attn_backend_cls(*arguments, **named)
+
+    @classmethod
+    def manual_seed_all(cls, seed):
+        """And here before it makes its sampler, whose CPU form would use Inductor."""
+        from vllm.v1.sample.ops.topk_topp_sampler import TopKTopPSampler
+
+        TopKTopPSampler.forward_cpu = TopKTopPSampler.forward_native

@@ -9,7 +9,7 @@ _row_map.py    what that leaves: where each row of a parameter lies in the check
 _linear.py     linear layers, embeddings and heads
 _experts.py    MoE layers
 
-Every process of vLLM calls `register`, whatever it serves, so the later modules are imported only when needed.
+Every process of vLLM calls `register`, whatever it serves, so most of these are imported on demand.
 """
 
 from functools import cache, wraps

@@ -58,7 +58,10 @@ def _settings(checkpoint: Checkpoint, path: Path) -> dict[str, Any]:
 
 def _write_folder(checkpoint: Checkpoint, path: Path, with_tokenizer: bool) -> Path:
     """In vLLM's cache, under a name that changes with the file, since vLLM's own caches go by that name."""
-    files = {"config.json": _settings(checkpoint, path), "generation_config.json": checkpoint.generation_config}
+    files = {
+        "config.json": _settings(checkpoint, path),
+        "generation_config.json": checkpoint.generation_config,
+    }
     key = repr((path, path.stat().st_mtime_ns, files, with_tokenizer))
     folder = Path(envs.VLLM_CACHE_ROOT, METHOD, hashlib.sha256(key.encode()).hexdigest()[:16])
     if (folder / "config.json").exists():

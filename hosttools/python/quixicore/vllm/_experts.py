@@ -9,7 +9,6 @@ from vllm.model_executor.utils import set_weight_attrs
 
 from .._cutting import COLUMNS, EXPERTS, ROWS, as_stack, join, narrow
 from .._errors import Error
-from .._registry import has_kernel
 from .._weights import Weights
 from ..torch._experts import gate_first
 from ..torch._modules import QuantExperts
@@ -64,7 +63,9 @@ class QuixiExpertsMethod(FusedMoEMethodBase):
             x, topk_weights = x * topk_weights.to(x.dtype), torch.ones_like(topk_weights)
         if layer.expert_map is not None:  # It has -1, which adds nothing, for the experts of other processes.
             topk_ids = torch.where(topk_ids < 0, topk_ids, layer.expert_map[topk_ids])
-        if topk_ids.shape[1] > layer.packed.num_experts:  # The layer takes no more choices than it has experts.
+        if (
+            topk_ids.shape[1] > layer.packed.num_experts
+        ):  # The layer takes no more choices than it has experts.
             topk_ids, places = topk_ids.topk(layer.packed.num_experts, dim=1)
             topk_weights = topk_weights.gather(1, places)
         return layer.packed(x, topk_ids, topk_weights)
@@ -97,9 +98,7 @@ def _own_columns(piece: Piece, width: int) -> Weights:
 
 
 def _stack(rows: RowMap, operation: str, interleaved: bool = False) -> Weights:
-    for format in rows.formats:
-        if not has_kernel(format, operation, rows.device.type):
-            raise Error(f"{format} has no {operation} on {rows.device.type}, which experts need")
+    rows.require(operation)
     if len(rows.formats) > 1:
         raise Error(f"its experts must be in one format, but are in {' and '.join(sorted(rows.formats))}")
     addresses = rows.addresses[:, gate_first(rows.shape[1])] if interleaved else rows.addresses

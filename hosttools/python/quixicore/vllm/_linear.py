@@ -149,16 +149,16 @@ def _dense_method(layer: nn.Module) -> Any:
 
 
 def _stays_packed(layers: Sequence[nn.Module], rows: RowMap) -> bool:
-    """A third party's format may leave an operation out."""
     if rows.values is not None or rows.addresses[0] == ZEROS:
         return False
-    for layer in layers:
-        looks_up = isinstance(layer, VocabParallelEmbedding) and not isinstance(layer, ParallelLMHead)
-        operations = ["qgemm", "quantized_embedding"] if looks_up else ["qgemm"]
-        if (looks_up and len(rows.sources) > 1) or not all(
-            has_kernel(format, each, rows.device.type) for format in rows.formats for each in operations
-        ):
+    if any(
+        isinstance(each, VocabParallelEmbedding) and not isinstance(each, ParallelLMHead) for each in layers
+    ):
+        # A third party's format may leave the lookup out.
+        format, *others = (source.format for source in rows.sources.values())
+        if others or not has_kernel(format, "quantized_embedding", rows.device.type):
             return False
+    rows.require("qgemm")
     return True
 
 

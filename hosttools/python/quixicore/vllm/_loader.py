@@ -68,7 +68,9 @@ def load_weights(model: nn.Module, model_config: Any, config: Any) -> set[str] |
     stand_ins, groups = StandIns(model_config.dtype), _layers_by_weight(model)
     for parameter in model.parameters():
         if parameter.is_meta:
-            stand_ins.follow(parameter, torch.device(config.load_config.device or config.device_config.device))
+            stand_ins.follow(
+                parameter, torch.device(config.load_config.device or config.device_config.device)
+            )
     # vLLM does not check that a quantized layer's bias was loaded.
     layers = {name: layer for group in groups for name, layer in group.items()}
     biases = {name: layer.bias for name, layer in layers.items() if getattr(layer, "bias", None) is not None}

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .._cutting import expert_of, take_rows
 from .._errors import Error
+from .._registry import has_kernel
 from .._weights import Weights
 from ..torch._transformers.sources import Source
 
@@ -28,7 +29,7 @@ def stored_shape(source: Source) -> tuple[int, ...]:
 
 @dataclass
 class Piece:
-    """Neighbouring rows from one matrix, with all its columns. The tensor has those from `first_column` on."""
+    """Neighbouring rows of one matrix, whole. The tensor has their columns from `first_column` on."""
 
     weights: Weights
     first_column: int
@@ -49,6 +50,11 @@ class RowMap:
     @property
     def formats(self) -> set[str]:
         return {source.format for source in self.sources.values()}
+
+    def require(self, operation: str) -> None:
+        for format in self.formats:
+            if not has_kernel(format, operation, self.device.type):
+                raise Error(f"{format} has no kernel for {operation} on {self.device.type}")
 
     def is_complete(self) -> bool:
         return not (self.addresses == UNSET if self.values is None else self.values.isnan()).any()

@@ -1,9 +1,9 @@
 """Follows what vLLM's loaders do to packed weights, without their values.
 
-Each model has its own code to rename, split, merge and shard its tensors, and all of it expects dense ones. So
-packed tensors and the layers' parameters both get stand-ins, on the meta device. Views of them cost nothing,
-and a copy from one to another moves only the addresses of its rows. Any operation that needs the values
-decodes them, and the layer that it leads to stays dense.
+Each model has its own code to rename, split, merge and shard its tensors, and all of it expects dense ones.
+So packed tensors and the layers' parameters both get stand-ins, on the meta device. Views of them cost
+nothing, and a copy from one to another moves only the addresses of its rows. Any operation that needs the
+values decodes them, and the layer that it leads to stays dense.
 """
 
 from collections.abc import Sequence
@@ -74,14 +74,13 @@ class StandIns(TorchDispatchMode):
         return addresses is not None and self._set_rows(target, addresses, [origin])
 
     def _gather(self, function: Any, first: Any, *others: Any, **named: Any) -> Tensor | None:
-        """It runs on the addresses, as a tensor of one column. Only an operation on whole rows leaves it one."""
+        """Runs it on the addresses, as one column. Only an operation on whole rows leaves that one."""
         origins = tree_leaves(first)
-        columns = {id(each): self._addresses(each) for each in origins}
-        if any(each is None for each in columns.values()):
+        columns = [own[..., None] for each in origins if (own := self._addresses(each)) is not None]
+        if len(columns) < len(origins):
             return None
         try:
-            thin = tree_map_only(Tensor, lambda each: columns[id(each)][..., None], first)  # type: ignore[index]
-            moved = function(thin, *others, **named)
+            moved = function(columns[0] if torch.is_tensor(first) else columns, *others, **named)
         except (IndexError, RuntimeError):
             return None
         shape = function(first, *others, **named).shape

@@ -1,4 +1,4 @@
-"""A checkpoint's tensors as vLLM's models expect them: under the names and in the shapes of the Hub's files."""
+"""A checkpoint's tensors as vLLM's models expect them: named and shaped as in the Hub's files."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
