@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-from vllm import envs
+from vllm import ModelRegistry, envs
 from vllm.utils.torch_utils import is_quantized_kv_cache
 
 from .._checkpoint import Checkpoint
@@ -52,7 +52,10 @@ def _settings(checkpoint: Checkpoint, path: Path) -> dict[str, Any]:
         settings["dtype"] = "bfloat16"
         _add_vllm_rope_names(settings)
     if not settings.get("architectures"):
-        settings["architectures"] = [MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(settings["model_type"])]
+        name = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(settings["model_type"])
+        if name not in ModelRegistry.get_supported_archs():
+            raise Error(f"{path} is a {settings['model_type']}, for which vLLM has no causal model")
+        settings["architectures"] = [name]
     return settings
 
 

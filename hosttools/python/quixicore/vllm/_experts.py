@@ -106,7 +106,7 @@ def _stack(rows: RowMap, operation: str, interleaved: bool = False) -> Weights:
         as_stack(join([_own_columns(piece, rows.width) for piece in rows.pieces(own)], ROWS))
         for own in addresses
     ]
-    return join(experts, EXPERTS).map(lambda array: array.to(rows.device))
+    return join(experts, EXPERTS)
 
 
 def install_experts(layer: nn.Module, up: RowMap, down: RowMap) -> None:

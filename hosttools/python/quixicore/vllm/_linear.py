@@ -71,14 +71,13 @@ class Matrices(TensorLikeModule):
         self.padding = int((rows.addresses == ZEROS).flip(0).cumprod(0).sum())
         self.margins = (0, 0)
         self.register_buffer("order", None)
-        pieces = [
-            Piece(piece.weights.map(lambda array: array.to(rows.device)), piece.first_column)
-            for piece in rows.pieces(rows.addresses[: self.shape[0] - self.padding])
-        ]
+        pieces = list(rows.pieces(rows.addresses[: self.shape[0] - self.padding]))
         matrices = _joined(pieces)
         if any(each.shape[-1] != rows.width for each in matrices):
             if len(pieces) > 1 or not isinstance(layer, RowParallelLinear):
                 raise Error("it takes only some columns of packed weights")
+            if matrices[0].shape[1] != layer.input_size:
+                raise Error(f"it has {layer.input_size} columns, but its weights are {matrices[0]!r}")
             matrices = [self._own_columns(matrices[0], pieces[0].first_column)]
         self.parts = nn.ModuleList(PackedWeight(each, self.dtype) for each in matrices)
         _, names, numbers = zip(*map(flatten, self.parts), strict=True)

@@ -93,7 +93,7 @@ class RowMap:
         return expert_of(whole, expert) if len(whole.shape) == 3 else whole
 
     def pieces(self, addresses: Tensor) -> Iterator[Piece]:
-        """Of some of its rows, on the CPU."""
+        """Of some of its rows. Only those travel to its device."""
         starts = sorted(self.sources)
         while len(addresses) > 0:
             if addresses[0] < 0:
@@ -106,5 +106,6 @@ class RowMap:
             belongs = (offsets >= 0) & (offsets < height * width) & (offsets % width == 0)
             count = int(belongs.cumprod(0).sum())
             matrix, rows = self._matrix(start, expert), (offsets[:count] // width).tolist()
-            yield Piece(matrix if rows == list(range(height)) else take_rows(matrix, rows), column)
+            own = matrix if rows == list(range(height)) else take_rows(matrix, rows)
+            yield Piece(own.map(lambda array: array.to(self.device)), column)
             addresses = addresses[count:]
