@@ -95,6 +95,12 @@ class Models(EngineCase):
         (self.folder / "lora/adapter_config.json").write_text(json.dumps(settings))
         self.check(path, dense, adapter=LoRARequest("lora", 1, str(self.folder / "lora")), enable_lora=True)
 
+    def test_a_model_that_is_not_ours_loads_as_usual(self):
+        """A draft model gets its target's loader."""
+        dense = models.seeded("llama", num_hidden_layers=1)
+        dense.save_pretrained(self.folder / "dense")
+        self.check(self.folder / "dense", dense, -1, quantization=None, load_format="quixi")
+
     def test_shared_experts(self):
         self.check(*self.gguf("qwen2_moe", "--format", "q8_0"), 0.9)
 

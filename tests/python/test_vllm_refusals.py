@@ -62,6 +62,10 @@ class Refusals(EngineCase):
         path = gguf_families.write(models.seeded("qwen3_5_text"), self.folder / "out.gguf")
         self.refuses("qwen3_5_text, for which vLLM has no causal model", path)
 
+    def test_reloading(self):
+        with engine(self.gptq()) as llm, self.refused("cannot load new weights"):
+            llm.collective_rpc("reload_weights")
+
     def test_another_release(self):
         from quixicore.vllm import register
 

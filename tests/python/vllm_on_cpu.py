@@ -59,11 +59,23 @@ def attend(query, key_cache, value_cache, output, query_start_loc, seq_lens, sca
         output[own] = (scores.softmax(-1)[..., :length] @ values.float()).transpose(0, 1)
 
 
+def replace_kernels():
+    """Not on import, since these modules ask for the platform."""
+    from vllm import _custom_ops
+    from vllm.v1.sample.ops.topk_topp_sampler import TopKTopPSampler
+
+    _custom_ops.topk_softmax = topk_softmax
+    _custom_ops.cpu_attn_reshape_and_cache, _custom_ops.cpu_attention_with_kv_cache = store, attend
+    _custom_ops.cpu_attn_get_scheduler_metadata = lambda **_: None
+    TopKTopPSampler.forward_cpu = TopKTopPSampler.forward_native
+
+
 class Platform(CpuPlatform):
     simple_compile_backend = "eager"  # Inductor would need a C++ compiler, and minutes.
 
     @classmethod
     def check_and_update_config(cls, vllm_config):
+        replace_kernels()
         # The CPU platform would replace vLLM's own compiler, which is the one that a GPU runs.
         mode, vllm_config.compilation_config.mode = vllm_config.compilation_config.mode, None
         super().check_and_update_config(vllm_config)
@@ -74,18 +86,6 @@ class Platform(CpuPlatform):
         passes.fuse_norm_quant = passes.fuse_act_quant = False
 
     @classmethod
-    def get_attn_backend_cls(cls, *arguments, **named):
-        """Every worker comes here while it makes its model."""
-        from vllm import _custom_ops
-
-        _custom_ops.topk_softmax = topk_softmax
-        _custom_ops.cpu_attn_reshape_and_cache, _custom_ops.cpu_attention_with_kv_cache = store, attend
-        _custom_ops.cpu_attn_get_scheduler_metadata = lambda **_: None
-        return super().get_attn_backend_cls(*arguments, **named)
-
-    @classmethod
     def manual_seed_all(cls, seed):
-        """And here before it makes its sampler, whose CPU form would use Inductor."""
-        from vllm.v1.sample.ops.topk_topp_sampler import TopKTopPSampler
-
-        TopKTopPSampler.forward_cpu = TopKTopPSampler.forward_native
+        """A worker in a process of its own comes here before it makes its model."""
+        replace_kernels()

@@ -12,6 +12,8 @@ from vllm.model_executor.model_loader import DefaultModelLoader, register_model_
 from .._errors import Error
 from . import METHOD
 
+_NO_RELOAD = f"--quantization {METHOD} cannot load new weights into a running model"
+
 
 class QuixiConfig(QuantizationConfig):
     """It holds no settings: the checkpoint describes each tensor, and the importers check its scheme."""
@@ -72,10 +74,15 @@ class QuixiLoader(DefaultModelLoader):
             super().load_weights(model, model_config)
             return
         if self._for_new_model is None:
-            raise Error(f"--quantization {METHOD} cannot load new weights into a running model")
+            raise Error(_NO_RELOAD)
         from ._loader import load_weights
 
         self.track_weights_loading(model, load_weights(model, model_config, self._for_new_model))
+
+    def get_all_weights(self, model_config: Any, model: nn.Module) -> Any:
+        if model_config.quantization == METHOD:
+            raise Error(_NO_RELOAD)
+        return super().get_all_weights(model_config, model)
 
 
 def register_classes() -> None:
