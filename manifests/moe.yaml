@@ -298,7 +298,7 @@ operations:
       format: {type: format}
       down_format: {type: format}
       dtype: {type: dtype, values: [f16, bf16, f32]}
-      activations: {type: choice, values: [auto, bf16], default: auto, description: bf16 rounds x and the values between the steps to that.}
+      activations: {type: choice, values: [auto, bf16, int8], default: auto, description: bf16 rounds x and the values between the steps to that. int8 is as for qgemm.}
       router_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       scoring: {type: choice, values: [softmax, sigmoid, sqrt_softplus], default: softmax}
       renormalize: {type: bool, default: true}
@@ -338,7 +338,7 @@ operations:
       format: {type: format}
       down_format: {type: format}
       dtype: {type: dtype, values: [f16, bf16, f32]}
-      activations: {type: choice, values: [auto, bf16], default: auto}
+      activations: {type: choice, values: [auto, bf16, int8], default: auto}
       mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
       alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
       limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
@@ -366,7 +366,7 @@ operations:
     attributes:
       format: {type: format}
       dtype: {type: dtype, values: [f16, bf16, f32]}
-      activations: {type: choice, values: [auto, bf16], default: auto}
+      activations: {type: choice, values: [auto, bf16, int8], default: auto}
       x_per_choice: {type: bool, default: false, description: "x has a row for each of a token's choices, as y has."}
     weights:
       w: {format: format, shape: [E, N, K]}

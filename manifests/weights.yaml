@@ -125,9 +125,9 @@ operations:
       y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       activations:
-        description: bf16 rounds x to that. On a GPU it is the quicker way to take f32.
+        description: bf16 rounds x to that, which on a GPU is the quicker way to take f32. int8 rounds x and w, for the 8-bit tensor cores.
         type: choice
-        values: [auto, bf16]
+        values: [auto, bf16, int8]
         default: auto
       activation: {type: choice, values: [none, gelu_tanh, gelu_erf], default: none}
       variant:
@@ -162,7 +162,7 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
-      activations: {type: choice, values: [auto, bf16], default: auto}
+      activations: {type: choice, values: [auto, bf16, int8], default: auto}
       variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
       batch_invariant: {type: bool, default: false}
       mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
@@ -184,7 +184,7 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
-      activations: {type: choice, values: [auto, bf16], default: auto}
+      activations: {type: choice, values: [auto, bf16, int8], default: auto}
       variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
       batch_invariant: {type: bool, default: false}
       mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
@@ -212,7 +212,7 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
-      activations: {type: choice, values: [auto, bf16], default: auto}
+      activations: {type: choice, values: [auto, bf16, int8], default: auto}
       variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
       batch_invariant: {type: bool, default: false}
     weights:
@@ -278,7 +278,7 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
-      activations: {type: choice, values: [auto, bf16], default: auto}
+      activations: {type: choice, values: [auto, bf16, int8], default: auto}
       variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
       batch_invariant: {type: bool, default: false}
     weights:
@@ -305,7 +305,7 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
-      activations: {type: choice, values: [auto, bf16], default: auto}
+      activations: {type: choice, values: [auto, bf16, int8], default: auto}
       variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
       batch_invariant: {type: bool, default: false}
       mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
@@ -335,7 +335,7 @@ operations:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
-      activations: {type: choice, values: [auto, bf16], default: auto}
+      activations: {type: choice, values: [auto, bf16, int8], default: auto}
       variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
       batch_invariant: {type: bool, default: false}
       mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}

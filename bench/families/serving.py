@@ -73,7 +73,7 @@ def layer_in_torch(
     return torch.bmm(best.softmax(-1).to(x.dtype)[:, None], by_token)[:, 0]
 
 
-def layer(tokens: int, sizes: tuple[int, int, int, int], name: str) -> Work:
+def layer(tokens: int, sizes: tuple[int, int, int, int], name: str, activations: str = "auto") -> Work:
     experts, inner, hidden, k = sizes
     w_up, up = packed_weights(normal(experts, 2 * inner, hidden) / 50, name)
     w_down, down = packed_weights(normal(experts, hidden, inner) / 50, name)
@@ -86,7 +86,8 @@ def layer(tokens: int, sizes: tuple[int, int, int, int], name: str) -> Work:
         for i in range(min(experts // k, cold_copies(size)))
     ]
     calls = [
-        Call("moe_layer", x=x, logits=logits, k=k, w_up=w_up, w_down=w_down, out=out) for logits in routes
+        Call("moe_layer", x=x, logits=logits, k=k, w_up=w_up, w_down=w_down, out=out, activations=activations)
+        for logits in routes
     ]
 
     def results() -> tuple[torch.Tensor, torch.Tensor]:
@@ -96,6 +97,8 @@ def layer(tokens: int, sizes: tuple[int, int, int, int], name: str) -> Work:
         return out[:1], best.softmax(0)[None] @ each[..., 0]
 
     work = Work(calls, results, {"torch": lambda i: layer_in_torch(x, routes[i % len(routes)], up, down, k)})
+    if activations == "int8":
+        work.tolerance = 4e-2  # Three products, each within about 1.5e-2.
     if tokens > 32:
         work.flops = 6 * tokens * k * inner * hidden
     else:
@@ -124,3 +127,9 @@ def cases() -> Iterator[Case]:
             for tokens in (1, 8, 32, 4096):
                 shape = {"R": tokens} | dict(zip("EIKk", sizes, strict=True))
                 yield Case("moe_layer", shape, partial(layer, tokens, sizes, name), f"format={name}")
+            yield Case(
+                "moe_layer",
+                shape,
+                partial(layer, tokens, sizes, name, "int8"),
+                f"format={name},activations=int8",
+            )

@@ -20,7 +20,7 @@ import transformers
 from bench.models.seeded import HEAD, LLAMA_8B, Shapes, write_model
 
 
-def generate(path: Path, device: str, batch: int, prompt: int, new: int) -> dict[str, Any]:
+def generate(path: Path, device: str, batch: int, prompt: int, new: int, *options: str) -> dict[str, Any]:
     """The best of three runs."""
     tokens = ["--tokens", ",".join(str(index % 100) for index in range(prompt))] * batch
     command = [
@@ -34,6 +34,7 @@ def generate(path: Path, device: str, batch: int, prompt: int, new: int) -> dict
         str(new),
         "--device",
         device,
+        *options,
     ]
     runs: list[dict[str, Any]] = [json.loads(subprocess.check_output([*command, "--json"])) for _ in range(3)]
     return runs[0] | {key: min(run[key] for run in runs) for key in ("load_ms", "prefill_ms", "decode_ms")}
@@ -79,6 +80,7 @@ def main() -> None:
         weights, size = write_model(path, shapes), path.stat().st_size
         one, sixteen = (generate(path, given.device, batch, given.context, given.steps) for batch in (1, 16))
         prefill = generate(path, given.device, 1, 2 * given.context, 0)["prefill_ms"]
+        in_int8 = generate(path, given.device, 1, 2 * given.context, 0, "--activations", "int8")["prefill_ms"]
 
     cache = given.layers * (given.context + given.steps // 2) * 2 * shapes.kv_heads * HEAD * 2
     floor, step = best_ms(torch.ones((weights + cache) // 4).sum), one["decode_ms"] / given.steps
@@ -87,6 +89,7 @@ def main() -> None:
     print(f"Batch 1: {1e3 / step:.0f} tokens/s, {floor / step:.0%} of the speed of summing as many bytes")
     print(f"Batch 16: {16 * one['decode_ms'] / sixteen['decode_ms']:.1f} times the tokens/s of batch 1")
     print(f"Prefill of {2 * given.context}: {prefill:.1f} ms, {peer / prefill:.2f} times PyTorch in bf16")
+    print(f"The same in int8: {in_int8:.1f} ms")
     print(f"Memory: {one['memory_bytes'] / (size + cache):.3f} times the file and the cache")
     print(f"Loading: {size / one['load_ms'] / 1e6:.1f} GB/s")
 

@@ -53,7 +53,9 @@ void Subject::check(const host::OwnedTensor& y, const std::function<double(int64
                     const char* when, Row& row) {
   const host::RowError error = host::sampled_error(y, expected);
   row.error = error;
-  const double tolerance = host::product_tolerance(y.view().dtype, weights(Layout::prepared).view());
+  const double tolerance = row.asked.find("activations=int8") != std::string::npos
+                               ? host::int8_product_tolerance
+                               : host::product_tolerance(y.view().dtype, weights(Layout::prepared).view());
   if (error.relative <= tolerance) return;
   throw std::runtime_error(cat(when, ", row ", error.row, " of y has a relative error of ",
                                scientific(error.relative), "; the limit is ", tolerance));

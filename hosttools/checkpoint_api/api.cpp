@@ -21,15 +21,6 @@ qc_status guard(Body body) noexcept {
   });
 }
 
-// Registry has no constructor from a handle. The address of a standard-layout class is that of its member.
-Registry wrapped(const qc_registry& handle) {
-  using Handle = std::shared_ptr<qc_registry>;
-  static_assert(std::is_standard_layout_v<Registry> && sizeof(Registry) == sizeof(Handle));
-  Registry registry({}, QC_OPEN_NAMED_FOLDERS_ONLY);
-  reinterpret_cast<Handle&>(registry) = core::share(handle);
-  return registry;
-}
-
 qc_entry public_entry(const model::Model& source, const model::Entry& entry) {
   // As a C string it would be another tensor's name.
   if (entry.name.find('\0') != std::string::npos)
@@ -69,7 +60,7 @@ using namespace qc::checkpoint_api;
 using qc::core::not_null;
 
 qc_checkpoint::qc_checkpoint(const qc_registry& opened, const std::vector<std::string>& paths)
-    : registry(wrapped(opened)), model(registry, paths), files(model.files()) {
+    : registry(qc::Registry::sharing(qc::core::share(opened))), model(registry, paths), files(model.files()) {
   for (const std::string& file : files) file_pointers.push_back(file.c_str());
   for (const qc::model::Entry& entry : model.entries()) entries.push_back(public_entry(model, entry));
   for (const qc_entry& entry : entries) entry_pointers.push_back(&entry);

@@ -48,6 +48,10 @@ generate::Request read_request(const Arguments& arguments) {
   const std::string dtype = lowercase(arguments.text("dtype").value_or("f16"));
   if (dtype != "f16" && dtype != "bf16") throw UsageError(unknown_name("dtype", dtype, {"f16", "bf16"}));
   request.dtype = qc_dtype_from_name(dtype.c_str());
+  const std::string activations = lowercase(arguments.text("activations").value_or("auto"));
+  if (activations != "auto" && activations != "int8")
+    throw UsageError(unknown_name("kind of activations", activations, {"auto", "int8"}));
+  request.reads_prompts_in_int8 = activations == "int8";
   return request;
 }
 
@@ -127,6 +131,7 @@ Command generate_command() {
                   {"seed", "S", "Of the draws (default 0)"},
                   {"ignore-eos", nullptr, "Go on past the model's end tokens"},
                   {"dtype", "DTYPE", "Of the activations and the cache: f16 (the default) or bf16"},
+                  {"activations", "auto|int8", "int8 reads long prompts faster, and a little less exactly"},
                   kDeviceOption,
                   kJsonOption},
       .examples = {"quixi generate model.gguf --tokens 1,2,3 -n 32",

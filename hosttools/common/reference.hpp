@@ -37,4 +37,7 @@ double row_tolerance(qc_dtype dtype);
 // which goes through the 16-bit tensor cores and is held to f16's tolerance.
 double product_tolerance(qc_dtype dtype, const qc_weights& weights);
 
+// With activations=int8, on normal values. Rounding both operands costs about 1e-2.
+inline constexpr double int8_product_tolerance = 2e-2;
+
 }  // namespace qc::host

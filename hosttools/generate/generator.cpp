@@ -68,7 +68,7 @@ Generator::Generator(const Registry& registry, const Checkpoint& checkpoint, Dev
       counters_(memory_.tensor(QC_U32, {batch_})),
       sampled_(memory_.tensor(QC_I32, {device.type == QC_CUDA ? kGpuStepsAtOnce : 1, batch_})),
       status_(memory_.tensor(QC_U32, {1})),
-      prefill_(memory_),
+      prefill_(memory_, request_.reads_prompts_in_int8 ? "int8" : "auto"),
       decode_(memory_) {
   const int64_t logit_rows = request_.take_logits ? std::max(chunk_, batch_) : batch_;
   transformer_.set_tokens(chunk_);

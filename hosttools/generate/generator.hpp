@@ -15,6 +15,7 @@ struct Request {
   Sampler sampler{};
   bool ignore_end = false;
   qc_dtype dtype = QC_F16;
+  bool reads_prompts_in_int8 = false;
   // If set, it is given the logits of every token of the prompts, some whole rows at a time.
   std::function<void(std::span<const float>)> take_logits{};
 };

@@ -7,7 +7,11 @@ namespace qc::generate {
 
 class Program {
  public:
-  explicit Program(const Memory& memory) : memory_(memory) {}
+  explicit Program(const Memory& memory, const char* activations = "auto")
+      : memory_(memory), activations_(activations) {}
+
+  // For the layers' products of packed weights.
+  [[nodiscard]] Arg activations() const { return {"activations", activations_}; }
 
   // Plans now, with the tensors' present shapes as bounds. The arguments are borrowed for good.
   void add(const char* operation, std::vector<Arg> args) {
@@ -30,6 +34,7 @@ class Program {
   };
 
   const Memory& memory_;
+  const char* activations_;
   std::vector<Step> steps_;
   uint64_t workspace_bytes_ = 0;
 };

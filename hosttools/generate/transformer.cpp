@@ -59,15 +59,15 @@ void Transformer::add_norm(Program& program, const std::string& name, const Tens
 }
 
 void Transformer::add_product(Program& program, Matrix matrix, const Tensor* bias, const Tensor& x,
-                              const Tensor& y) {
+                              const Tensor& y, Arg activations) {
   if (matrix.packed != nullptr)
-    return program.add("qgemm", {{"w", *matrix.packed}, {"x", x}, {"bias", bias}, {"y", y}});
+    return program.add("qgemm", {{"w", *matrix.packed}, {"x", x}, {"bias", bias}, {"y", y}, activations});
   program.add("linear_epilogue", {{"w", *matrix.dense}, {"x", x}, {"bias", bias}, {"y", y}});
 }
 
 void Transformer::add_linear(Program& program, const std::string& name, const Tensor& x, const Tensor& y) {
   add_product(program, parameters_.matrix(name + ".weight", y.shape[1], x.shape[1]),
-              parameters_.optional_vector(name + ".bias", y.shape[1]), x, y);
+              parameters_.optional_vector(name + ".bias", y.shape[1]), x, y, program.activations());
 }
 
 void Transformer::add_attention(Program& program, int64_t layer, const Sequences& sequences) {
@@ -93,7 +93,8 @@ void Transformer::add_attention(Program& program, int64_t layer, const Sequences
                                 {"bias2", bias("attn_v", v)},
                                 {"y0", q},
                                 {"y1", k},
-                                {"y2", v}});
+                                {"y2", v},
+                                program.activations()});
   } else {
     add_linear(program, block + "attn_q", normed_, q);
     add_linear(program, block + "attn_k", normed_, k);
@@ -138,7 +139,7 @@ void Transformer::add_feed_forward(Program& program, const std::string& block) {
                                   : parameters_.joined({block + "ffn_gate.weight", block + "ffn_up.weight"},
                                                        {inner, sizes_.width});
   if (both != nullptr) {
-    program.add("qgemm_glu", {{"w", *both}, {"x", normed_}, {"y", gated}});
+    program.add("qgemm_glu", {{"w", *both}, {"x", normed_}, {"y", gated}, program.activations()});
   } else {
     const Tensor& up = activation("up", inner);
     add_linear(program, block + "ffn_gate", normed_, gated);
@@ -170,7 +171,8 @@ void Transformer::add_experts(Program& program, const std::string& block, bool s
                             {"k", shared ? 1 : sizes_.active_experts},
                             {"scoring", shared ? "sigmoid" : "softmax"},
                             {"renormalize", !shared && sizes_.described.has("renormalizes_experts")},
-                            {"out", delta_}});
+                            {"out", delta_},
+                            program.activations()});
 }
 
 void Transformer::add_layers(Program& program, const Sequences& sequences) {
@@ -203,7 +205,7 @@ Matrix Transformer::head() {
 
 const Tensor& Transformer::add_logits(Program& program, int64_t rows) {
   const Tensor& logits = activation("logits", sizes_.vocabulary, rows);
-  add_product(program, head(), head_bias(), normed_, logits);
+  add_product(program, head(), head_bias(), normed_, logits, {"activations", "auto"});
   return logits;
 }
 

@@ -59,7 +59,8 @@ class Transformer {
   const Tensor* head_bias() { return parameters_.optional_vector("output.bias", sizes_.vocabulary); }
 
   void add_norm(Program& program, const std::string& name, const Tensor* delta, const Tensor& out);
-  void add_product(Program& program, Matrix matrix, const Tensor* bias, const Tensor& x, const Tensor& y);
+  void add_product(Program& program, Matrix matrix, const Tensor* bias, const Tensor& x, const Tensor& y,
+                   Arg activations);
   void add_linear(Program& program, const std::string& name, const Tensor& x, const Tensor& y);
   void add_attention(Program& program, int64_t layer, const Sequences& sequences);
   void add_feed_forward(Program& program, const std::string& block);

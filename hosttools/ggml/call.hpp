@@ -45,6 +45,7 @@ struct Call {
   std::vector<Operand> operands = {};
   std::vector<WeightsOperand> weights = {};
   std::vector<ScratchOperand> scratch = {};
+  bool is_product = false;
   const ggml_tensor* angles_of = nullptr;  // a ROPE node, whose angles must first be put in `scratch`
 
   // These take tensors that as_matrix() does, and pass over a null one.

@@ -62,6 +62,17 @@ Weights describe_weights(const ggml_tensor& tensor, Device device, Layout layout
   return weights;
 }
 
+const char* activations_for(int64_t tokens) {
+  // With fewer, int8 is the slower.
+  const int64_t least_int8_tokens = is_under_test() ? 17 : 257;
+  const char* const given = std::getenv("GGML_QUIXI_ACTIVATIONS");
+  const std::string_view asked = given != nullptr ? given : "bf16";
+  if (asked != "bf16" && asked != "int8")
+    throw Error(QC_INVALID_ARGUMENT,
+                cat("GGML_QUIXI_ACTIVATIONS is ", quote(asked), ", but must be bf16 or int8"));
+  return asked == "int8" && tokens >= least_int8_tokens ? "int8" : "bf16";
+}
+
 bool is_under_test() {
   static const bool is_set = std::getenv("GGML_QUIXI_TEST") != nullptr;
   return is_set;

@@ -22,7 +22,11 @@ const Format* format_of(const ggml_tensor& tensor);
 // For a tensor that has a format.
 Weights describe_weights(const ggml_tensor& tensor, Device device, Layout layout);
 
-// For tests. Counts the launches of each operation, and takes any leaf for constant weights.
+// What a product of that many tokens makes of its input: bf16, or int8 if GGML_QUIXI_ACTIVATIONS asks for it.
+const char* activations_for(int64_t tokens);
+
+// For tests. Counts the launches of each operation, takes any leaf for constant weights, and int8 for few
+// tokens.
 bool is_under_test();
 
 // To standard error, because llama.cpp's programs hide what ggml logs. A line is said only once in a row.

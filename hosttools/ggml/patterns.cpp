@@ -51,7 +51,7 @@ bool is_slice(const ggml_tensor& view, const ggml_tensor& of, int64_t first, int
 Call call_on(const Projection& projection, const char* operation) {
   const bool has_experts = projection.ids != nullptr;
   Call call{operation, has_experts ? "T" : "M", ggml_nrows(has_experts ? projection.ids : projection.x)};
-  call.attributes.emplace_back("activations", "bf16");
+  call.is_product = true;
   call.read("x", projection.x);
   call.read("ids", projection.ids);
   return call;

@@ -75,8 +75,9 @@ class Trials {
   // The narrowest type that the values pass through sets it, whatever the output's own.
   [[nodiscard]] double row_tolerance() const {
     const auto operands = setup_.call.words.find("activations");
+    // int8 is held to bf16's limit, since a value near the middle of two codes may get either.
     double tolerance =
-        operands != setup_.call.words.end() && operands->second == "bf16" ? host::row_tolerance(QC_BF16) : 0;
+        operands != setup_.call.words.end() && operands->second != "auto" ? host::row_tolerance(QC_BF16) : 0;
     for (const Operand& operand : first().operands) {
       if (operand.kind == Operand::Kind::weights) {
         Weights weights = operand.descriptor;

@@ -63,11 +63,13 @@ class CaseMaker {
     std::vector<Case> cases;
     const auto operands = std::ranges::find(declaration_.choices, operands_attribute, &Choice::name);
     for (size_t i = 1; operands != declaration_.choices.end() && i < operands->values.size(); ++i) {
+      const bool is_int8 = operands->values[i] == "int8";
+      if (is_int8 && layout == Layout::canonical) continue;
       Case& call = cases.emplace_back(make(sizes, 0, layout, turn));
       call.words[operands_attribute] = operands->values[i];
       draw_dtypes(call);
       // The widest x has paths of its own.
-      if (turn % 4 != 3) call.words["dtype"] = "f32";
+      if (turn % 4 != 3 && !is_int8) call.words["dtype"] = "f32";
     }
     if (cases.empty() && std::ranges::count(declaration_.choices, true, &Choice::is_dtype) > 1) {
       Case& call = cases.emplace_back(make(sizes, 0, layout, turn));

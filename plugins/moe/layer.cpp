@@ -109,8 +109,8 @@ class Layer {
                    bias_dtype, given("activations"), rows, given("I"), given("K"), block, given("mode"),
                    given("alpha"), given("limit")});
     down_ = SubPlan(planning, "moe_grouped_qgemm",
-                    {renamed(given("down_format"), "format"), dtype_arg("dtype", between), bias_dtype, rows,
-                     renamed(given("K"), "N"), renamed(given("I"), "K"), block});
+                    {renamed(given("down_format"), "format"), dtype_arg("dtype", between), bias_dtype,
+                     given("activations"), rows, renamed(given("K"), "N"), renamed(given("I"), "K"), block});
     sum_ = SubPlan(planning, "moe_unpermute_weighted_reduce",
                    {dtype_arg("dtype", between), renamed(given("dtype"), "out_dtype"), given("k")});
   }

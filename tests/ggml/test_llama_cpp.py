@@ -132,7 +132,7 @@ class Operations(unittest.TestCase):
 
 
 class Models(InFolder):
-    def logits(self, model, *devices, words=()):
+    def logits(self, model, *devices, words=(), activations="bf16"):
         """A row for each token, and our launches."""
         named = [word for device in devices for word in ("--device", device)]
         done = run(
@@ -143,7 +143,7 @@ class Models(InFolder):
             self.folder / "logits",
             *named,
             *words,
-            env=COUNTING,
+            env=COUNTING | {"GGML_QUIXI_ACTIVATIONS": activations},
         )
         return np.fromfile(self.folder / "logits", np.float32).reshape(56, -1), launches(done)
 
@@ -213,6 +213,13 @@ class Models(InFolder):
         graphs = counts["qgemm_multi"] // 2
         self.assertEqual(counts.pop("attention") + counts.pop("decode_attention"), 2 * graphs)
         self.assertEqual(counts, {name: graphs * count for name, count in per_graph.items()})
+
+    def test_int8_when_it_is_asked_for(self):
+        model = self.seeded("llama-dense")
+        usual, rounded = (self.logits(model, "QUIXI0", activations=each)[0] for each in ("bf16", "int8"))
+        self.assertTrue(1e-3 < np.linalg.norm(rounded - usual) / np.linalg.norm(usual) < 5e-2)
+        with self.assertRaisesRegex(AssertionError, "must be bf16 or int8"):
+            self.logits(model, "QUIXI0", activations="fp8")
 
     def test_sequences_in_one_cache(self):
         self.check(self.seeded("llama-dense"), "--unified", expected=["decode_attention"])

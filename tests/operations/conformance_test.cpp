@@ -4,8 +4,6 @@
 #include "harness/suite.hpp"
 
 #include <iostream>
-#include <iterator>
-#include <sstream>
 
 namespace qc::test {
 namespace {
@@ -19,12 +17,6 @@ void report_failures(const std::vector<std::string>& failures) {
   std::string shown;
   for (size_t i = 0; i < failures.size(); i += step) shown += '\n' + failures[i];
   CHECK_MESSAGE(failures.empty(), failures.size(), " cases failed, among them:", shown);
-}
-
-std::set<std::string> words_of(const char* variable) {
-  const char* const given = std::getenv(variable);
-  std::istringstream words(given != nullptr ? given : "");
-  return {std::istream_iterator<std::string>(words), {}};
 }
 
 harness::Scope chosen_scope(Device device, Effort effort, bool has_bad_data) {

@@ -4,6 +4,9 @@
 
 #include <sstream>
 
+#include <iterator>
+#include <sstream>
+
 namespace qc::test {
 
 const Registry& registry() {
@@ -18,10 +21,18 @@ std::optional<Device> gpu() {
   return std::nullopt;
 }
 
+std::set<std::string> words_of(const char* variable) {
+  const char* const given = std::getenv(variable);
+  std::istringstream words(given != nullptr ? given : "");
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
 std::vector<host::FormatInfo> formats_with(const char* operation, Device device) {
   const harness::Declaration declaration = harness::read_declaration(registry(), operation);
   std::vector<host::FormatInfo> formats;
+  const std::set<std::string> chosen = words_of("QUIXICORE_TEST_FORMATS");
   for (const std::string& name : registry().list(QC_FORMAT)) {
+    if (!chosen.empty() && !chosen.contains(name)) continue;
     if (harness::kernels_for(registry(), declaration, name, device).empty()) continue;
     formats.push_back(host::format_info(registry(), name));
   }

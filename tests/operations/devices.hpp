@@ -6,6 +6,7 @@
 #include "support/support.hpp"
 
 #include <array>
+#include <set>
 
 namespace qc::test {
 
@@ -14,7 +15,11 @@ const Registry& registry();
 // Skips the case when there is none.
 std::optional<Device> gpu();
 
-// Every registered format that has a kernel for the operation there. Fails when there is none.
+// Those of an environment variable.
+std::set<std::string> words_of(const char* variable);
+
+// Every format, or those in QUIXICORE_TEST_FORMATS, that has a kernel for the operation there. Fails when
+// there is none.
 std::vector<host::FormatInfo> formats_with(const char* operation, Device device);
 
 // The smallest shape of whole blocks that holds these extents.

@@ -66,6 +66,8 @@ std::optional<std::vector<float>> multiply(const Path& path, const std::vector<f
   if (!extras.bias.empty()) args.emplace_back("bias", bias.view());
   if (!extras.perm.empty()) args.emplace_back("perm", perm.view());
   if (extras.gelu) args.emplace_back("activation", "gelu_tanh");
+  if (extras.batch_invariant) args.emplace_back("batch_invariant", true);
+  if (extras.launch_shape >= 0) args.emplace_back("launch_shape", extras.launch_shape);
 
   const std::optional<Plan> plan = path.plan(args);
   if (!plan) return std::nullopt;

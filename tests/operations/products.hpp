@@ -30,9 +30,11 @@ void for_each_path(Device device, host::WeightShape shape, float sigma,
                    const std::function<void(const Path&)>& body);
 
 struct Extras {
-  std::vector<float> bias;
-  std::vector<int32_t> perm;
+  std::vector<float> bias = {};
+  std::vector<int32_t> perm = {};
   bool gelu = false;
+  bool batch_invariant = false;
+  int64_t launch_shape = -1;
 };
 
 // Nothing when the path refuses.

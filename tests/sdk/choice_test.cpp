@@ -6,6 +6,7 @@
 #include <set>
 
 #include <kernels/qgemm/heuristics/costs.hpp>
+#include <kernels/qgemm/layout/expanded.hpp>
 #include <kernels/qgemm/scheduler/schedules.hpp>
 
 #include "support/support.hpp"
@@ -21,14 +22,14 @@ constexpr Target rtx5090{170, 101376, 102400, 120};
 
 // Those of q4_0, q8_0, q6_K, bitnet, iq4_nl and iq3_s, of an 8-bit format with 256-weight blocks, and of
 // one that decodes whole blocks.
-constexpr Geometry geometries[] = {{1, 32, 18, 128, 2304, 1024, {}},
-                                   {1, 32, 34, 128, 4352, 2048, {}},
-                                   {1, 256, 210, 256, 6720, 1536, {}},
-                                   {1, 32, 10, 128, 1280, 512, {}},
-                                   {1, 32, 18, 128, 2304, 1024, {32768, 32768, 0, 0, false}},
-                                   {1, 256, 110, 256, 3520, 832, {65536, 32768, 131072, 0, false}},
-                                   {1, 256, 292, 256, 9344, 2048, {}},
-                                   {2, 16, 22, 128, 2816, 0, {0, 0, 0, scratch_tile_bytes, false}}};
+constexpr Geometry geometries[] = {{1, 32, 18, 128, 2304, 1024, {}, 128, 32},
+                                   {1, 32, 34, 128, 4352, 2048, {}, 128, 32},
+                                   {1, 256, 210, 256, 6720, 1536, {}, 128, 16},
+                                   {1, 32, 10, 128, 1280, 512, {}, 128, 32},
+                                   {1, 32, 18, 128, 2304, 1024, {32768, 32768, 0, 0, false}, 128, 32},
+                                   {1, 256, 110, 256, 3520, 832, {65536, 32768, 131072, 0, false}, 128, 32},
+                                   {1, 256, 292, 256, 9344, 2048, {}, 0, 256},
+                                   {2, 16, 22, 128, 2816, 0, {0, 0, 0, scratch_tile_bytes, false}, 128, 0}};
 
 GemmRequest plain(int tokens, int rows = 4096, int cols = 4096) {
   return {geometries[0], tokens, rows, cols, 0, false, false};
@@ -114,6 +115,25 @@ void check_hopper(const GemmRequest& request, const Target& target, const Hopper
   REQUIRE(config.acc_offset == (config.token_stages - config.acc_stages) * config.token_stage_bytes);
   REQUIRE(config.weights_offset >=
           larger(config.acc_offset + acc_bytes, config.token_stages * config.token_stage_bytes));
+}
+
+TEST_CASE("every product in int8 has a launch shape that fits its GPU") {
+  std::mt19937 random(8);
+  for (int round = 0; round < 400; ++round) {
+    for (const Target& target : {a100, rtx3090, h100, h100_slice, rtx5090}) {
+      GemmRequest request = random_request(random);
+      request.is_int8 = true;
+      const GemmChoice choice = choose_gemm(request, target);
+      if (choice.expands) request.geometry = Layout<Expanded>::geometry();
+      if (choice.variant == Variant::tile_sm80) {
+        check_ampere(request, target, choice.ampere);
+      } else {
+        REQUIRE(choice.variant == Variant::tile_sm90);
+        check_hopper(request, target, choice.hopper);
+        REQUIRE(choice.hopper.weights_offset % 1024 == 0);
+      }
+    }
+  }
 }
 
 TEST_CASE("every launch shape on offer fits its GPU and covers its problem") {

@@ -60,9 +60,10 @@ function(simulate_sources original copy)
   target_compile_options(${copy} PRIVATE -O1 -ffp-contract=off)
 endfunction()
 
-# The SDK's host code serves as it is. Its one CUDA file comes first, so the real one is not linked.
+# The SDK's host code serves as it is. Its CUDA files come first, so the real ones are not linked.
 simulate_source(quixicore_sdk ${kernels}/qgemm/helper_kernels.cu helpers)
-add_library(simulated_sdk STATIC ${helpers})
+simulate_source(quixicore_sdk ${kernels}/format/expanded.cu expanded)
+add_library(simulated_sdk STATIC ${helpers} ${expanded})
 set_target_properties(simulated_sdk PROPERTIES LINKER_LANGUAGE CXX)
 
 # A copy that is no longer built must not shadow its plugin.
@@ -122,6 +123,7 @@ list(GET QUIXICORE_SIMULATED_FORMATS 0 first_format)
 add_simulated_test(kernels "every kernel runs*" "${first_formats}")
 add_simulated_test(decoders "every kernel runs*" "${QUIXICORE_SIMULATED_FORMATS}"
   --subcase=qgemm,*quantize,*prepare,quantized_embedding,sparse_gemv)
+add_simulated_test(int8 "in int8*" ${first_format})
 add_simulated_test(bad_data "bad data leads*" ${first_format})
 # Short contexts have a kernel of their own, which needs a cluster of multiprocessors for each head.
 add_simulated_test(large_gpu "every kernel runs*" ${first_format} --subcase=paged_attention_advanced,decode_attention)

@@ -40,6 +40,12 @@ void copy_async(const Operands& all) {
   });
 }
 
+void copy_word_async(const Operands& all) {
+  auto* to = reinterpret_cast<uint32_t*>(shared_pointer(all[0], 4));
+  *to = ~0U;
+  thread_copies().add([to, from = reinterpret_cast<const uint32_t*>(all.wide(1))] { *to = *from; });
+}
+
 void finish_copies() {
   thread_copies().commit();
   thread_copies().finish(0);
@@ -75,6 +81,7 @@ void copy_box(const Operands& all, int rank, uint32_t to, uint32_t barrier) {
 
 Action find_copy(const Opcode& opcode) {
   if (opcode.is("cp.async.cg.")) return copy_async;
+  if (opcode.is("cp.async.ca.")) return copy_word_async;
   if (opcode.is("cp.async.commit_group")) return [](const Operands&) { thread_copies().commit(); };
   if (opcode.is("cp.async.wait_group")) return [](const Operands& all) { thread_copies().finish(all[0]); };
   if (opcode.is("cp.async.wait_all")) return [](const Operands&) { finish_copies(); };

@@ -68,6 +68,11 @@ T __reduce_max_sync(uint32_t lanes, T value) {
   return value;
 }
 
+inline uint32_t __reduce_add_sync(uint32_t lanes, uint32_t value) {
+  for (int distance = 1; distance < 32; distance *= 2) value += __shfl_xor_sync(lanes, value, distance);
+  return value;
+}
+
 inline int __reduce_min_sync(uint32_t lanes, int value) { return ~__reduce_max_sync(lanes, ~value); }
 
 template <class T>

@@ -120,6 +120,21 @@ void multiply_in_warp(const WarpOperands& warp, Element element) {
   }
 }
 
+// The form whose sums are pairs of f16.
+void multiply_to_f16(const WarpOperands& warp, Element element) {
+  const std::vector<Line> a = lines_in_registers(warp, 2, 16, element);
+  const std::vector<Line> b = lines_in_registers(warp, 6, 8, element);
+  for (int lane = 0; lane < 32; ++lane) {
+    const auto half = [&](int e) -> uint32_t {
+      const auto before = static_cast<uint16_t>((*warp[lane])[8 + e / 2] >> e % 2 * 16);
+      return float_to_f16(
+          float_from_bits(accumulate(a, b, element, lane, e, 1, float_bits(f16_to_float(before)))));
+    };
+    const uint32_t pairs[2] = {half(0) | half(1) << 16, half(2) | half(3) << 16};
+    for (int i = 0; i < 2; ++i) warp[lane]->set(i, pairs[i]);
+  }
+}
+
 // The arguments are: sums, a, b, keep; for floats two signs; for 16 bits a transposition for each descriptor.
 void start_wgmma(const WarpOperands& warp, Element element, int columns) {
   const Operands& all = *warp[0];
@@ -150,6 +165,8 @@ std::function<void(const WarpOperands&)> find_for_warp(const Opcode& opcode) {
   const Element element = Element::of(opcode);
   if (opcode.is("ldmatrix.sync.aligned.m8n8.x4"))
     return [transposed = opcode.has(".trans")](const WarpOperands& warp) { load_matrices(warp, transposed); };
+  if (opcode.is("mma.sync.aligned.m16n8k16.row.col.f16."))
+    return [element](const WarpOperands& warp) { multiply_to_f16(warp, element); };
   if (opcode.is("mma.sync.aligned.m16n8k" + std::to_string(element.depth())))
     return [element](const WarpOperands& warp) { multiply_in_warp(warp, element); };
   if (opcode.is("wgmma.commit_group")) return [](const WarpOperands&) { warp_products().commit(); };

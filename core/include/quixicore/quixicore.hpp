@@ -110,6 +110,9 @@ class Registry {
     registry_.reset(opened, qc_close);
   }
 
+  // For one that was opened through the C interface.
+  static Registry sharing(std::shared_ptr<qc_registry> handle) { return {Shared{}, std::move(handle)}; }
+
   [[nodiscard]] std::vector<std::string> list(qc_subject subject) const {
     const char* const* names = nullptr;
     uint64_t count = 0;
@@ -196,6 +199,9 @@ class Registry {
   [[nodiscard]] const qc_registry* get() const { return registry_.get(); }
 
  private:
+  struct Shared {};
+  Registry(Shared /*tag*/, std::shared_ptr<qc_registry> handle) : registry_(std::move(handle)) {}
+
   std::shared_ptr<qc_registry> registry_;
 };
 

@@ -5,7 +5,7 @@
 // * 2.
 #include <kernels/qgemm/epilogue/warp_reduce.cuh>
 #include <kernels/qgemm/mainloop/direct.cuh>
-#include <kernels/qgemm/mma/mma_sync_int8.cuh>
+#include <kernels/qgemm/mma/mma_sync_ternary.cuh>
 #include <kernels/qgemm/scheduler/data_parallel.cuh>
 
 #include "int_gemm.hpp"
@@ -100,7 +100,7 @@ struct TernaryOperands {
   }
 };
 
-using TernaryGemm = Gemm<TernaryOperands, MmaSyncInt8<ternary_tile_tokens>, DirectMainloop,
+using TernaryGemm = Gemm<TernaryOperands, MmaSyncTernary<ternary_tile_tokens>, DirectMainloop,
                          DataParallelScheduler<TernaryProduct, ternary_tile_tokens, n_tile_rows>,
                          WarpReduceEpilogue<TernaryProduct, ternary_tile_tokens, ternary_threads / 32>>;
 

@@ -103,6 +103,21 @@ class RearrangingArguments : public Kernel {
             call.integer(row_begin_)};
   }
 
+  // Those that `prepare` keeps in the weights.
+  static RowMeasuring int8_scales(const Rearranging& job) {
+    const PackedWeights& w = job.prepared;
+    const Geometry& geometry = format_code().geometry;
+    const int64_t n_tile_bytes = geometry.n_tile_bytes(w.info.cols);
+    return {without_outer_scale(w),
+            static_cast<int32_t>(job.row_begin / n_tile_rows),
+            static_cast<int32_t>(job.tiles_down() / 2),
+            reinterpret_cast<float*>(w.data + n_tile_bytes - geometry.int8_scale_bytes),
+            w.expert_bytes / 4,
+            n_tile_bytes / 4,
+            w.experts,
+            nullptr};
+  }
+
  private:
   Slot canonical_, prepared_, row_begin_;
 };

@@ -161,10 +161,15 @@ struct Prepare : RearrangingArguments {
   void run(const Call& call) const override {
     const FormatCode& format = format_code();
     const Rearranging rows = job(call);
+    const RowMeasuring scales = int8_scales(rows);
     for_each_row(rows.canonical.experts, rows.tiles_down(), [&](int64_t expert, int64_t tile) {
       for (int64_t column = 0; column < rows.canonical.info.cols; column += format.geometry.k_block_cols) {
         format.prepare_tile(rows, expert, tile * tile_rows, column);
       }
+      if (format.geometry.int8_scale_bytes == 0) return;
+      const int64_t top = rows.row_begin + tile * tile_rows;
+      for (int64_t row = top; row < top + tile_rows; ++row)
+        scales.scale(expert, row) = row < scales.w.info.rows ? format.int8_scale(scales.w, expert, row) : 1;
     });
   }
 };

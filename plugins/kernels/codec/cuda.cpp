@@ -71,16 +71,22 @@ struct LookUp : LookupArguments {
 
 struct Prepare : RearrangingArguments {
   explicit Prepare(const Planning& planning)
-      : RearrangingArguments(planning), prepare(planning, codec_kernels().prepare) {}
+      : RearrangingArguments(planning),
+        prepare(planning, codec_kernels().prepare),
+        measure(planning, codec_kernels().measure_rows) {}
 
   void run(const Call& call) const override {
     const Rearranging rows = job(call);
     const int64_t tiles = rows.canonical.experts * rows.tiles_down() *
                           format_code().geometry.k_blocks(rows.canonical.info.cols);
     prepare.launch(call, grid_for(32 * tiles, codec_threads), rows);
+    if (format_code().geometry.int8_scale_bytes == 0) return;
+    const RowMeasuring scales = int8_scales(rows);
+    measure.launch(call, measuring_grid(scales), scales);
   }
 
   GpuKernel<Rearranging> prepare;
+  GpuKernel<RowMeasuring> measure;
 };
 
 struct Unprepare : RearrangingArguments {

@@ -141,19 +141,27 @@ QC_HD PreparedCodes<F> prepared_codes(const uint8_t* tile, int64_t row, int64_t 
           static_cast<uint32_t>(column) % Layout<F>::k_block_cols / F::block_length * F::block_length};
 }
 
-// The same, from weights in either layout.
+// Those of the block that holds this weight.
+template <class F, bool Prepared>
+QC_HD auto codes_at(const PackedWeights& w, int64_t expert, int64_t row, int64_t column) {
+  using L = Layout<F>;
+  const uint8_t* matrix = w.data + expert * w.expert_bytes;
+  if constexpr (Prepared) {
+    return prepared_codes<F>(matrix + L::tile_offset(row, column, w.info.cols), row, column);
+  } else {
+    return CanonicalCodes<F>{matrix + L::geometry().block_offset(row, column, w.info.cols)};
+  }
+}
+
+// As decode_codes, from weights in either layout.
 template <class F, int Count>
 QC_HD void decode_run(const PackedWeights& w, int64_t expert, int64_t row, int64_t column, float* out) {
-  using L = Layout<F>;
   const uint32_t position = static_cast<uint32_t>(column) % F::block_length / Count * Count;
   const Place first{&w.info, expert, row, column - position};
-  const uint8_t* matrix = w.data + expert * w.expert_bytes;
   if (w.prepared) {
-    const uint8_t* tile = matrix + L::tile_offset(row, column, w.info.cols);
-    decode_codes<F, Count>(prepared_codes<F>(tile, row, column), first, position, out);
+    decode_codes<F, Count>(codes_at<F, true>(w, expert, row, column), first, position, out);
   } else {
-    const uint8_t* block = matrix + L::geometry().block_offset(row, column, w.info.cols);
-    decode_codes<F, Count>(CanonicalCodes<F>{block}, first, position, out);
+    decode_codes<F, Count>(codes_at<F, false>(w, expert, row, column), first, position, out);
   }
 }
 

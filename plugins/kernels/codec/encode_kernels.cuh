@@ -62,6 +62,29 @@ __global__ void __launch_bounds__(codec_threads) prepare_tiles(const __grid_cons
   }
 }
 
+// Neighbouring blocks of tokens that have one expert are measured once, by the first.
+template <class F>
+__global__ void __launch_bounds__(codec_threads) measure_rows(const __grid_constant__ RowMeasuring job) {
+  constexpr int parts = codec_threads / tile_rows;
+  const auto expert_of = [&](int64_t slot) {
+    return job.block_expert != nullptr ? job.block_expert[slot] : slot;
+  };
+  for (int64_t task = blockIdx.x; task < job.slots * 2 * job.n_tiles; task += gridDim.x) {
+    const int64_t first_slot = task / (2 * job.n_tiles);
+    const int64_t expert = expert_of(first_slot);
+    if (expert < 0 || (first_slot > 0 && expert_of(first_slot - 1) == expert)) continue;
+    const int64_t row = (2 * job.first_n_tile + task % (2 * job.n_tiles)) * tile_rows + threadIdx.x / parts;
+    const bool exists = row < job.w.info.rows && expert < job.w.experts;
+    Magnitude largest =
+        exists ? measure_row<F, true>(job.w, expert, row, threadIdx.x % parts, parts) : Magnitude{};
+    QC_UNROLL
+    for (int distance = 1; distance < parts; distance *= 2)
+      largest.bits = larger(largest.bits, __shfl_xor_sync(~0U, largest.bits, distance));
+    for (int64_t slot = first_slot; slot < job.slots && expert_of(slot) == expert; ++slot)
+      job.scale(slot, row) = exists ? largest.scale(largest_weight_code) : 1;
+  }
+}
+
 template <class F>
 __global__ void __launch_bounds__(codec_threads) unprepare_blocks(const __grid_constant__ Rearranging job) {
   for_each_block<F>(job.canonical, [&](int64_t expert, int64_t row, int64_t column) {

@@ -3,6 +3,7 @@
 
 #include <kernels/codec/recode.hpp>
 #include <kernels/format/code.hpp>
+#include <kernels/qgemm/dequant/int8_on_cpu.hpp>
 
 namespace qc::kernels {
 namespace {
@@ -23,6 +24,17 @@ FormatCode instantiate() {
   code.unprepare_row = [](const Rearranging& job, int64_t expert, int64_t row) {
     for (int64_t column = 0; column < job.canonical.info.cols; column += F::block_length)
       unprepare_block<F>(job, expert, row, column);
+  };
+  code.int8_scale = [](const PackedWeights& w, int64_t expert, int64_t row) {
+    return (w.prepared ? measure_row<F, true> : measure_row<F, false>)(w, expert, row, 0, 1)
+        .scale(largest_weight_code);
+  };
+  code.int8_codes = [](const PackedWeights& w, int64_t expert, int64_t row, int64_t column, float inverse,
+                       float* out) {
+    const Place first{&w.info, expert, row, column};
+    if (w.prepared)
+      return int8_codes_of_block<F>(codes_at<F, true>(w, expert, row, column), first, inverse, out);
+    int8_codes_of_block<F>(codes_at<F, false>(w, expert, row, column), first, inverse, out);
   };
   if constexpr (!DecodesWholeBlocks<F> && !HasLattice<F>) {
     code.code_bits = F::Codes::bits;

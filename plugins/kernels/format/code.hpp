@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kernels/codec/encode.hpp>
+#include <kernels/qgemm/int8_rule.hpp>
 #include <kernels/qgemm/layout/prepare.hpp>
 #include <quixicore/sdk/plugin.hpp>
 
@@ -17,6 +18,10 @@ struct FormatCode {
   void (*decode)(const PackedWeights& w, int64_t expert, int64_t row, int64_t column, int count, float* out);
   void (*prepare_tile)(const Rearranging& job, int64_t expert, int64_t row, int64_t column);
   void (*unprepare_row)(const Rearranging& job, int64_t expert, int64_t row);
+  // These two take any row of weights that have no outer scale. The codes are those of one block.
+  float (*int8_scale)(const PackedWeights& w, int64_t expert, int64_t row);
+  void (*int8_codes)(const PackedWeights& w, int64_t expert, int64_t row, int64_t column, float inverse_scale,
+                     float* out);
 
   // Null unless each weight has a code of its own.
   void (*put_codes)(const uint8_t* codes, uint8_t* block);

@@ -1,8 +1,9 @@
-// A format's kernels that use no tensor cores.
+// A format's kernels other than the main loops.
 #pragma once
 
 #include <kernels/codec/decode_kernels.cuh>
 #include <kernels/codec/encode_kernels.cuh>
+#include <kernels/qgemm/expand_weights.cuh>
 #include <kernels/qgemm/plain_kernels.cuh>
 
 namespace qc::kernels {
@@ -13,6 +14,8 @@ CodecKernels instantiate_codec() {
   kernels.look_up = look_up_rows<F>;
   kernels.prepare = prepare_tiles<F>;
   kernels.unprepare = unprepare_blocks<F>;
+  kernels.measure_rows = measure_rows<F>;
+  kernels.expand_weights = expand_weights<F>;
   kernels.plain_gemm = plain_gemm<F>;
   kernels.redo_n_tiles = redo_n_tiles<F>;
   kernels.score_n_tiles = score_n_tiles<F>;

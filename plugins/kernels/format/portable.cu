@@ -16,6 +16,7 @@ KernelAddress<StreamParams> stream_kernel(qc_dtype dtype, const StreamConfig& co
 }
 
 KernelAddress<AmpereParams> ampere_kernel(qc_dtype dtype, int tokens) {
+  if (dtype == QC_I8) return gemm_kernel<AmpereInt8Gemm<F>>;
   return dtype == QC_BF16 ? find_ampere_kernel<F, BF16>(tokens) : find_ampere_kernel<F, F16>(tokens);
 }
 

@@ -13,6 +13,10 @@ using AmpereGemm =
     Gemm<PackedStages<F, Tokens>, MmaSync<F, T, Tokens, ampere_table_budget, DequantMode::none>,
          MultistageMainloop, SplitKScheduler, SplitKEpilogue<F, Tokens>>;
 
+template <class F, int Tokens = AmpereConfig::int8_tokens>
+using AmpereInt8Gemm = Gemm<PackedStages<F, Tokens, true>, MmaSyncInt8<F, Tokens>, MultistageMainloop,
+                            SplitKScheduler, SplitKEpilogue<F, Tokens>>;
+
 template <class F, class T>
 KernelAddress<AmpereParams> find_ampere_kernel(int tokens) {
   // Hopper runs these only when they are forced, and for that one tile will do.

@@ -67,6 +67,12 @@ void GemmKernel::plan_dtypes(const Planning& planning) {
   fixed_.epilogue.y_dtype = planning.dtype("y_dtype");
   rounds_to_bf16_ = planning.text("activations") == "bf16" && dtype() != QC_BF16;
   request_.rounds_f32 = rounds_to_bf16_ && dtype() == QC_F32;
+  request_.is_int8 = planning.text("activations") == "int8";
+  if (request_.is_int8 && request_.cols > most_int8_cols) {
+    throw Error(QC_NOT_IMPLEMENTED, "activations=int8 takes a K of at most " +
+                                        std::to_string(most_int8_cols) + ", not " +
+                                        std::to_string(request_.cols));
+  }
 }
 
 void GemmKernel::plan_gate_and_up(const Planning& planning) {

@@ -24,18 +24,47 @@ float dot(const float* a, const float* b, int count) {
   return lanes[0];
 }
 
+// Rotates a token, and replaces its values by what their codes stand for.
+void round_token_to_int8(float* x, int cols) {
+  const int k_tiles = ceil_div(cols, k_tile_cols);
+  Magnitude largest, of_k_tiles[most_int8_cols / k_tile_cols];
+  for (int first = 0; first < cols; first += rotated_cols) {
+    rotate_columns(x + first);
+    largest.include(x + first, rotated_cols);
+    of_k_tiles[first / k_tile_cols].include(x + first, rotated_cols);
+  }
+  TokenRange range(largest);
+  uint32_t loads = 0;
+  for (int i = 0; i < k_tiles; ++i) loads += range.load(of_k_tiles[i]);
+  range.limit(loads, k_tiles);
+  for (int i = 0; i < cols; ++i) {
+    const int halvings = range.halvings(of_k_tiles[i / k_tile_cols]);
+    x[i] = (with_code(x[i], range.inverse_scale(halvings)) - code_anchor) * range.scale(halvings);
+  }
+}
+
 struct RowProducts {
   float of_token[tile_tokens] = {};
 
   RowProducts() = default;
-  RowProducts(const PackedWeights& w, int64_t row, const float* x, TokenTile tile) {
+  RowProducts(const PackedWeights& given, int64_t row, const float* x, TokenTile tile, bool is_int8) {
+    const PackedWeights w = is_int8 ? without_outer_scale(given) : given;
+    const float int8_scale = is_int8 ? format_code().int8_scale(w, tile.expert(), row) : 0;
     float weights[stretch];
     for (int64_t column = 0; column < w.info.cols; column += stretch) {
       const auto count = static_cast<int>(smaller<int64_t>(stretch, w.info.cols - column));
-      format_code().decode(w, tile.expert(), row, column, count, weights);
+      if (is_int8) {
+        for (int i = 0; i < count; i += format_code().geometry.block_length)
+          format_code().int8_codes(w, tile.expert(), row, column + i, 1 / int8_scale, weights + i);
+      } else {
+        format_code().decode(w, tile.expert(), row, column, count, weights);
+      }
       for (int i = 0; i < tile.count; ++i)
         of_token[i] += dot(weights, x + (tile.first + i) * w.info.cols + column, count);
     }
+    if (!is_int8 || w.info.cols == 0) return;
+    const float outer_scale = Place{&given.info, tile.expert(), row, 0}.outer_scale();
+    for (float& sum : of_token) sum = sum * int8_scale * outer_scale;
   }
 };
 
@@ -59,6 +88,7 @@ class CpuGemm : public GemmKernel {
         const float value = perm_fault.empty() ? load_float(problem.x.data, dtype(), from) : NAN;
         x[token * problem.cols + i] = rounds_to_bf16() ? bf16_to_float(float_to_bf16(value)) : value;
       }
+      if (request().is_int8) round_token_to_int8(x + token * problem.cols, problem.cols);
     });
     problem.cut_tokens(tile_tokens);
     for (int index = 0; index < problem.result_count(); ++index) {
@@ -79,10 +109,10 @@ class CpuGemm : public GemmKernel {
   void finish_output(const Call& call, const Problem& problem, const Matrix& matrix, const float* x,
                      TokenTile tile, int64_t output) const {
     const int64_t rows = matrix.w.info.rows;
-    const RowProducts acc(matrix.w, output, x, tile);
-    const RowProducts up =
-        problem.gated() ? RowProducts(problem.matrices[problem.up_matrix].w, output + problem.up_row, x, tile)
-                        : RowProducts();
+    const RowProducts acc(matrix.w, output, x, tile, request().is_int8);
+    const RowProducts up = problem.gated() ? RowProducts(problem.matrices[problem.up_matrix].w,
+                                                         output + problem.up_row, x, tile, request().is_int8)
+                                           : RowProducts();
     for (int i = 0; i < tile.count; ++i) {
       const int64_t token = tile.first + i;
       if (top_k() > 0) {

@@ -7,7 +7,8 @@
 #include <kernels/format/kernels.hpp>
 #include <kernels/format/operations.hpp>
 #include <kernels/qgemm/arguments.hpp>
-#include <kernels/qgemm/helper_kernels.hpp>
+#include <kernels/qgemm/int8_staging.hpp>
+#include <kernels/qgemm/layout/expanded.hpp>
 
 namespace qc::kernels {
 namespace {
@@ -37,6 +38,10 @@ class CudaGemm : public GemmKernel {
       keys_offset_ = reserve(tokens * ceil_div<uint64_t>(rows, n_tile_rows) * sizeof(uint64_t));
     if (top_k() > 1) candidates_offset_ = reserve(tokens * top_k() * (1 + n_tile_rows) * sizeof(uint64_t));
     plan_main_loops(planning);
+    if (request().is_int8) {
+      const bool expands = !loops_.empty() && loops_.back().choice.expands;
+      int8_offset_ = reserve(int8_.emplace(planning, request(), expands).workspace_bytes());
+    }
   }
 
  private:
@@ -54,11 +59,18 @@ class CudaGemm : public GemmKernel {
   }
 
   [[nodiscard]] qc_dtype operands() const {
+    if (request().is_int8) return QC_I8;
     return dtype() == QC_BF16 || rounds_to_bf16() ? QC_BF16 : QC_F16;
   }
 
+  // A whole row then shares the rounding of one bf16 scale, and a gate can treble that. No real model is so
+  // narrow.
+  [[nodiscard]] bool gates_one_group() const {
+    return request().gated && operands() == QC_BF16 && request().cols <= request().geometry.group_length;
+  }
+
   // See f32_range.hpp.
-  [[nodiscard]] bool scales_x() const { return dtype() == QC_F32 && !rounds_to_bf16(); }
+  [[nodiscard]] bool scales_x() const { return dtype() == QC_F32 && operands() == QC_F16; }
 
   // `loaded` has those of the smaller sizes, by address.
   MainLoop load(const Planning& planning, const GemmChoice& choice,
@@ -71,10 +83,12 @@ class CudaGemm : public GemmKernel {
     };
 #ifdef QC_WITH_SM90A
     if (choice.variant == Variant::tile_sm90)
-      return with(&MainLoop::hopper, hopper_kernel(operands(), choice.hopper.shape));
+      return with(&MainLoop::hopper, choice.expands ? expanded_hopper_kernel(choice.hopper.shape)
+                                                    : hopper_kernel(operands(), choice.hopper.shape));
 #endif
     if (choice.variant == Variant::tile_sm80)
-      return with(&MainLoop::ampere, ampere_kernel(operands(), choice.ampere.tokens));
+      return with(&MainLoop::ampere, choice.expands ? expanded_ampere_kernel()
+                                                    : ampere_kernel(operands(), choice.ampere.tokens));
     return with(&MainLoop::stream, stream_kernel(operands(), choice.stream));
   }
 
@@ -103,6 +117,9 @@ class CudaGemm : public GemmKernel {
     partial_offset_ = reserve(partial_bytes);
     variant = variant_name(loops_.back().choice.variant);
     reason = explain_gemm(request(), target, loops_.back().choice);
+    if (!gates_one_group()) return;
+    variant = "plain";
+    reason = "a gate over rows of one group needs more than bf16's precision";
   }
 
   [[nodiscard]] const MainLoop& main_loop(const Problem& problem) const {
@@ -114,18 +131,24 @@ class CudaGemm : public GemmKernel {
     const bool streams = loop == Variant::stream_sm80 || loop == Variant::stream_sm90;
     const Rows& x = problem.x;
     // A tensor map cannot describe rows that overlap.
-    return (dtype() == operands() || (request().rounds_f32 && streams)) &&
+    return (dtype() == operands() || request().is_int8 || (request().rounds_f32 && streams)) &&
            (reinterpret_cast<uintptr_t>(x.data) | float_bytes(dtype()) * x.stride) % 16 == 0 &&
            (x.stride >= problem.cols || loop != Variant::tile_sm90);
   }
 
   void multiply(const Call& call, Problem& problem, const int32_t* perm) const override {
     const auto* const matrices_end = problem.matrices + problem.matrix_count;
-    const bool tensor_cores = problem.cols > 0 && std::all_of(std::cbegin(problem.matrices), matrices_end,
-                                                              [](const Matrix& m) { return m.w.prepared; });
+    const bool tensor_cores = problem.cols > 0 && !gates_one_group() &&
+                              std::all_of(std::cbegin(problem.matrices), matrices_end,
+                                          [](const Matrix& m) { return m.w.prepared; });
+    if (int8_ && !tensor_cores && problem.cols > 0) {
+      throw Error(
+          QC_UNSUPPORTED_LAYOUT,
+          "on a GPU, activations=int8 takes prepared weights, but these are canonical; run prepare first");
+    }
     const Rows given = problem.x;
     if (perm != nullptr || (tensor_cores ? !main_loop_takes_x(problem) : rounds_to_bf16()))
-      stage(call, problem, perm, tensor_cores);
+      stage(call, problem, perm, tensor_cores && !request().is_int8);
     problem.epilogue.selection.keys = workspace<uint64_t>(call, keys_offset_);
 
     if (!tensor_cores) {
@@ -194,27 +217,31 @@ class CudaGemm : public GemmKernel {
 
   void run_main_loop(const Call& call, Problem& problem) const {
     const MainLoop& loop = main_loop(problem);
+    const Int8Scales scales =
+        int8_ ? int8_->run(call, workspace<char>(call, int8_offset_), problem, loop.choice.expands)
+              : Int8Scales{};
     if (loop.choice.variant == Variant::tile_sm90) {
       const HopperConfig& config = loop.choice.hopper;
       // The copy engine is slow to fill rows that lie past the end of x, so the tiles are made equal.
       const HopperSchedule schedule(
           problem.cut_tokens(even_tile_length(problem.block_tokens, config.shape.tokens)), config);
-      const TensorMap x = make_tensor_map(
-          gpu_, {problem.x.data, 2, problem.tokens, problem.cols, 2 * problem.x.stride, schedule.box_rows});
+      const int bytes = dtype_bytes(operands());
+      const TensorMap x = make_tensor_map(gpu_, {problem.x.data, bytes, problem.tokens, problem.cols,
+                                                 bytes * problem.x.stride, schedule.box_rows});
       const uint32_t clusters = config.persistent_blocks > 0
                                     ? smaller<uint32_t>(schedule.tiles, config.persistent_blocks)
                                     : schedule.tiles;
       loop.hopper.launch(call,
                          {dim3(clusters * config.split_k), config.threads(), config.shared_bytes(),
                           config.split_k * config.multicast, true},
-                         {problem, config, schedule, x});
+                         {problem, config, schedule, scales, x});
     } else if (loop.choice.variant == Variant::tile_sm80) {
       const AmpereConfig& config = loop.choice.ampere;
       auto* partials = workspace<float4>(call, partial_offset_);
       const dim3 blocks(config.grid_n * problem.cut_tokens(config.tokens).token_tiles, config.split_k);
-      loop.ampere.launch(call,
-                         {blocks, AmpereConfig::threads, config.shared_bytes(request().geometry), 1, true},
-                         {problem, config, {problem, config}, partials});
+      const Geometry geometry = loop.choice.expands ? Layout<Expanded>::geometry() : request().geometry;
+      loop.ampere.launch(call, {blocks, AmpereConfig::threads, config.shared_bytes(geometry), 1, true},
+                         {problem, config, {problem, config}, partials, scales});
       if (config.split_k == 1) return;
       Grid grid = grid_for(int64_t{problem.tokens} * problem.n_tiles * n_tile_rows / 4, helper_threads);
       grid.dependent = true;
@@ -259,11 +286,13 @@ class CudaGemm : public GemmKernel {
   GpuKernel<Problem, const float4*, int> reduce_split_k_;
   GpuKernel<Problem, const float*> gate_;
   GpuKernel<Ranking> rank_;
+  std::optional<Int8Staging> int8_;
   int redoing_blocks_;
   uint32_t sum_of_hashes_ = 0;
   std::vector<MainLoop> loops_;  // by size class
   uint64_t staged_offset_ = 0;
   uint64_t token_scale_offset_ = 0;
+  uint64_t int8_offset_ = 0;
   uint64_t gate_offset_ = 0;
   uint64_t keys_offset_ = 0;
   uint64_t candidates_offset_ = 0;

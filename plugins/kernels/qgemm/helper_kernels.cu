@@ -1,5 +1,6 @@
 #include <kernels/format/kernels.hpp>
 #include <kernels/qgemm/epilogue/quad_writer.cuh>
+#include <kernels/qgemm/quantize_tokens.cuh>
 #include <quixicore/sdk/cuda/cache_hints.cuh>
 
 #include <kernels/qgemm/helper_kernels.hpp>
@@ -149,5 +150,10 @@ __global__ void __launch_bounds__(helper_threads) rank_keys(const Ranking job) {
 }  // namespace
 
 GemmHelpers gemm_helpers() { return {stage_tokens, reduce_split_k, apply_gate, rank_keys}; }
+
+KernelAddress<Quantizing> quantizing_kernel(qc_dtype dtype) {
+  if (dtype == QC_F32) return quantize_tokens<QC_F32>;
+  return dtype == QC_F16 ? quantize_tokens<QC_F16> : quantize_tokens<QC_BF16>;
+}
 
 }  // namespace qc::kernels

@@ -1,6 +1,7 @@
 // The kernels that run before and after a main loop. None depends on the format.
 #pragma once
 
+#include <kernels/qgemm/int8_rule.hpp>
 #include <kernels/qgemm/problem.hpp>
 #include <quixicore/sdk/cuda/launch.hpp>
 
@@ -35,7 +36,21 @@ struct Ranking {
   uint32_t* status;
 };
 
+// Rows of x, aligned to 16 bytes, become int8. Int8Scales has the layout of the other two outputs.
+struct Quantizing {
+  Rows x;
+  int32_t cols;
+  const int32_t* block_expert;  // may be null
+  Divisor by_block_tokens;
+  uint4* codes;
+  float* scales;
+  uint32_t* shifts;
+  bool follows_expansion;  // It has waited for x, and may run beside this.
+};
+
 inline constexpr int helper_threads = 512;
+inline constexpr int most_quantizing_threads = 512;
+inline constexpr int rotations_per_thread = 2;
 
 struct GemmHelpers {
   KernelAddress<Staging> stage;
@@ -45,5 +60,6 @@ struct GemmHelpers {
 };
 
 GemmHelpers gemm_helpers();
+KernelAddress<Quantizing> quantizing_kernel(qc_dtype dtype);
 
 }  // namespace qc::kernels

@@ -105,10 +105,18 @@ struct Problem {
     return n_tile < matrices[1].n_tiles ? NTilePlace{1, n_tile} : NTilePlace{2, n_tile - matrices[1].n_tiles};
   }
 
-  [[nodiscard]] QC_HD const uint8_t* n_tile_data(int32_t expert, int32_t n_tile, int k_block_bytes) const {
+  // Its number when the matrices simply follow each other.
+  [[nodiscard]] QC_HD int32_t stored_n_tile(int32_t n_tile) const {
+    const NTilePlace place = locate(n_tile);
+    return gated() ? place.matrix * matrices[0].n_tiles + place.n_tile : n_tile;
+  }
+
+  template <class L>
+  [[nodiscard]] QC_HD const uint8_t* n_tile_data(int32_t expert, int32_t n_tile) const {
     const NTilePlace place = locate(n_tile);
     const PackedWeights& w = matrices[place.matrix].w;
-    return w.data + expert * w.expert_bytes + int64_t{place.n_tile} * k_blocks * k_block_bytes;
+    return w.data + expert * w.expert_bytes +
+           place.n_tile * (int64_t{k_blocks} * L::k_block_bytes + L::int8_scale_bytes);
   }
 
   // The place of an n-tile's first weight. N-tiles past the last are taken as the last.

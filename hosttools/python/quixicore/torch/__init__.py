@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from torch.nn.modules.module import register_module_module_registration_hook
 
+from ._activations import set_activations
 from ._dispatch import call
 from ._functional import attention, embedding, gelu, glu, layer_norm, rms_norm, softmax
 from ._loading import has_transformers, load_model, refuse_without_transformers, take_over_gguf
@@ -42,6 +43,7 @@ __all__ = [
     "load_model",
     "quantize_model",
     "rms_norm",
+    "set_activations",
     "softmax",
     "take_over_gguf",
 ]

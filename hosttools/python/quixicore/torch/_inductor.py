@@ -21,7 +21,7 @@ _MOST_MATRICES = 3  # qgemm_multi's
 
 def _can_share(layer: Node) -> bool:
     """Its other arguments must be the graph's inputs, so that it can move up to its first sibling."""
-    x, _, _, _, names, _ = layer.args
+    x, _, _, _, _, names, _ = layer.args
     return (
         all(each is x or each.op == "placeholder" for each in layer.all_input_nodes)
         and ".perm" not in names
@@ -39,7 +39,8 @@ def _siblings(layer: Node) -> list[Node]:
         else [x]
     )
     layers = (user for rows in same for user in rows.users if user.target is _LINEAR and user.args[0] is rows)
-    return sorted(filter(_can_share, layers))[:_MOST_MATRICES]
+    alike = (each for each in layers if each.args[3] == layer.args[3])  # in their activations
+    return sorted(filter(_can_share, alike))[:_MOST_MATRICES]
 
 
 @register_graph_pattern(
@@ -49,11 +50,14 @@ def _siblings(layer: Node) -> list[Node]:
 )
 def _share_a_launch(match: Match, *_: Any) -> None:
     graph, layers = match.graph, _siblings(match.output_node())
-    inputs, biases, constant, tensors, names, numbers = zip(*(layer.args for layer in layers), strict=True)
+    inputs, biases, constant, activations, tensors, names, numbers = zip(
+        *(layer.args for layer in layers), strict=True
+    )
     weights = list(chain(*tensors)), ",".join(names), list(chain(*numbers))
     with graph.inserting_before(layers[0]):
         shared = graph.call_function(
-            torch.ops.quixicore.linears.default, (inputs[0], list(biases), all(constant), *weights)
+            torch.ops.quixicore.linears.default,
+            (inputs[0], list(biases), all(constant), activations[0], *weights),
         )
         shared.meta["val"] = [layer.meta["val"] for layer in layers]
         outputs = [graph.call_function(getitem, (shared, place)) for place in range(len(layers))]

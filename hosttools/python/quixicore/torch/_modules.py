@@ -128,4 +128,5 @@ class QuantExperts(nn.Module):
         """For each token of x [T, K], the weighted sum of the experts ids [T, k]. Id -1 adds nothing."""
         (up, up_constant), (down, down_constant) = self.gate_up.operand(x.device), self.down.operand(x.device)
         biases = self.bias_up, self.bias_down
-        return experts(x, ids, weights, (up, down), biases, up_constant and down_constant, **self.settings)
+        constant, activations = up_constant and down_constant, self.gate_up.activations
+        return experts(x, ids, weights, (up, down), biases, constant, activations, **self.settings)

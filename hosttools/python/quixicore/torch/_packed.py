@@ -61,6 +61,7 @@ class PackedWeight(TensorLikeModule):
     """
 
     runs_on: torch.device | None = None  # Set when it is offloaded: the bytes go there for each call.
+    activations = "auto"  # See set_activations().
     # For saving: how the dense model has it.
     transposed = False  # Its last axes are [K, N].
     interleaved = False  # Gate and up rows alternate.
@@ -90,9 +91,18 @@ class PackedWeight(TensorLikeModule):
                 self._constant = not torch.cuda.is_current_stream_capturing()
                 if self._constant:
                     torch.cuda.current_stream().synchronize()
+        self._summarize()
+
+    def set_activations(self, activations: str) -> None:
+        self.activations = activations
+        self._summarize()
+
+    def _summarize(self) -> None:
         # torch.compile checks again, at every step, each value that it read. One text is the cheapest.
         has_only_bytes = self.perm is None and not self._plane_names
-        self._summary = " ".join(map(str, (self._constant, *self._header))) if has_only_bytes else ""
+        self._summary = (
+            " ".join(map(str, (self._constant, self.activations, *self._header))) if has_only_bytes else ""
+        )
 
     @property
     def _bytes(self) -> Tensor:
@@ -138,11 +148,13 @@ class PackedWeight(TensorLikeModule):
 
     def multiply(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         if self.runs_on is not None:
-            return product(x, self.operand(x.device)[0], bias, False)
+            return product(x, self.operand(x.device)[0], bias, False, self.activations)
         if not (is_compiling() and self._summary):
-            return product(x, self, bias, self._constant)
-        constant, format, *numbers = self._summary.split()
-        return product(x, OnlyBytes((format, *map(int, numbers)), self._bytes), bias, constant == "True")
+            return product(x, self, bias, self._constant, self.activations)
+        constant, activations, format, *numbers = self._summary.split()
+        return product(
+            x, OnlyBytes((format, *map(int, numbers)), self._bytes), bias, constant == "True", activations
+        )
 
     def rows(self, ids: Tensor, dtype: torch.dtype) -> Tensor:
         if self.runs_on is None:
@@ -168,6 +180,7 @@ class PackedWeight(TensorLikeModule):
             return self._as_tensor("__getitem__", index)
         expert = PackedWeight(expert_of(self.weights, int(index)), self.dtype)
         expert.runs_on = self.runs_on
+        expert.set_activations(self.activations)
         return expert
 
     @classmethod

@@ -33,6 +33,11 @@ _FLAT_ROWS = [
 ]
 
 
+def _for_tokens(activations: str, tokens: int) -> str:
+    """Up to 16 tokens, reading the weights is the limit, and the 16-bit kernels are much the quicker."""
+    return activations if tokens > 16 else "auto"
+
+
 def decoded(weights: Packed, dtype: torch.dtype) -> Tensor:
     """As `Weights.dequantize` gives a matrix or a stack of several, but it can be traced."""
     flat = flatten(weights)
@@ -63,24 +68,30 @@ def _linear_gradient(saved: Any, dy: Tensor) -> dict[str, Tensor | None]:
 
 
 @operator(
-    f"linear(Tensor x, Tensor? bias, bool constant, {flat_schema('w')}) -> (Tensor y)", _linear_gradient
+    f"linear(Tensor x, Tensor? bias, bool constant, str activations, {flat_schema('w')}) -> (Tensor y)",
+    _linear_gradient,
 )
-def _linear(run: Run, x: Tensor, bias: Tensor | None, constant: bool, *w: Any) -> Tensor:
+def _linear(run: Run, x: Tensor, bias: Tensor | None, constant: bool, activations: str, *w: Any) -> Tensor:
     weights = unflatten(*w)
     y = x.new_empty((x.shape[0], weights.shape[0]))
-    run("qgemm", constant, x=x, w=weights, perm=weights.perm, bias=bias, y=y)
+    activations = _for_tokens(activations, len(x))
+    run("qgemm", constant, x=x, w=weights, perm=weights.perm, bias=bias, y=y, activations=activations)
     return y
 
 
-@operator(f"linears(Tensor x, Tensor?[] biases, bool constant, {flat_schema('w')}) -> Tensor[]")
-def _linears(run: Run, x: Tensor, biases: list[Any], constant: bool, *w: Any) -> list[Tensor]:
+@operator(
+    f"linears(Tensor x, Tensor?[] biases, bool constant, str activations, {flat_schema('w')}) -> Tensor[]"
+)
+def _linears(
+    run: Run, x: Tensor, biases: list[Any], constant: bool, activations: str, *w: Any
+) -> list[Tensor]:
     """What _inductor.py makes of two or three calls of `linear`."""
     outputs = []
     given: dict[str, Any] = {}
     for place, (weights, bias) in enumerate(zip(unflatten_each(*w), biases, strict=True)):
         outputs.append(x.new_empty((x.shape[0], weights.shape[0])))
         given |= {f"w{place}": weights, f"bias{place}": bias, f"y{place}": outputs[-1]}
-    run("qgemm_multi", constant, x=as_rows(x), **given)
+    run("qgemm_multi", constant, x=as_rows(x), activations=_for_tokens(activations, len(x)), **given)
     return outputs
 
 
@@ -90,14 +101,18 @@ def _add_inductor_pass() -> None:
     import_module("._inductor", __package__)
 
 
-def _dual_product(x: Tensor, weights: Packed, bias: Tensor | None, constant: bool) -> Tensor:
+def _dual_product(
+    x: Tensor, weights: Packed, bias: Tensor | None, constant: bool, activations: str
+) -> Tensor:
     x, dx = forward_ad.unpack_dual(x)
     bias, dbias = (None, None) if bias is None else forward_ad.unpack_dual(bias)
     dy = product(torch.zeros_like(x) if dx is None else dx, weights, dbias, constant)
-    return forward_ad.make_dual(product(x, weights, bias, constant), dy)
+    return forward_ad.make_dual(product(x, weights, bias, constant, activations), dy)
 
 
-def product(x: Tensor, weights: Packed, bias: Tensor | None, constant: bool) -> Tensor:
+def product(
+    x: Tensor, weights: Packed, bias: Tensor | None, constant: bool, activations: str = "auto"
+) -> Tensor:
     """`constant`: no earlier work in the stream writes the weights."""
     # Eager decoding is bound by the host, so its case comes first and makes no views.
     if not (
@@ -112,25 +127,26 @@ def product(x: Tensor, weights: Packed, bias: Tensor | None, constant: bool) -> 
         or (bias is not None and (bias.dtype != x.dtype or (bias.requires_grad and torch.is_grad_enabled())))
     ):
         y = x.new_empty((*x.shape[:-1], weights._header[3]))
-        ops["qgemm"]._call(
-            {"x": x, "w": weights, "perm": weights.perm, "bias": bias, "y": y}, _FLAT_ROWS[constant]
-        )
+        given = {"x": x, "w": weights, "perm": weights.perm, "bias": bias, "y": y}
+        if activations != "auto":
+            given["activations"] = _for_tokens(activations, x.shape[:-1].numel())
+        ops["qgemm"]._call(given, _FLAT_ROWS[constant])
         return y
     if is_compiling():
         _add_inductor_pass()
     elif tangent_of(x) is not None or tangent_of(bias) is not None:
-        return _dual_product(x, weights, bias, constant)
+        return _dual_product(x, weights, bias, constant, activations)
     if not x.is_meta and torch.is_autocast_enabled(x.device.type):
         x = x.to(torch.get_autocast_dtype(x.device.type))
     if bias is not None:
         bias = bias.to(x.dtype)
-    y = _linear(as_rows(x), bias, constant, *flatten(weights))
+    y = _linear(as_rows(x), bias, constant, activations, *flatten(weights))
     return y if x.dim() == 2 else y.view(*x.shape[:-1], y.shape[-1])
 
 
 def linear(x: Tensor, weights: Packed, bias: Tensor | None = None) -> Tensor:
     """x [..., K] times the transpose of packed weights [N, K]. x and the bias get gradients."""
-    return product(x, weights, bias, False)
+    return product(x, weights, bias, False, getattr(weights, "activations", "auto"))
 
 
 @operator(f"packed_embedding(Tensor ids, ScalarType dtype, {flat_schema('w')}) -> (Tensor out)")
@@ -193,11 +209,11 @@ def _experts_gradient(saved: Any, dy: Tensor) -> dict[str, Tensor]:
 
 
 @operator(
-    f"experts(bool constant, {_EXPERTS}) -> (Tensor out)",
+    f"experts(bool constant, str activations, {_EXPERTS}) -> (Tensor out)",
     _experts_gradient,
     "x ids weights bias_up bias_down",
 )
-def _experts(run: Run, constant: bool, x: Tensor, *rest: Any) -> Tensor:
+def _experts(run: Run, constant: bool, activations: str, x: Tensor, *rest: Any) -> Tensor:
     given = dict(
         zip(("ids", "weights", "bias_up", "bias_down", "mode", "alpha", "limit"), rest, strict=False)
     )
@@ -209,6 +225,7 @@ def _experts(run: Run, constant: bool, x: Tensor, *rest: Any) -> Tensor:
         w_up=unflatten(*rest[7:10]),
         w_down=unflatten(*rest[10:]),
         out=out,
+        activations=_for_tokens(activations, len(x)),
         **given,
     )
     return out
@@ -221,6 +238,7 @@ def experts(
     stacks: tuple[Packed, Packed],
     biases: tuple[Tensor | None, Tensor | None],
     constant: bool,
+    activations: str,
     mode: str = "swiglu",
     alpha: float = 1.702,
     limit: float = 7.0,
@@ -228,6 +246,7 @@ def experts(
     """`stacks` and `biases` are those of the gate and up matrices, and of the down ones."""
     return _experts(
         constant,
+        activations,
         x.contiguous(),
         as_indices(ids, stacks[0]._header[2]),
         weights.float().contiguous(),

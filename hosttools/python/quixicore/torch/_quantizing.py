@@ -10,6 +10,7 @@ from typing import TypeVar
 from torch import Tensor, nn
 
 from .._errors import Error
+from ._activations import check_activations, set_activations
 from ._calibration.samples import Calibration, make_samples, usual_tokens
 from ._calibration.stages import stages
 from ._calibration.statistics import Inputs
@@ -83,6 +84,7 @@ def quantize_model(
     importance: Importance = None,
     search: bool = False,
     calibrate: Calibration = False,
+    activations: str = "auto",
 ) -> Model:
     """Packs the linear layers, embeddings and experts in place, choosing formats as `quixi quantize` does.
 
@@ -91,10 +93,12 @@ def quantize_model(
         {} does not.
     calibrate: rounds by what the layers see on a text file, on tokens [sequences, length], on a dict of the
         model's arguments, or if True on text that the model samples.
+    activations: "int8" reads prompts faster; see `set_activations`.
     A model on the meta device gets empty layers.
     """
     if layer_kind(model) is not None:
         raise Error("a lone layer cannot be replaced in place; use QuantLinear.from_linear")
+    check_activations(activations)
     packer = Packer(format, rules or {}, fallback, importance, search, calibrate)
     packer.check(model, find_slots(model))
     pack_in_place(model, packer)
@@ -102,6 +106,7 @@ def quantize_model(
         from ._transformers import QuixiConfig, adopt
 
         adopt(model, QuixiConfig(format, rules=rules, fallback=fallback, search=search))
+    set_activations(model, activations)
     report_dense_share(model)
     return model
 

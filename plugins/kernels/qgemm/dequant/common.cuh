@@ -9,7 +9,7 @@
 // It returns (value - centre) / gain. The group's scale and offset make up for both.
 #pragma once
 
-#include <kernels/qgemm/layout/prepared.hpp>
+#include <kernels/qgemm/int8_rule.hpp>
 #include <quixicore/sdk/cuda/shared.cuh>
 
 namespace qc::kernels {

@@ -67,7 +67,7 @@ QC_DEVICE void with_constant_k_tile(int k_tile, Body body) {
 // cache line of them would stall the main loop. Reading them all at once stalls once, before there is
 // anything to do.
 template <class F, int Tiles = 2, class Decoder>
-QC_DEVICE void start_decoding(const Problem& problem, Decoder (&tiles)[2], Place corner, Share k_blocks) {
+QC_DEVICE void start_decoding(const Problem& problem, Decoder* tiles, Place corner, Share k_blocks) {
   if (HasPlanes<F> && !problem.constant_weights) wait_for_previous_kernel();
   QC_UNROLL
   for (int i = 0; i < Tiles; ++i) tiles[i].start(corner.moved(i * tile_rows, 0));
@@ -91,6 +91,12 @@ QC_DEVICE void read_groups(const TileBlocks<F>& blocks, uint32_t column, GroupOf
     of_row[i] = of_row[1] = F::group(blocks.at(pair_row(lane_index(), i), column),
                                      static_cast<int>(column % F::block_length / F::group_length));
   }
+}
+
+// The four lanes of a quad need the same two rows, so up to that many share out a k-tile's groups.
+template <int Lanes>
+QC_DEVICE uint32_t of_quad_lane(uint32_t value, int lane) {
+  return Lanes == 1 ? value : __shfl_sync(~0U, value, lane, 4);
 }
 
 // What a group makes of a value. A product need not round as dequantize does, so this may be fused.
@@ -119,11 +125,7 @@ class ScaledDecoder {
   QC_DEVICE void start(const Place& corner) { decoder_.start(corner); }
 
   QC_DEVICE void load(const uint8_t* codes, const TileBlocks<F>& blocks) {
-    // The four lanes of a quad need the same two rows, so they share out the groups.
     constexpr int lanes = smaller(groups, 4);
-    const auto of_lane = [](uint32_t value, int lane) {
-      return lanes == 1 ? value : __shfl_sync(~0U, value, lane, 4);
-    };
     QC_UNROLL
     for (int first = 0; first < groups; first += lanes) {
       const Factors own = factors(blocks, first + lane_index() % lanes);
@@ -134,8 +136,9 @@ class ScaledDecoder {
         if (permutes_k && group_length == 16 && i % 2 == 1) {
           factors_[first + i] = factors_[first + i - 1];
         } else {
-          factors_[first + i] = {of_lane(own.scale, from), has_offset ? of_lane(own.offset, from) : 0,
-                                 recentres ? of_lane(own.raise, from) : 0};
+          factors_[first + i] = {of_quad_lane<lanes>(own.scale, from),
+                                 has_offset ? of_quad_lane<lanes>(own.offset, from) : 0,
+                                 recentres ? of_quad_lane<lanes>(own.raise, from) : 0};
         }
       }
     }

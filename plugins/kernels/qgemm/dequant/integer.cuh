@@ -12,9 +12,8 @@ class IntegerDecoder : public DecoderDefaults {
   static constexpr int bits = F::Codes::bits;
 
  public:
-  // Centred codes keep the rounding error of a 16-bit scale and offset proportional to the weight.
-  static constexpr int subtracted = GroupOf<F>::has_offset ? 1 << (bits - 1) : F::Element::zero;
-  static constexpr float centre = subtracted - F::Element::zero;
+  static constexpr float centre = centre_value<F>;
+  static constexpr int subtracted = static_cast<int>(centre) + F::Element::zero;
 
   QC_DEVICE explicit IntegerDecoder(uint32_t /*memory*/) {}
 

@@ -15,6 +15,8 @@ class WholeBlockDecoder : public DecoderDefaults {
  public:
   QC_DEVICE explicit WholeBlockDecoder(uint32_t scratch) : scratch_(scratch) {}
 
+  QC_DEVICE void divide_rows_by(const float* scales) { scales_ = scales; }
+
   QC_DEVICE void load(const uint8_t* /*codes*/, const TileBlocks<F>& blocks) {
     __syncwarp();
     QC_ROLLED
@@ -28,7 +30,10 @@ class WholeBlockDecoder : public DecoderDefaults {
       QC_UNROLL
       for (int i = 0; i < block_rows * length; i += 8) {
         const float* run = weights + i / length * F::block_length + blocks.k_tile * k_tile_cols + i % length;
-        const auto pair = [&](int at) { return is_padding ? 0 : T::pack(run[at], run[at + 1]); };
+        const float factor = scales_ != nullptr ? 1 / scales_[row + i / length] : 1;
+        const auto pair = [&](int at) {
+          return is_padding ? 0 : T::pack(run[at] * factor, run[at + 1] * factor);
+        };
         const uint32_t to = scratch_ + (row + i / length) * scratch_row_bytes + 2 * (column + i % length);
         *static_cast<uint4*>(__cvta_shared_to_generic(to)) = {pair(0), pair(2), pair(4), pair(6)};
       }
@@ -42,6 +47,7 @@ class WholeBlockDecoder : public DecoderDefaults {
 
  private:
   uint32_t scratch_;
+  const float* scales_ = nullptr;
 };
 
 }  // namespace qc::kernels

@@ -2,6 +2,7 @@
 
 #include <kernels/common/variants.hpp>
 #include <kernels/qgemm/heuristics/costs.hpp>
+#include <kernels/qgemm/layout/expanded.hpp>
 
 namespace qc::kernels {
 namespace {
@@ -16,8 +17,9 @@ int most_streamed_tokens(const GemmRequest& request, const Target& target) {
 }
 
 Variant pick_variant(const GemmRequest& request, const Target& target) {
-  const char* varies =
-      request.batch_invariant ? "is not batch invariant; only the tile variants are" : nullptr;
+  const char* varies = request.is_int8           ? "takes no int8 activations; only the tile variants do"
+                       : request.batch_invariant ? "is not batch invariant; only the tile variants are"
+                                                 : nullptr;
   const char* too_long = request.tile_tokens() > most_streamed_tokens(request, target)
                              ? "is slower for so many tokens"
                              : nullptr;
@@ -32,10 +34,21 @@ Variant pick_variant(const GemmRequest& request, const Target& target) {
                               variant_names);
 }
 
+// An expert has too few tokens to pay for expanding its weights.
+GemmRequest as_multiplied(GemmRequest request) {
+  request.is_expanded = request.is_int8 && request.block_tokens == 0 &&
+                        request.tokens > most_unexpanded_tokens &&
+                        int64_t{request.rows} * request.cols <= most_expanded_bytes;
+  if (request.is_expanded) request.geometry = Layout<Expanded>::geometry();
+  return request;
+}
+
 // Calls takes(cycles) for each launch shape of the variant, and keeps the last for which it is true.
-GemmChoice go_through_shapes(const GemmRequest& request, const Target& target,
+GemmChoice go_through_shapes(const GemmRequest& given, const Target& target,
                              const std::function<bool(double)>& takes) {
+  const GemmRequest request = as_multiplied(given);
   GemmChoice choice{};
+  choice.expands = request.is_expanded;
   choice.variant = pick_variant(request, target);
   const auto into = [&](auto& kept) {
     return [&](const auto& config, double cycles) {
@@ -101,6 +114,8 @@ std::string explain_gemm(const GemmRequest& request, const Target& target, const
   std::string why;
   if (request.variant != "auto") {
     why = "the caller forced it";
+  } else if (request.is_int8) {
+    why = "int8 activations need a tile kernel";
   } else if (request.batch_invariant) {
     why = "batch invariance needs a tile kernel that leaves K whole";
   } else {
@@ -122,14 +137,15 @@ std::string explain_gemm(const GemmRequest& request, const Target& target, const
     why += "cp.async and mma.sync, " +
            describe_blocks(config.grid_n * request.token_tiles(config.tokens) * config.split_k,
                            AmpereConfig::n_tiles, config.tokens, config.split_k,
-                           config.shared_bytes(request.geometry));
+                           config.shared_bytes(as_multiplied(request).geometry));
   } else {
     const StreamConfig& config = choice.stream;
     why += std::string(config.bulk_copies ? "bulk copies" : "cp.async") + " and mma.sync, " +
            describe_blocks(int64_t{config.grid_n} * config.split_k(), config.warps_n, config.tokens,
                            config.split_k(), config.shared_bytes());
   }
-  return why + ". Weights that are not prepared take a slower, plain kernel";
+  if (choice.expands) why += ", on weights that are expanded to int8 first";
+  return request.is_int8 ? why : why + ". Weights that are not prepared take a slower, plain kernel";
 }
 
 }  // namespace qc::kernels

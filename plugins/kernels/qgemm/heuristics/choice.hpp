@@ -24,6 +24,8 @@ struct GemmRequest {
   std::string variant = "auto";
   int32_t launch_shape = -1;  // When it is not negative, that one of those on offer, however slow.
   bool rounds_f32 = false;    // x is f32, and is to be taken as bf16
+  bool is_int8 = false;
+  bool is_expanded = false;  // Then the geometry is that of layout/expanded.hpp.
 
   [[nodiscard]] int32_t n_tiles() const { return ceil_div(rows, n_tile_rows); }
   // The most tokens that can go in one tile.
@@ -51,6 +53,7 @@ struct GemmChoice {
   StreamConfig stream;
   AmpereConfig ampere;
   HopperConfig hopper;
+  bool expands;  // The weights become int8 in the workspace first.
 };
 
 // The request must not be empty. The choice also serves fewer tokens. Throws when a forced variant cannot

@@ -47,6 +47,8 @@ struct CostModel {
   double hopper_dequantize = 105;           // More for each tile of a warp
   double hopper_sub_scales = 76;            // More again with sub-scales
   double hopper_mma = 4;                    // On the tensor cores, for each such tile and token
+  double hopper_int8_scaling = 0.7;         // To shift int8 sums, for each token
+  double hopper_expanded_strip = 220;       // In place of those, for 64 tokens by expanded weights
   double hopper_operand_a = 128;            // To read such a tile from registers
   double hopper_lone_issue = 2.58;          // The factor on issuing, for a warpgroup that is alone
   double hopper_lone_mma = 0.21;            // The share of its wgmma that it cannot overlap
@@ -63,6 +65,10 @@ struct CostModel {
   double hopper_start_late = 1180;          // To start only after the launch before
   double hopper_start_brief = 4200;         // The same for a tile of 16 tokens
 };
+
+// Above this many tokens, expanding the weights to int8 once is quicker than decoding them for each tile.
+inline constexpr int most_unexpanded_tokens = 768;
+inline constexpr long long most_expanded_bytes = 1 << 29;
 
 inline constexpr CostModel built_in_costs;
 

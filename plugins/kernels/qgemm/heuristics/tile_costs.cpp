@@ -38,7 +38,7 @@ double estimate_ampere(const GemmRequest& request, const Target& target, const A
 // Cycles for each k-tile that a ring of this depth needs, to cover the time from a request to its data.
 double token_latency(const CostModel& cost, const HopperConfig& config) {
   return (config.token_stages == 2 ? cost.hopper_x_latency_of_two : cost.hopper_x_latency) /
-         ((config.token_stages - 1) * config.shape.stage_boxes());
+         ((config.token_stages - 1) * config.shape.stage_boxes() * (config.shape.is_int8 ? 2 : 1));
 }
 double weight_latency(const CostModel& cost, const HopperConfig& config, const Geometry& geometry) {
   return cost.hopper_weight_latency / ((config.weight_stages - 1) * geometry.k_tiles_per_k_block());
@@ -72,16 +72,21 @@ double hopper_wave(const CostModel& cost, const GemmRequest& request, const Hopp
   const HopperShape& shape = config.shape;
   const int groups = warpgroups_n * config.warpgroups_k * resident;
   const double issuing =
-      shape.warp_tiles * (cost.hopper_dequantize + (has_sub_scales(geometry) ? cost.hopper_sub_scales : 0)) +
-      cost.hopper_issue;
-  const double multiplying = cost.hopper_mma * shape.warp_tiles * shape.tokens;
+      request.is_expanded
+          ? cost.hopper_expanded_strip * shape.tokens / 128
+          : shape.warp_tiles *
+                    (cost.hopper_dequantize + (has_sub_scales(geometry) ? cost.hopper_sub_scales : 0)) +
+                cost.hopper_issue + (shape.is_int8 ? cost.hopper_int8_scaling * shape.tokens : 0);
+  const int operand_bytes = shape.is_int8 ? 1 : 2;
+  const double multiplying = cost.hopper_mma * operand_bytes / 2 * shape.warp_tiles * shape.tokens;
   const double alone = cost.hopper_lone_issue * issuing + cost.hopper_lone_mma * multiplying;
   const double throttling = config.multicast > 1 ? cost.hopper_multicast_throttle : cost.hopper_throttle;
   const double together =
-      groups * std::hypot(throttling * multiplying, issuing + cost.hopper_operand_a * shape.warp_tiles);
-  const double k_tile_bytes =
-      2.0 * k_tile_cols * shape.tokens + 1.0 * warpgroups_n * shape.warpgroup_n_tiles() *
-                                             geometry.k_block_bytes / geometry.k_tiles_per_k_block();
+      groups * std::hypot(throttling * multiplying,
+                          issuing + (request.is_expanded ? 0 : cost.hopper_operand_a * shape.warp_tiles));
+  const double k_tile_bytes = 1.0 * operand_bytes * k_tile_cols * shape.tokens +
+                              1.0 * warpgroups_n * shape.warpgroup_n_tiles() * geometry.k_block_bytes /
+                                  geometry.k_tiles_per_k_block();
   const double moving = resident * config.warpgroups_k * k_tile_bytes / cost.hopper_l2_rate;
   const double per_k_tile = overlapped(
       alone, together, moving, larger(token_latency(cost, config), weight_latency(cost, config, geometry)));
@@ -143,13 +148,12 @@ void list_grids(const GemmRequest& request, const Target& target, HopperConfig c
 void list_ampere_configs(const GemmRequest& request, const Target& target, const Offer<AmpereConfig>& offer) {
   const int most_splits =
       request.batch_invariant ? 1 : clamped(ceil_div(request.cols, k_tile_cols) / 2, 1, 16);
+  const int only_tile = request.is_int8 ? AmpereConfig::int8_tokens : target.has_all_ampere_tiles ? 0 : 64;
   for (const int tokens : {32, 64, 128}) {
-    if (!target.has_all_ampere_tiles && tokens != 64) continue;
-    AmpereConfig config{tokens, ceil_div(request.n_tiles(), AmpereConfig::n_tiles), 1, 2};
+    if (only_tile > 0 ? tokens != only_tile : !is_sensible_length(request, tokens, 32)) continue;
+    AmpereConfig config{tokens, ceil_div(request.n_tiles(), AmpereConfig::n_tiles), 1, 2, request.is_int8};
     const int64_t blocks = config.grid_n * request.token_tiles(tokens);
-    for (; config.split_k <= most_splits &&
-           is_sensible_length(request, tokens, target.has_all_ampere_tiles ? 32 : 64);
-         ++config.split_k) {
+    for (; config.split_k <= most_splits; ++config.split_k) {
       if (config.split_k > 1 && blocks * config.split_k > 4 * int64_t{target.multiprocessors}) break;
       for (config.stages = 2; config.stages <= AmpereConfig::max_stages; ++config.stages) {
         if (config.shared_bytes(request.geometry) <= smaller(99 * 1024, shared_budget(target, 1)))
@@ -163,13 +167,17 @@ void list_hopper_configs(const GemmRequest& request, const Target& target, const
   // Every warpgroup needs a k-block of its own.
   const int64_t most_parts = request.batch_invariant ? 1 : request.geometry.k_blocks(request.cols);
   for (const HopperShape& shape : hopper_shapes) {
-    if (!is_sensible_length(request, shape.tokens, 16)) continue;
+    if (shape.is_int8 != request.is_int8 ||
+        !is_sensible_length(request, shape.tokens, shape.is_int8 ? 128 : 16))
+      continue;
+    if (request.is_expanded ? !shape.is_large() : shape.is_int8 && shape.warp_tiles > 1) continue;
     HopperConfig config{};
     config.shape = shape;
     // An expert has few tiles, and nothing to share with the next.
     config.band_tiles = request.block_tokens > 0 ? 8 : 4096 / shape.tokens;
     for (config.warpgroups_n = 1; config.warpgroups_n <= 4; ++config.warpgroups_n) {
-      for (config.warpgroups_k = 1; config.warpgroups_k <= 4; config.warpgroups_k *= 2) {
+      for (config.warpgroups_k = 1; config.warpgroups_k <= (shape.is_int8 ? 1 : 4);
+           config.warpgroups_k *= 2) {
         if (shape.is_large() ? config.threads() != shape.max_threads : config.threads() > shape.max_threads)
           continue;
         for (int blocks = 1; blocks <= (2 * config.threads() <= shape.max_threads ? 2 : 1); ++blocks) {

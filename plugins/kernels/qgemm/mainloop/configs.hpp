@@ -69,15 +69,22 @@ struct AmpereConfig {
   int grid_n;   // blocks along N
   int split_k;  // blocks that share K; their accumulators meet in the workspace
   int stages;
+  bool is_int8 = false;  // Then there is one tile, of int8_tokens.
+
+  static constexpr int int8_tokens = 128;
 
   // As many as the registers allow.
   QC_HD static constexpr int blocks_per_multiprocessor(int tokens) { return 4 - tokens / 64; }
+
+  [[nodiscard]] QC_HD constexpr int x_row_bytes() const { return k_tile_cols * (is_int8 ? 1 : 2); }
+  // With the shifts and scales of int8, which follow the codes.
+  [[nodiscard]] QC_HD constexpr int x_bytes() const { return tokens * (x_row_bytes() + (is_int8 ? 8 : 0)); }
 
   // Activations, then for each tile one k-tile of codes and all its side bytes.
   [[nodiscard]] QC_HD constexpr int stage_bytes(const Geometry& geometry) const {
     const int tile_bytes =
         geometry.k_block_bytes / 2 - (geometry.k_tiles_per_k_block() - 1) * geometry.k_tile_bytes;
-    return tokens * k_tile_cols * 2 + 2 * n_tiles * tile_bytes;
+    return x_bytes() + 2 * n_tiles * tile_bytes;
   }
   // The stages, then the decoders' memory. The accumulators reuse both.
   [[nodiscard]] int shared_bytes(const Geometry& geometry) const {
@@ -90,30 +97,39 @@ struct AmpereConfig {
 struct HopperShape {
   int tokens;
   int warp_tiles;  // tiles of 16 rows for each warp
-
   int max_threads;
+  bool is_int8 = false;
+
+  constexpr bool operator==(const HopperShape&) const = default;
 
   [[nodiscard]] QC_HD constexpr int warpgroup_n_tiles() const { return 2 * warp_tiles; }
-  // Boxes of 64 columns that a warpgroup takes from one stage of activations.
-  [[nodiscard]] QC_HD constexpr int stage_boxes() const { return tokens > 128 ? 1 : 2; }
+  // Boxes that a warpgroup takes from one stage of activations.
+  [[nodiscard]] QC_HD constexpr int stage_boxes() const { return tokens > 128 || is_int8 ? 1 : 2; }
+  [[nodiscard]] QC_HD constexpr int box_cols() const { return is_int8 ? 128 : 64; }
   [[nodiscard]] QC_HD constexpr int box_bytes() const { return tokens * 128; }
+  // The shifts and scales of int8 follow its box.
+  [[nodiscard]] QC_HD constexpr int warpgroup_x_bytes() const {
+    return stage_boxes() * box_bytes() + (is_int8 ? 8 * tokens : 0);
+  }
   // These need a whole warpgroup of producers, to take its registers. Their blocks may do several tiles.
   [[nodiscard]] QC_HD constexpr bool is_large() const { return tokens * warp_tiles >= 256; }
 };
 
-inline constexpr HopperShape hopper_shapes[] = {{16, 1, 640},  {32, 1, 640},  {64, 1, 640},
-                                                {128, 1, 448}, {128, 2, 384}, {256, 1, 384}};
+inline constexpr HopperShape hopper_shapes[] = {
+    {16, 1, 640},  {32, 1, 640},        {64, 1, 640},        {128, 1, 448},      {128, 2, 384},
+    {256, 1, 384}, {128, 1, 448, true}, {256, 1, 384, true}, {128, 2, 384, true}};
 
-constexpr HopperShape hopper_shape(int tokens, int warp_tiles) {
+constexpr HopperShape hopper_shape(int tokens, int warp_tiles, bool is_int8) {
   for (const HopperShape& shape : hopper_shapes) {
-    if (shape.tokens == tokens && shape.warp_tiles == warp_tiles) return shape;
+    if (shape.tokens == tokens && shape.warp_tiles == warp_tiles && shape.is_int8 == is_int8) return shape;
   }
   return {};
 }
 
 struct HopperConfig {
   static constexpr int max_stages = 8;
-  static constexpr int barrier_bytes = 256;
+  static constexpr int ring_bytes = 16 * max_stages;
+  static constexpr int barrier_bytes = 2 * ring_bytes + 16;  // and the warpgroups' turns
 
   HopperShape shape;
   int grid_n;        // blocks along N, which take equal shares of the n-tiles
@@ -142,14 +158,14 @@ struct HopperConfig {
   [[nodiscard]] QC_HD int shared_bytes() const { return barriers_offset + barrier_bytes; }
 
   void lay_out(const Geometry& geometry) {
-    token_stage_bytes = warpgroups_k * shape.stage_boxes() * shape.box_bytes();
+    token_stage_bytes = warpgroups_k * shape.warpgroup_x_bytes();
     weight_stage_bytes = n_tiles() * warpgroups_k * geometry.k_block_bytes;
     weights_offset = token_stages * token_stage_bytes;
     const int acc_bytes = warpgroups_k * shape.tokens * acc_stride(n_tiles()) * 4;
     if (persistent_blocks > 0) {
       acc_stages = smaller(acc_bytes / token_stage_bytes, token_stages);
       acc_offset = (token_stages - acc_stages) * token_stage_bytes;
-      weights_offset = round_up(acc_offset + acc_bytes, 128);
+      weights_offset = round_up(acc_offset + acc_bytes, shape.is_int8 ? 1024 : 128);
     }
     decoders_offset = round_up(weights_offset + weight_stages * weight_stage_bytes, 128);
     const int decoder_bytes =

@@ -4,14 +4,15 @@
 #pragma once
 
 #include <kernels/qgemm/mainloop/multistage.cuh>
-#include <kernels/qgemm/mma/mma_sync.cuh>
+#include <kernels/qgemm/mma/mma_sync_int8.cuh>
 #include <kernels/qgemm/params.hpp>
 
 namespace qc::kernels {
 
-template <class F, int Tokens>
+template <class F, int Tokens, bool IsInt8 = false>
 class PackedStages {
   using L = Layout<F>;
+  static constexpr AmpereConfig shape{Tokens, 0, 0, 0, IsInt8};
 
  public:
   using Params = AmpereParams;
@@ -19,14 +20,14 @@ class PackedStages {
   static constexpr bool warms_up = true;
   static constexpr int threads = AmpereConfig::threads;
   static constexpr int min_blocks = AmpereConfig::blocks_per_multiprocessor(Tokens);
-  static constexpr int bytes = AmpereConfig{Tokens, 0, 0, 0}.stage_bytes(L::geometry());
+  static constexpr int bytes = shape.stage_bytes(L::geometry());
 
   // A warp with no n-tile repeats the last one.
   QC_DEVICE PackedStages(const Params& params, const WorkTile& tile)
       : params_(params),
         tile_(tile),
         n_tile_(tile.first_n_tile + smaller(warp_, tile.n_tiles - 1)),
-        weights_(params.problem.n_tile_data(tile.tokens.expert(), n_tile_, L::k_block_bytes)),
+        weights_(params.problem.n_tile_data<L>(tile.tokens.expert(), n_tile_)),
         corner_(params.problem.corner(tile.tokens.expert(), n_tile_)) {}
 
   [[nodiscard]] QC_DEVICE int count() const { return params_.config.stages; }
@@ -35,6 +36,11 @@ class PackedStages {
   QC_DEVICE void fill(int k_tile, uint8_t* stage) const {
     copy_weights(k_tile, shared_address(stage));
     copy_tokens(k_tile, shared_address(stage));
+    if constexpr (IsInt8) {
+      copy_token_scales<Tokens, threads>(shared_address(stage) + scales_offset, params_.scales,
+                                         params_.problem, tile_.tokens, k_tile, k_tile + 1 == tile_.k.end,
+                                         threadIdx.x);
+    }
   }
 
   QC_DEVICE void wait() const {
@@ -53,6 +59,11 @@ class PackedStages {
     start_decoding<F>(
         params_.problem, mma.tiles, corner_,
         {tile_.k.begin / L::k_tiles_per_k_block, ceil_div(tile_.k.end, L::k_tiles_per_k_block)});
+    if constexpr (IsInt8) {
+      const float* scales = params_.scales.of_n_tile<L>(params_.problem, tile_.tokens, n_tile_);
+      QC_UNROLL
+      for (int i = 0; i < 2; ++i) mma.tiles[i].take_scales(scales + i * tile_rows);
+    }
   }
 
   template <class Mma>
@@ -64,18 +75,26 @@ class PackedStages {
       mma.tiles[i].load(codes,
                         {codes + L::k_tile_bytes, place, static_cast<int>(k_tile % L::k_tiles_per_k_block)});
     }
-    mma.multiply([&](int token_tile, int step) {
+    const auto x_address = [&](int token_tile, int step) {
       return shared_address(stage) + x_offset(lane_index() % 8, 2 * step + lane_index() / 8) +
              token_tile * 8 * row_bytes;
-    });
+    };
+    if constexpr (IsInt8) {
+      mma.multiply(x_address, stage + scales_offset);
+      if (k_tile + 1 == tile_.k.end) mma.finish(stage + scales_offset);
+    } else {
+      mma.multiply(x_address);
+    }
   }
 
  private:
-  static constexpr int row_bytes = 2 * k_tile_cols;
-  static constexpr int x_bytes = Tokens * row_bytes;
+  using Element = std::conditional_t<IsInt8, int8_t, uint16_t>;
+  static constexpr int row_bytes = shape.x_row_bytes();
+  static constexpr int x_bytes = shape.x_bytes();
+  static constexpr int scales_offset = Tokens * row_bytes;
   static constexpr int tile_bytes = (bytes - x_bytes) / (2 * AmpereConfig::n_tiles);
 
-  // Rows of x are 16 chunks of 16 bytes, swizzled so that ldmatrix meets no bank conflict.
+  // Rows of x are chunks of 16 bytes, swizzled so that ldmatrix meets no bank conflict.
   QC_DEVICE static int x_offset(int token, int chunk) { return token * row_bytes + (chunk ^ token % 8) * 16; }
 
   QC_DEVICE void copy_weights(uint32_t k_tile, uint32_t stage) const {
@@ -96,13 +115,14 @@ class PackedStages {
 
   // Columns past K become zeros. Rows past the last token keep stale bytes; their accumulators are dropped.
   QC_DEVICE void copy_tokens(int k_tile, uint32_t stage) const {
-    constexpr int rows_at_once = threads / 16;
-    const int token = threadIdx.x / 16;
-    const int column = k_tile * k_tile_cols + threadIdx.x % 16 * 8;
+    constexpr int chunks = row_bytes / 16;
+    constexpr int rows_at_once = threads / chunks;
+    const int token = threadIdx.x / chunks;
+    const int column = k_tile * k_tile_cols + threadIdx.x % chunks * (k_tile_cols / chunks);
     const bool valid = column < params_.problem.cols;
-    const uint16_t* from = static_cast<const uint16_t*>(params_.problem.x.data) +
-                           (tile_.tokens.first + token) * params_.problem.x.stride + (valid ? column : 0);
-    const uint32_t to = stage + x_offset(token, threadIdx.x % 16);
+    const Element* from = static_cast<const Element*>(params_.problem.x.data) +
+                          (tile_.tokens.first + token) * params_.problem.x.stride + (valid ? column : 0);
+    const uint32_t to = stage + x_offset(token, threadIdx.x % chunks);
     QC_UNROLL
     for (int row = 0; row < Tokens; row += rows_at_once, from += rows_at_once * params_.problem.x.stride) {
       if (row < tile_.tokens.count - token) copy_async(to + row * row_bytes, from, valid);

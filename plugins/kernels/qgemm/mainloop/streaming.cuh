@@ -128,8 +128,8 @@ class StreamingMainloop {
     int ring_full_at = tile.k.begin + config_.stages * stage_k_blocks();
     do {
       const int n_tile = tile.first_n_tile + smaller(lane_index(), tile.n_tiles - 1);
-      const uint8_t* from = problem_.n_tile_data(tile.tokens.expert(), n_tile, L::k_block_bytes) +
-                            int64_t{tile.k.begin} * L::k_block_bytes;
+      const uint8_t* from =
+          problem_.n_tile_data<L>(tile.tokens.expert(), n_tile) + int64_t{tile.k.begin} * L::k_block_bytes;
       QC_ROLLED
       for (int k_block = tile.k.begin;; k_block += stage_k_blocks(), from += config_.n_tile_bytes) {
         const int left = tile.k.end - k_block;

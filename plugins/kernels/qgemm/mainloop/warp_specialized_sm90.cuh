@@ -9,19 +9,21 @@
 // them.
 #pragma once
 
+#include <kernels/qgemm/mma/token_scales.cuh>
 #include <kernels/qgemm/mma/wgmma.cuh>
 #include <kernels/qgemm/params.hpp>
-#include <quixicore/sdk/cuda/multicast.cuh>
 
 namespace qc::kernels {
 
 template <class F, class Mma>
 class WarpSpecializedMainloop {
   using L = Layout<F>;
-  static constexpr HopperShape shape = hopper_shape(Mma::tokens, Mma::warp_tiles);
+  static constexpr HopperShape shape = Mma::shape;
   static constexpr bool is_large = shape.is_large();
   static constexpr int stage_boxes = shape.stage_boxes();
   static constexpr int box_bytes = shape.box_bytes();
+  static constexpr int box_cols = shape.box_cols();
+  static constexpr bool is_int8 = shape.is_int8;
 
  public:
   static constexpr bool needs_wgmma = true;
@@ -32,22 +34,15 @@ class WarpSpecializedMainloop {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   QC_DEVICE explicit WarpSpecializedMainloop(const HopperParams& given)
-      : params_(given),
-        problem_(given.problem),
-        config_(given.config),
-        weights_(shared_address(shared_) + config_.barriers_offset, config_.weight_stages),
-        tokens_(shared_address(shared_) + config_.barriers_offset + HopperConfig::barrier_bytes / 2,
-                config_.token_stages) {
-    if (multicast() > 1)
-      to_peer_ = address_in_block(shared_address(shared_), lane_index() % 2) - shared_address(shared_);
-  }
+      : params_(given), problem_(given.problem), config_(given.config), rings_(given.config) {}
 
   // A large block's rings count all its warps, since the next tile may need them.
   QC_DEVICE void start(const WorkTile& tile) {
     const int releasing = is_large ? config_.consumer_warps() : Mma::busy_warps(config_, tile.n_tiles);
-    if (warp_ == 0) weights_.init(1, releasing);
-    if (warp_ == 1) tokens_.init(1, releasing * multicast());
-    if (multicast() == 1) return __syncthreads();
+    if (warp_ == 0) rings_.weights.init(1, releasing);
+    if (warp_ == 1) rings_.tokens.init(is_int8 ? 1 + 32 : 1, releasing * rings_.multicast());
+    if (is_int8 && warp_ == 2) rings_.turns.init();
+    if (rings_.multicast() == 1) return __syncthreads();
     cluster_arrive();
     cluster_wait();
   }
@@ -63,7 +58,7 @@ class WarpSpecializedMainloop {
 
   QC_DEVICE void start_consuming() const {
     if constexpr (is_large) grow_registers<232>();
-    fill_decoder_table<F, typename Mma::Decoder>(shared_ + config_.decoders_offset,
+    fill_decoder_table<F, typename Mma::Decoder>(rings_.shared + config_.decoders_offset,
                                                  32 * config_.consumer_warps());
   }
 
@@ -72,8 +67,13 @@ class WarpSpecializedMainloop {
     const int warpgroup_k = params_.schedule.by_warpgroups_n.quotient(warp_ / 4);
     const int first_tile = (warp_ - warpgroup_k * 4 * config_.warpgroups_n) * Mma::warp_tiles;
     if (first_tile / (4 * Mma::warp_tiles) < Mma::busy_warpgroups_n(scheduler.tile.n_tiles)) {
-      Mma mma(warpgroup_k, first_tile, shared_ + config_.decoders_offset);
-      accumulate(scheduler.tile, mma);
+      Mma mma(warpgroup_k, first_tile, rings_.shared + config_.decoders_offset);
+      // In int8 the order of waiting and working decides the speed, so each Mma has its own.
+      if constexpr (is_int8) {
+        mma.accumulate(params_, scheduler.tile, rings_);
+      } else {
+        accumulate(scheduler.tile, mma);
+      }
       if (!scheduler.is_last()) borrow_stages();
       done(mma);
     } else if constexpr (is_large) {
@@ -83,53 +83,39 @@ class WarpSpecializedMainloop {
     wait_for_previous_kernel();
   }
 
-  [[nodiscard]] QC_DEVICE uint8_t* scratch() const { return shared_ + (is_large ? config_.acc_offset : 0); }
+  [[nodiscard]] QC_DEVICE uint8_t* scratch() const {
+    return rings_.shared + (is_large ? config_.acc_offset : 0);
+  }
 
   QC_DEVICE void reclaim_scratch() const {
     fence_async_proxy();
     // Tells ptxas that the warp has converged, which keeps the main loop's addresses in uniform registers.
     sync_threads<accumulators_staged_barrier>(32 * config_.consumer_warps());
     QC_ROLLED
-    for (int left = config_.acc_stages; left > 0; --left) release_tokens(config_.token_stages - left);
+    for (int left = config_.acc_stages; left > 0; --left) rings_.release_tokens(config_.token_stages - left);
   }
 
   // No block may leave while another still releases its stages.
   QC_DEVICE void finish_consuming() const {
-    if (multicast() == 1) return;
+    if (rings_.multicast() == 1) return;
     cluster_arrive_relaxed();
     cluster_wait();
   }
 
  private:
-  [[nodiscard]] QC_DEVICE int multicast() const { return is_large ? config_.multicast : 1; }
-
-  [[nodiscard]] QC_DEVICE uint8_t* weight_stage() const {
-    return shared_ + config_.weights_offset + weights_.stage() * config_.weight_stage_bytes;
-  }
-  [[nodiscard]] QC_DEVICE uint32_t token_stage() const {
-    return shared_address(shared_) + tokens_.stage() * config_.token_stage_bytes;
-  }
-
-  QC_DEVICE void release_tokens(int stage) const {
-    if constexpr (!is_large) return tokens_.release(stage);
-    if constexpr (is_built_for_racecheck) return release_in_cluster(tokens_, stage, multicast());
-    __syncwarp();
-    if (lane_index() < multicast()) arrive_in_cluster(tokens_.empty(stage).address + to_peer_);
-  }
-
   // Between tiles, the ring of activations runs empty to the end of a lap. Its last stages are the scratch
   // memory.
   [[nodiscard]] QC_DEVICE int empty_stages() const {
-    const int left = config_.token_stages - tokens_.stage();
+    const int left = config_.token_stages - rings_.tokens.stage();
     return left >= config_.acc_stages ? left : left + config_.token_stages;
   }
 
   QC_DEVICE void borrow_stages() {
     QC_ROLLED
     for (int left = empty_stages(); left > 0; --left) {
-      tokens_.wait_full();
-      if (left > config_.acc_stages) release_tokens(tokens_.stage());
-      tokens_.advance();
+      rings_.tokens.wait_full();
+      if (left > config_.acc_stages) rings_.release_tokens(rings_.tokens.stage());
+      rings_.tokens.advance();
     }
   }
 
@@ -145,22 +131,22 @@ class WarpSpecializedMainloop {
     int last_stage = -1;
     start_decoding<F, Mma::warp_tiles>(problem_, mma.tiles, corner, tile.k);
     do {
-      weights_.wait_full();
+      rings_.weights.wait_full();
       QC_UNROLL
       for (int k_tile = 0; k_tile < L::k_tiles_per_k_block; ++k_tile) {
         QC_UNROLL
         for (int i = 0; i < Mma::warp_tiles; ++i) {
-          load_k_tile<F>(mma.tiles[i], weight_stage() + weights_offset + i * L::tile_bytes, k_tile,
+          load_k_tile<F>(mma.tiles[i], rings_.weight_stage() + weights_offset + i * L::tile_bytes, k_tile,
                          corner.moved(i * tile_rows, k_block * L::k_block_cols));
         }
         add_k_tile(mma, k_tile > 0, last_stage);
       }
-      weights_.release();
-      weights_.advance();
+      rings_.weights.release();
+      rings_.weights.advance();
       k_block += config_.warpgroups_k;
     } while (k_block < tile.k.end);
     wgmma_wait<0>();
-    release_tokens(last_stage);
+    rings_.release_tokens(last_stage);
     mma.pin();
   }
 
@@ -171,13 +157,13 @@ class WarpSpecializedMainloop {
       mma.dequantize(batch);
       const bool started = is_later || batch > 0 || last_stage >= 0;
       const int box = batch % stage_boxes;
-      if (box == 0) tokens_.wait_full();
-      const uint64_t x = swizzled_operand(token_stage() + mma.warpgroup_k * stage_boxes * box_bytes);
+      if (box == 0) rings_.tokens.wait_full();
+      const uint64_t x = swizzled_operand(rings_.token_stage() + mma.warpgroup_k * stage_boxes * box_bytes);
       mma.multiply(batch, x + box * box_bytes / 16, started);
-      if (box == 0 && started) release_tokens(last_stage);
+      if (box == 0 && started) rings_.release_tokens(last_stage);
       if (box + 1 == stage_boxes) {
-        last_stage = tokens_.stage();
-        tokens_.advance();
+        last_stage = rings_.tokens.stage();
+        rings_.tokens.advance();
       }
     }
   }
@@ -185,14 +171,14 @@ class WarpSpecializedMainloop {
   QC_DEVICE void stand_by(const WorkTile& tile) {
     QC_ROLLED
     for (int k_block = tile.k.begin; k_block < tile.k.end; k_block += config_.warpgroups_k) {
-      weights_.wait_full();
-      weights_.release();
-      weights_.advance();
+      rings_.weights.wait_full();
+      rings_.weights.release();
+      rings_.weights.advance();
       QC_ROLLED
-      for (int column = 0; column < L::k_block_cols; column += 64 * stage_boxes) {
-        tokens_.wait_full();
-        release_tokens(tokens_.stage());
-        tokens_.advance();
+      for (int column = 0; column < L::k_block_cols; column += box_cols * stage_boxes) {
+        rings_.tokens.wait_full();
+        rings_.release_tokens(rings_.tokens.stage());
+        rings_.tokens.advance();
       }
     }
   }
@@ -206,8 +192,8 @@ class WarpSpecializedMainloop {
     const uint64_t policy = cache_policy(problem_.block_tokens <= Mma::tokens ? Reuse::none : Reuse::likely);
     do {
       const int n_tile = tile.first_n_tile + smaller(lane, tile.n_tiles - 1);
-      const uint8_t* from = problem_.n_tile_data(tile.tokens.expert(), n_tile, L::k_block_bytes) +
-                            int64_t{tile.k.begin} * L::k_block_bytes;
+      const uint8_t* from =
+          problem_.n_tile_data<L>(tile.tokens.expert(), n_tile) + int64_t{tile.k.begin} * L::k_block_bytes;
       if (!problem_.constant_weights) wait_for_previous_kernel();
       QC_ROLLED
       for (int k_block = tile.k.begin; k_block < tile.k.end;
@@ -219,14 +205,14 @@ class WarpSpecializedMainloop {
           if (lane < tile.n_tiles) prefetch_bulk(from, ahead);
           __syncwarp();
         }
-        weights_.wait_empty();
-        if (lane == 0) weights_.full().arrive_expecting(tile.n_tiles * bytes);
+        rings_.weights.wait_empty();
+        if (lane == 0) rings_.weights.full().arrive_expecting(tile.n_tiles * bytes);
         __syncwarp();
         if (lane < tile.n_tiles)
-          copy_bulk(shared_address(weight_stage()) + lane * n_tile_bytes, from, bytes, weights_.full(),
-                    policy);
+          copy_bulk(shared_address(rings_.weight_stage()) + lane * n_tile_bytes, from, bytes,
+                    rings_.weights.full(), policy);
         __syncwarp();
-        weights_.advance();
+        rings_.weights.advance();
       }
     } while (scheduler.next());
   }
@@ -240,38 +226,50 @@ class WarpSpecializedMainloop {
       QC_ROLLED
       for (int k_block = tile.k.begin; k_block < tile.k.end; k_block += config_.warpgroups_k) {
         QC_ROLLED
-        for (int column = 0; column < L::k_block_cols; column += 64 * stage_boxes) {
-          tokens_.wait_empty();
+        for (int column = 0; column < L::k_block_cols; column += box_cols * stage_boxes) {
+          rings_.tokens.wait_empty();
           if (elect_one())
             copy_tokens(tile.tokens.first, k_block * L::k_block_cols + column,
                         smaller(config_.warpgroups_k, tile.k.end - k_block));
-          tokens_.advance();
+          if constexpr (is_int8) copy_scales(tile, k_block * L::k_tiles_per_k_block + column / k_tile_cols);
+          rings_.tokens.advance();
         }
       }
       QC_ROLLED
       for (int left = scheduler.is_last() ? 0 : empty_stages(); left > 0; --left) {
-        tokens_.wait_empty();
-        if (elect_one()) tokens_.full().arrive();
-        tokens_.advance();
+        rings_.tokens.wait_empty();
+        if (elect_one()) rings_.tokens.full().arrive();
+        if constexpr (is_int8) rings_.tokens.full().arrive_after_copies();
+        rings_.tokens.advance();
       }
     } while (scheduler.next());
+    if constexpr (is_int8) wait_for_all_copies();
+  }
+
+  // By the whole warp. They may lie at any address, which rules out the copy engine.
+  QC_DEVICE void copy_scales(const WorkTile& tile, int k_tile) const {
+    copy_token_scales<Mma::tokens, 32>(rings_.token_stage() + box_bytes, params_.scales, problem_,
+                                       tile.tokens, k_tile, k_tile + 1 == tile.k.end * L::k_tiles_per_k_block,
+                                       lane_index());
+    rings_.tokens.full().arrive_after_copies();
   }
 
   // Blocks that multicast each load their part of the rows for both.
   QC_DEVICE void copy_tokens(int first_token, int column, int k_blocks) const {
     const int box_rows = params_.schedule.box_rows;
-    const int own_row = (blockIdx.x & (multicast() - 1)) * box_rows;
-    tokens_.full().arrive_expecting(k_blocks * stage_boxes * multicast() * box_rows * box_row_bytes);
+    const int own_row = (blockIdx.x & (rings_.multicast() - 1)) * box_rows;
+    rings_.tokens.full().arrive_expecting(k_blocks * stage_boxes * rings_.multicast() * box_rows *
+                                          box_row_bytes);
     QC_ROLLED
     for (int i = 0; i < k_blocks; ++i, column += L::k_block_cols) {
       QC_UNROLL
       for (int box = 0; box < stage_boxes; ++box) {
-        const uint32_t to = token_stage() + (i * stage_boxes + box) * box_bytes;
-        if (multicast() == 1) {
-          copy_box(to, params_.x, column + 64 * box, first_token, tokens_.full());
+        const uint32_t to = rings_.token_stage() + (i * stage_boxes + box) * box_bytes;
+        if (rings_.multicast() == 1) {
+          copy_box(to, params_.x, column + box_cols * box, first_token, rings_.tokens.full());
         } else {
-          copy_box_to_cluster(to + own_row * box_row_bytes, params_.x, column + 64 * box,
-                              first_token + own_row, tokens_.full(), multicast());
+          copy_box_to_cluster(to + own_row * box_row_bytes, params_.x, column + box_cols * box,
+                              first_token + own_row, rings_.tokens.full(), rings_.multicast());
         }
       }
     }
@@ -280,10 +278,8 @@ class WarpSpecializedMainloop {
   const HopperParams& params_;
   const Problem& problem_;
   const HopperConfig& config_;
-  uint8_t* const shared_ = dynamic_shared();
-  Ring weights_, tokens_;
+  HopperRings<shape> rings_;
   const int warp_ = warp_index();
-  uint32_t to_peer_ = 0;  // from this block's shared memory to that in which the lane releases stages of x
 #endif
 };
 

@@ -39,6 +39,20 @@ struct StagedTokens {
   uint32_t zeros;  // the address of 16 zero bytes
 };
 
+// Writes to[token * stride + row], for the first `tokens`.
+template <class Sum, int TokenTiles>
+QC_DEVICE void store_fragments(const Sum (&acc)[2][TokenTiles][4], Sum* to, int stride, int tokens) {
+  const int lane = lane_index();
+  QC_UNROLL
+  for (int i = 0; i < 2 * TokenTiles; ++i) {
+    const int token = i / 2 * 8 + lane % 4 * 2 + i % 2;
+    if (token >= tokens) continue;
+    QC_UNROLL
+    for (int eighth = 0; eighth < 4; ++eighth)
+      to[token * stride + 8 * eighth + lane / 4] = acc[eighth / 2][i / 2][eighth % 2 * 2 + i % 2];
+  }
+}
+
 template <class F, class T, int Tokens, int TableBudget, DequantMode Mode>
 struct MmaSync {
   using Operand = T;
@@ -92,19 +106,7 @@ struct MmaSync {
     }
   }
 
-  // Writes to[token * stride + row] for the first `tokens` tokens.
-  QC_DEVICE void store(float* to, int stride, int tokens) const {
-    const int lane = lane_index();
-    QC_UNROLL
-    for (int i = 0; i < 2 * token_tiles; ++i) {
-      const int token = i / 2 * 8 + lane % 4 * 2 + i % 2;
-      if (token >= tokens) continue;
-      QC_UNROLL
-      for (int eighth = 0; eighth < 4; ++eighth) {
-        to[token * stride + 8 * eighth + lane / 4] = acc[eighth / 2][i / 2][eighth % 2 * 2 + i % 2];
-      }
-    }
-  }
+  QC_DEVICE void store(float* to, int stride, int tokens) const { store_fragments(acc, to, stride, tokens); }
 };
 
 }  // namespace qc::kernels

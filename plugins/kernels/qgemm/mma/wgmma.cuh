@@ -4,20 +4,18 @@
 #pragma once
 
 #include <kernels/qgemm/dequant/dequantizer.cuh>
+#include <kernels/qgemm/mainloop/rings_sm90.cuh>
 #include <quixicore/sdk/cuda/wgmma_sm90.cuh>
 
 namespace qc::kernels {
 
-template <class F, class T, int Tokens, int WarpTiles>
-struct Wgmma {
-  using Decoder = DecoderOf<F, T>;
-  using Tile = Dequantizer<F, T>;
+// A warp's part of y, whatever the operands.
+template <int Tokens, int WarpTiles, bool IsInt8>
+struct WgmmaTile {
   static constexpr int tokens = Tokens;
   static constexpr int warp_tiles = WarpTiles;
-  static constexpr bool is_large = HopperShape{Tokens, WarpTiles, 0}.is_large();
-  // A batch is one TMA box. With more than two batches between branches, ptxas mixes their decoding and then
-  // serialises every wgmma (C7513).
-  static constexpr int batch_steps = 4;
+  static constexpr HopperShape shape = hopper_shape(Tokens, WarpTiles, IsInt8);
+  static constexpr bool is_large = shape.is_large();
 
   // Warpgroups that have no n-tile leave the tensor cores to the others.
   QC_DEVICE static int busy_warpgroups_n(int n_tiles) { return ceil_div(n_tiles, 2 * WarpTiles); }
@@ -27,13 +25,36 @@ struct Wgmma {
 
   int warpgroup_k;
   int first_tile;  // of 16 rows, among the block's
-  Tile tiles[2];
-  uint32_t a[steps_per_k_tile / batch_steps][batch_steps][WarpTiles][4];
   float acc[WarpTiles][Tokens / 2];
 
+  QC_DEVICE WgmmaTile(int own_warpgroup_k, int own_first_tile)
+      : warpgroup_k(own_warpgroup_k), first_tile(own_first_tile) {}
+
+  // Writes to[token * stride + row].
+  QC_DEVICE void store(float* to, int stride) const {
+    float* own = to + lane_index() % 4 * 2 * stride + lane_index() / 4;
+    QC_UNROLL
+    for (int e = 0; e < Tokens / 2; ++e) {
+      QC_UNROLL
+      for (int i = 0; i < WarpTiles; ++i)
+        own[(e / 4 * 8 + e % 2) * stride + i * tile_rows + e % 4 / 2 * 8] = acc[i][e];
+    }
+  }
+};
+
+template <class F, class T, int Tokens, int WarpTiles>
+struct Wgmma : WgmmaTile<Tokens, WarpTiles, false> {
+  using Decoder = DecoderOf<F, T>;
+  using Tile = Dequantizer<F, T>;
+  // A batch is one TMA box. With more than two batches between branches, ptxas mixes their decoding and then
+  // serialises every wgmma (C7513).
+  static constexpr int batch_steps = 4;
+
+  Tile tiles[2];
+  uint32_t a[steps_per_k_tile / batch_steps][batch_steps][WarpTiles][4];
+
   QC_DEVICE Wgmma(int own_warpgroup_k, int own_first_tile, const uint8_t* decoders)
-      : warpgroup_k(own_warpgroup_k),
-        first_tile(own_first_tile),
+      : Wgmma::WgmmaTile(own_warpgroup_k, own_first_tile),
         tiles{Tile(decoder_memory<F>(decoders, threadIdx.x / 32 * WarpTiles)),
               Tile(decoder_memory<F>(decoders, threadIdx.x / 32 * WarpTiles + 1))} {}
 
@@ -53,7 +74,7 @@ struct Wgmma {
     for (int step = 0; step < batch_steps; ++step) {
       QC_UNROLL
       for (int i = 0; i < WarpTiles; ++i)
-        wgmma(T{}, acc[i], a[batch][step][i], x + step * 2, accumulates || step > 0);
+        wgmma(T{}, this->acc[i], a[batch][step][i], x + step * 2, accumulates || step > 0);
     }
     wgmma_commit();
     wgmma_wait<1>();
@@ -61,20 +82,9 @@ struct Wgmma {
 
   QC_DEVICE void pin() {
     QC_UNROLL
-    for (int i = 0; i < WarpTiles; ++i) pin_acc(acc[i]);
+    for (int i = 0; i < WarpTiles; ++i) pin_acc(this->acc[i]);
   }
 #endif
-
-  // Writes to[token * stride + row].
-  QC_DEVICE void store(float* to, int stride) const {
-    float* own = to + lane_index() % 4 * 2 * stride + lane_index() / 4;
-    QC_UNROLL
-    for (int e = 0; e < Tokens / 2; ++e) {
-      QC_UNROLL
-      for (int i = 0; i < WarpTiles; ++i)
-        own[(e / 4 * 8 + e % 2) * stride + i * tile_rows + e % 4 / 2 * 8] = acc[i][e];
-    }
-  }
 };
 
 }  // namespace qc::kernels

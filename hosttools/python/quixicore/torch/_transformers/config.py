@@ -6,6 +6,7 @@ from typing import Any
 from transformers.quantizers.auto import register_quantization_config
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
+from .._activations import check_activations
 from .._calibration.samples import Calibration
 from .._packer import Importance, Packer
 
@@ -24,10 +25,12 @@ class QuixiConfig(QuantizationConfigMixin):
         importance: Importance = None,
         search: bool = False,
         calibrate: Calibration = False,
+        activations: str = "auto",
     ) -> None:
         self.quant_method, self.format, self.rules = METHOD, format, dict(rules or {})
         self.fallback, self.importance, self.search = fallback, importance, search
-        self.calibrate = calibrate
+        self.calibrate, self.activations = calibrate, activations
+        check_activations(activations)
         self.packer()  # A mistake shows now, and not after a download.
 
     def packer(self) -> Packer | None:
@@ -50,6 +53,7 @@ class PackedModelConfig(QuixiConfig):
         self.quant_method, self.format, self.importance = METHOD, format, None
         self.rules, self.fallback = recorded.get("rules", {}), recorded.get("fallback", "")
         self.search, self.calibrate = recorded.get("search", False), False
+        self.activations = "auto"
 
     def packer(self) -> None:
         return None

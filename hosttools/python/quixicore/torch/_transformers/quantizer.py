@@ -17,6 +17,7 @@ from transformers.quantizers.auto import register_quantizer
 from ..._checkpoint import Checkpoint
 from ..._errors import Error
 from ..._registry import model_data
+from .._activations import set_activations
 from .._quantizing import pack_in_place, report_dense_share
 from .config import METHOD, PackedModelConfig, QuixiConfig
 from .loader import Loader
@@ -161,6 +162,7 @@ class QuixiQuantizer(HfQuantizer):
         del model.is_quantized  # It only forbids casts, which packed modules take well.
         if loader.packed or loader.added_biases or loader.packer is not None:
             adopt(model, self.quantization_config)
+            set_activations(model, self.quantization_config.activations)
             report_dense_share(model)
         else:
             self.remove_quantization_config(model)

@@ -44,6 +44,11 @@ QC_DEVICE void copy_async(uint32_t to, const void* from, bool valid = true) {
                : "memory");
 }
 
+// The same for 4 bytes.
+QC_DEVICE void copy_word_async(uint32_t to, const void* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
+}
+
 QC_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until at most `Pending` of this thread's committed groups are unfinished.

@@ -1,0 +1,127 @@
+// Decodes 16 rows by 128 columns into operand A of four int8 steps, by the rule of ../int8_rule.hpp. It needs
+// only the format's f16 decoder:
+//
+//   codes -decoder-> values -mma.sync by the Hadamard matrix-> rotated -one multiply-add-> int8
+//
+// The rotation comes before the group's scale, since its 16 columns share one, and an offset moves only the
+// first of its results. With g = lane / 4 and t = lane % 4, a step's registers hold:
+//
+//   columns     4t to 4t + 3   16 + 4t to 19 + 4t
+//   row g           a[0]              a[2]
+//   row g + 8       a[1]              a[3]
+#pragma once
+
+#include <kernels/qgemm/dequant/dequantizer.cuh>
+#include <quixicore/sdk/cuda/int8_mma.cuh>
+
+namespace qc::kernels {
+
+inline constexpr int int8_steps = k_tile_cols / 32;
+
+template <class F, class Decoder>
+class Int8Dequantizer {
+  static constexpr bool has_groups = !DecodesWholeBlocks<F>;
+  static constexpr int group_length = [] {
+    if constexpr (has_groups) return smaller(F::group_length, k_tile_cols);
+    return k_tile_cols;
+  }();
+  static constexpr bool has_offset = [] {
+    if constexpr (has_groups) return GroupOf<F>::has_offset;
+    return false;
+  }();
+  static constexpr int groups = k_tile_cols / group_length;
+  // In f16, 1536 + value is rounded to a whole number, and its low byte is that of the value.
+  static constexpr float rounder = 1536;
+  static constexpr uint32_t rounder_pair = 0x66006600U;
+
+ public:
+  QC_DEVICE explicit Int8Dequantizer(uint32_t memory) : decoder_(memory) {
+    QC_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      // The shuffle keeps ptxas from working it out again for every k-tile.
+      hadamard_[i / 2][i % 2] = __shfl_sync(~0U, hadamard(i / 2, i % 2), lane_index());
+    }
+  }
+
+  QC_DEVICE void start(const Place& corner) { decoder_.start(corner); }
+
+  // Those of the tile's 16 rows.
+  QC_DEVICE void take_scales(const float* scales) {
+    QC_UNROLL
+    for (int row = 0; row < 2; ++row) inverses_[row] = 1 / scales[pair_row(lane_index(), row)];
+    if constexpr (!has_groups) decoder_.divide_rows_by(scales);
+  }
+
+  // Of the lane's upper or lower row.
+  [[nodiscard]] QC_DEVICE float scale(int row) const { return 1 / inverses_[row]; }
+
+  QC_DEVICE void load(const uint8_t* codes, const TileBlocks<F>& blocks) {
+    if constexpr (has_groups) {
+      constexpr int lanes = smaller(groups, 4);
+      QC_UNROLL
+      for (int first = 0; first < groups; first += lanes) {
+        const Factors own = factors(blocks, first + lane_index() % lanes);
+        QC_UNROLL
+        for (int i = 0; i < lanes; ++i) {
+          factors_[first + i] = {of_quad_lane<lanes>(own.scale, i),
+                                 has_offset ? of_quad_lane<lanes>(own.offset, i) : 0};
+        }
+      }
+    }
+    decoder_.load(codes, blocks);
+  }
+
+  QC_DEVICE void decode(int step, uint32_t (&a)[4]) const {
+    QC_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const Factors& group = factors_[(2 * step + half) * rotated_cols / group_length];
+      uint32_t values[4], rotated[2][2];
+      decoder_.decode(2 * step + half, values);
+      QC_UNROLL
+      for (int pair = 0; pair < 2; ++pair)
+        mma_f16(rotated[pair], values, hadamard_[pair][0], hadamard_[pair][1]);
+      QC_UNROLL
+      for (int row = 0; row < 2; ++row) {
+        const uint32_t scale = has_groups ? both_halves(group.scale, row) : pair_power_of_two<F16>(0);
+        const uint32_t chooser = lane_index() % 4 != 0 ? 0x7654 : row == 0 ? 0x7610 : 0x7632;
+        const uint32_t first = has_offset ? permute_bytes(group.offset, rounder_pair, chooser) : rounder_pair;
+        a[2 * half + row] = permute_bytes(F16::fma(rotated[0][row], scale, first),
+                                          F16::fma(rotated[1][row], scale, rounder_pair), 0x6420);
+      }
+    }
+  }
+
+ private:
+  // The lane's upper row is in the low halves. The offset has the rounder in it.
+  struct Factors {
+    uint32_t scale;
+    uint32_t offset;
+  };
+
+  QC_DEVICE Factors factors(const TileBlocks<F>& blocks, int group) const {
+    static_assert(Decoder::gain <= largest_gain<F> && Decoder::centre == centre_value<F>);
+    GroupOf<F> rows[2];
+    read_groups(blocks, group * group_length, rows);
+    const auto scale = [&](int row) { return rows[row].scale * inverses_[row] * Decoder::gain; };
+    const auto offset = [&](int row) {
+      return fmaf(weight_of(rows[row], Decoder::centre), inverses_[row], rounder);
+    };
+    return {F16::pack(scale(0), scale(1)), F16::pack(offset(0), offset(1))};
+  }
+
+  // Register `half` of operand B, whose entries are 1/16 or -1/16. Its columns are in the order that gives
+  // lane t the results 4t + 2 * pair and the next.
+  QC_DEVICE static uint32_t hadamard(int pair, int half) {
+    const int column = lane_index() / 8 * 4 + 2 * pair + lane_index() / 4 % 2;
+    const int first = 8 * half + lane_index() % 4 * 2;
+    const auto sign = [&](int k) { return static_cast<uint32_t>(__popc(k & column) % 2); };
+    return pair_power_of_two<F16>(-4) | sign(first) << 15 | sign(first + 1) << 31;
+  }
+
+  Decoder decoder_;
+  Factors factors_[groups];
+  float inverses_[2];
+  uint32_t hadamard_[2][2];
+};
+
+}  // namespace qc::kernels

@@ -1,0 +1,32 @@
+// Before a product in int8 on a GPU: quantizes x, measures the rows of weights that keep no scales, and for
+// many tokens expands the weights.
+#pragma once
+
+#include <kernels/format/kernels.hpp>
+#include <kernels/qgemm/helper_kernels.hpp>
+#include <kernels/qgemm/heuristics/choice.hpp>
+
+namespace qc::kernels {
+
+class Int8Staging {
+ public:
+  Int8Staging(const Planning& planning, const GemmRequest& request, bool may_expand);
+
+  [[nodiscard]] uint64_t workspace_bytes() const { return bytes_; }
+
+  // The rows of the problem's x must be aligned to 16 bytes. It gets the codes in place of its operands.
+  Int8Scales run(const Call& call, char* workspace, Problem& problem, bool expands) const;
+
+ private:
+  void measure(const Call& call, const Problem& problem, float* scales) const;
+  void expand(const Call& call, Problem& problem, const Int8Scales& scales, uint8_t* to) const;
+
+  GpuKernel<Quantizing> quantize_;
+  GpuKernel<RowMeasuring> measure_;
+  GpuKernel<Expanding> expand_;
+  Geometry geometry_;
+  int multiprocessors_;
+  uint64_t token_scales_offset_, shifts_offset_, row_scales_offset_, expanded_offset_, bytes_;
+};
+
+}  // namespace qc::kernels
