@@ -21,6 +21,7 @@ operations:
       scale: {type: float, optional: true, min: 0, max: 3.4e38, at: run, description: By default 1 / sqrt(D).}
       window: {type: int, default: 0, min: 0, description: "If not 0, hides keys that many positions back or more."}
       softcap: {type: float, default: 0, min: 0, max: 3.4e38, description: "If not 0, a score is softcap * tanh(s / softcap)."}
+      value_length: {type: int, default: 0, min: 0, description: "If not 0, the length of a head of v and of o, in place of D."}
       variant: {type: choice, values: [auto, tile_sm80, tile_sm90], default: auto, description: Forces a GPU kernel.}
     tensors:
       q:
@@ -36,8 +37,10 @@ operations:
       v:
         dtype: dtype
         forms:
-          - {shape: [B, Lk, Hkv, D], when: "!has(cu_q)"}
-          - {shape: [Tk, Hkv, D], when: has(cu_q)}
+          - {shape: [B, Lk, Hkv, D], when: "!has(cu_q) && value_length == 0"}
+          - {shape: [Tk, Hkv, D], when: has(cu_q) && value_length == 0}
+          - {shape: [B, Lk, Hkv, value_length], when: "!has(cu_q) && value_length > 0"}
+          - {shape: [Tk, Hkv, value_length], when: has(cu_q) && value_length > 0}
       cu_q: {dtype: i32, shape: [B + 1], optional: true, fill: offsets, limit: Tq}
       cu_k: {dtype: i32, shape: [B + 1], optional: true, fill: offsets, limit: Tk}
       alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive, if_bad: spreads}
@@ -63,8 +66,10 @@ operations:
         access: out
         compare: rows
         forms:
-          - {shape: [B, Lq, Hq, D], when: "!has(cu_q)"}
-          - {shape: [Tq, Hq, D], when: has(cu_q)}
+          - {shape: [B, Lq, Hq, D], when: "!has(cu_q) && value_length == 0"}
+          - {shape: [Tq, Hq, D], when: has(cu_q) && value_length == 0}
+          - {shape: [B, Lq, Hq, value_length], when: "!has(cu_q) && value_length > 0"}
+          - {shape: [Tq, Hq, value_length], when: has(cu_q) && value_length > 0}
       lse:
         dtype: f32
         strides: any

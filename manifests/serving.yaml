@@ -156,6 +156,7 @@ operations:
       scale: {type: float, optional: true, min: 0, max: 3.4e38, at: run, description: By default 1 / sqrt(D).}
       window: {type: int, default: 0, min: 0, description: "If not 0, hides keys that many positions back or more."}
       softcap: {type: float, default: 0, min: 0, max: 3.4e38, description: "If not 0, a score is softcap * tanh(s / softcap)."}
+      variant: {type: choice, values: [auto, tile_sm80, tile_sm90], default: auto, description: Forces a GPU kernel for runs with cu_q.}
     tensors:
       q: {dtype: dtype, shape: [T, Hq, D]}
       k_cache:
@@ -236,6 +237,7 @@ operations:
       scale: {type: float, optional: true, min: 0, max: 3.4e38, at: run, description: By default 1 / sqrt(D).}
       window: {type: int, default: 0, min: 0, description: "If not 0, hides keys that many positions back or more."}
       softcap: {type: float, default: 0, min: 0, max: 3.4e38, description: "If not 0, a score is softcap * tanh(s / softcap)."}
+      variant: {type: choice, values: [auto, tile_sm80, tile_sm90], default: auto, description: Forces a GPU kernel.}
     tensors:
       q:
         dtype: dtype

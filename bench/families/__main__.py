@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from quixicore import Error
 
-from bench.families import attention, lookup, matmul, memory, sequence, serving, training
+from bench.families import attention, lookup, matmul, memory, paged_attention, sequence, serving, training
 from bench.families.case import Case, Work
 from bench.method.timing import Measurement, start_run, time_launches
 from bench.reports.baseline import Record
@@ -68,8 +68,8 @@ def summary(row: Record) -> str:
 
 
 def main() -> None:
-    cases = [*memory.cases(), *lookup.cases(), *attention.cases(), *serving.cases()]
-    cases += [*matmul.cases(), *sequence.cases(), *training.cases()]
+    cases = [*memory.cases(), *lookup.cases(), *paged_attention.cases(), *attention.cases()]
+    cases += [*serving.cases(), *matmul.cases(), *sequence.cases(), *training.cases()]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--op", action="append", choices=sorted({case.kernel for case in cases}), help="default: all"

@@ -1,20 +1,18 @@
-"""Attention with 32 query heads and 8 KV heads, beside PyTorch's cuDNN and Flash back ends, and MLA."""
+"""Attention with 32 query heads and 8 KV heads, beside PyTorch's cuDNN and Flash back ends."""
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from bench.families.case import Case, Work, cold_copies, copy_of, normal
+from bench.families.case import Case, Work, cold_copies, normal
 from bench.method.calls import Call, weights_in
 from bench.method.timing import Launch
-from bench.peers import flashinfer as flashinfer_peer
 
-QUERY_HEADS, KV_HEADS, PAGE, MLA_PAGE = 32, 8, 16, 64
+QUERY_HEADS, KV_HEADS = 32, 8
 GROUP = QUERY_HEADS // KV_HEADS
 BACK_ENDS = {"cudnn": SDPBackend.CUDNN_ATTENTION, "flash": SDPBackend.FLASH_ATTENTION}
 PREFILLS = (
@@ -24,8 +22,15 @@ PREFILLS = (
     (1, 16384, 128, True),
     (16, 1024, 128, True),
 )
-DECODES = ((1, 4096), (1, 32768), (32, 4096), (128, 1024))
-UNEVEN = (32768, *[512] * 63)
+# Causal and forward only, as B, L and D.
+MORE_PREFILLS = (
+    (16, 1024, 64),
+    (1, 16384, 64),
+    (16, 1024, 256),
+    (4, 4096, 256),
+    (1, 16384, 256),
+    (4, 4096, 512),
+)
 ROW_BYTES = {"q8_0": 136, "q4_0": 72}
 
 
@@ -39,11 +44,11 @@ def attend(
     )
 
 
-def by_back_ends(copies: list[tuple[torch.Tensor, ...]], causal: bool) -> dict[str, Launch]:
+def by_back_ends(copies: list[tuple[torch.Tensor, ...]], causal: bool, **named: Any) -> dict[str, Launch]:
     def launch(back_end: SDPBackend, index: int) -> None:
         q, k, v = copies[index % len(copies)]
         with sdpa_kernel(back_end):
-            attend(q, k, v, causal)
+            attend(q, k, v, causal, **named)
 
     return {name: partial(launch, back_end) for name, back_end in BACK_ENDS.items()}
 
@@ -73,6 +78,33 @@ def forward(batch: int, length: int, size: int, causal: bool, variant: str) -> W
     return Work(
         [call], results, by_back_ends([(q, k, v)], causal), flops=prefill_flops(batch, length, size, causal)
     )
+
+
+def latent_prefill(batch: int, length: int) -> Work:
+    """MLA's prompts, in which every head has its own keys of 192 and values of 128."""
+    q, k, v, o = (normal(batch, length, QUERY_HEADS, size) for size in (192, 192, 128, 128))
+
+    def results() -> tuple[torch.Tensor, torch.Tensor]:
+        ours, *inputs = last_group(o, q, k, v)
+        return ours, attend(inputs[0], inputs[1], inputs[2], True)
+
+    call = Call("attention", q=q, k=k, v=v, o=o, causal=True, value_length=128)
+    flops = prefill_flops(batch, length, (192 + 128) // 2, True)
+    return Work([call], results, {"cudnn": by_back_ends([(q, k, v)], True)["cudnn"]}, flops=flops)
+
+
+def biased(batch: int, length: int) -> Work:
+    """Each head adds its own bias to all its scores, as in T5."""
+    q, k, v = prefill_inputs(batch, length, 128)
+    o, bias = torch.empty_like(q), normal(1, QUERY_HEADS, length, length)
+
+    def results() -> tuple[torch.Tensor, torch.Tensor]:
+        ours, *inputs = last_group(o, q, k, v)
+        return ours, attend(inputs[0], inputs[1], inputs[2], attn_mask=bias[:, -GROUP:].float())
+
+    call = Call("attention", q=q, k=k, v=v, o=o, mask=bias.expand(batch, -1, -1, -1))
+    cudnn = by_back_ends([(q, k, v)], False, attn_mask=bias)["cudnn"]
+    return Work([call], results, {"cudnn": cudnn}, flops=prefill_flops(batch, length, 128, False))
 
 
 def masked(batch: int, queries: int, keys: int, length: int) -> Work:
@@ -179,100 +211,7 @@ def sparse_index(length: int, verticals: int, slashes: int) -> Work:
     return Work([Call("vertical_slash_index", **named)], results, tolerance=1e-30)
 
 
-def page_table(lengths: tuple[int, ...], rows: int) -> dict[str, torch.Tensor]:
-    pages = torch.randperm(sum(lengths) // rows).int().split([length // rows for length in lengths])
-    table = torch.nn.utils.rnn.pad_sequence(list(pages), batch_first=True, padding_value=-1)
-    return {"block_table": table, "seq_lens": torch.tensor(lengths).int()}
-
-
-def paged(lengths: tuple[int, ...], kv_format: str, queries: int = 1) -> Work:
-    tokens, table = sum(lengths), page_table(lengths, PAGE)
-    dense = {name: normal(tokens, KV_HEADS, 128) for name in "kv"}
-    dtype = {"auto": torch.bfloat16, "fp8": torch.float8_e4m3fn}.get(kv_format, torch.uint8)
-    caches = {
-        f"{name}_cache": torch.empty(
-            tokens // PAGE, PAGE, KV_HEADS, ROW_BYTES.get(kv_format, 128), dtype=dtype
-        )
-        for name in "kv"
-    }
-    storage: dict[str, Any] = {"kv_format": kv_format}
-    if kv_format == "fp8":
-        storage |= {"k_scale": torch.full((1,), 1 / 64), "v_scale": torch.full((1,), 1 / 64)}
-    Call("kv_cache_scatter", slot_mapping=torch.arange(tokens), **dense, **caches, **storage).run()
-    q = normal(len(lengths) * queries, QUERY_HEADS, 128)
-    o = torch.empty_like(q)
-
-    def results() -> tuple[torch.Tensor, torch.Tensor]:
-        first = {name: x[: lengths[0]].clone() for name, x in dense.items()}
-        ends = torch.tensor([0, lengths[0]]).int()
-        Call(
-            "kv_cache_gather",
-            block_table=table["block_table"][:1],
-            cu_seqlens=ends,
-            **first,
-            **caches,
-            **storage,
-        ).run()
-        ours, *inputs = last_group(o[None, :queries], q[None, :queries], first["k"][None], first["v"][None])
-        return ours, attend(inputs[0], inputs[1], inputs[2], queries > 1)
-
-    size = sum(cache.nbytes for cache in caches.values())
-    copies = range(cold_copies(size))
-    cu_q = (queries * torch.arange(len(lengths) + 1)).int() if queries > 1 else None
-    named = {"q": q, "o": o, "cu_q": cu_q, **table, **storage}
-    cloned = [{name: x.clone() for name, x in caches.items()} for _ in copies]
-    work = Work([Call("paged_attention_advanced", **each, **named) for each in cloned], results)
-    if kv_format == "auto" and len(set(lengths)) == 1:
-        unpaged = [
-            tuple(x.unflatten(0, (len(lengths), -1)).clone() for x in (q, *dense.values())) for _ in copies
-        ]
-        work.references = by_back_ends(unpaged, queries > 1)
-    if queries > 1:
-        work.flops = prefill_flops(len(lengths), queries, 128, True)
-        return work
-    work.bytes = size
-    if kv_format in ("auto", "fp8"):
-        work.references |= flashinfer_peer.paged_decode(q, [tuple(each.values()) for each in cloned], table)
-    return work
-
-
-def mla(batch: int, length: int, heads: int, kv_format: str, variant: str) -> Work:
-    table = page_table((length,) * batch, MLA_PAGE)
-    cache = normal(batch * length // MLA_PAGE, MLA_PAGE, 576).to(
-        torch.float8_e4m3fn if kv_format == "fp8" else torch.bfloat16
-    )
-    q, o = normal(batch, heads, 576), normal(batch, heads, 512)
-
-    def results() -> tuple[torch.Tensor, torch.Tensor]:
-        rows = cache.float()[table["block_table"][0]].view(1, length, 1, 576)
-        return o[:1, None], attend(q[:1, None].float(), rows, rows[..., :512], scale=0.05)
-
-    named = {
-        "q": q,
-        "o": o,
-        "scale": 0.05,
-        "kv_format": kv_format,
-        "variant": variant,
-        "cache_scale": torch.ones(1) if kv_format == "fp8" else None,
-    }
-    cloned = [cache.clone() for _ in range(cold_copies(cache.nbytes))]
-    references = {"copy": copy_of(cache.nbytes)}
-    if kv_format == "auto":
-        references |= flashinfer_peer.mla_decode(q, cloned, table, 0.05)
-    calls = [Call("mla_decode", cache=each, **table, **named) for each in cloned]
-    return Work(calls, results, references, cache.nbytes, 2 * batch * heads * length * (576 + 512))
-
-
 def cases() -> Iterator[Case]:
-    kernel = "paged_attention_advanced"
-    for batch, length in DECODES:
-        yield Case(kernel, {"B": batch, "L": length}, partial(paged, (length,) * batch, "auto"))
-    for name in ("fp8", *ROW_BYTES):
-        yield Case(kernel, {"B": 32, "L": 4096}, partial(paged, (4096,) * 32, name), f"kv_format={name}")
-    for batch in (1, 2, 64):
-        yield Case(kernel, {"B": batch, "L": 1024}, partial(paged, (1024,) * batch, "auto"))
-    yield Case(kernel, {"B": 64, "L": max(UNEVEN)}, partial(paged, UNEVEN, "auto"), "others=512")
-    yield Case(kernel, {"B": 4, "L": 4096}, partial(paged, (4096,) * 4, "auto", 4096), "prefill=true")
     for name in ROW_BYTES:
         yield Case(
             "quantized_attention",
@@ -286,13 +225,6 @@ def cases() -> Iterator[Case]:
         )
     yield Case("attention", {"B": 4, "L": 4096}, partial(masked, 4, 4096, 4096, 4096), "mask=true")
     yield Case("vertical_slash_index", {"B": 1, "L": 32768}, partial(sparse_index, 32768, 1000, 1000))
-    for heads, name, variant in (*product((16, 128), ("auto", "fp8"), ("auto",)), (16, "auto", "tile_sm80")):
-        yield Case(
-            "mla_decode",
-            {"B": 64, "L": 4096, "H": heads},
-            partial(mla, 64, 4096, heads, name, variant),
-            f"kv_format={name},variant={variant}",
-        )
     for kernel, make in (("attention", forward), ("attention_backward", backward)):
         for variant in ("auto", "tile_sm80"):
             for batch, length, size, causal in PREFILLS:
@@ -300,3 +232,9 @@ def cases() -> Iterator[Case]:
                 yield Case(
                     kernel, shape, partial(make, batch, length, size, causal, variant), f"variant={variant}"
                 )
+    for batch, length, size in MORE_PREFILLS:
+        shape = {"B": batch, "L": length, "D": size, "causal": 1}
+        yield Case("attention", shape, partial(forward, batch, length, size, True, "auto"), "variant=auto")
+    shape = {"B": 4, "L": 4096, "D": 192, "causal": 1}
+    yield Case("attention", shape, partial(latent_prefill, 4, 4096), "value_length=128")
+    yield Case("attention", {"B": 4, "L": 2048}, partial(biased, 4, 2048), "bias=true")

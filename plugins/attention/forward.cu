@@ -1,62 +1,13 @@
 // The host side of attention.
+#include <kernels/attention/launch_sm90.cuh>
 #include <kernels/attention/tile_sm80.cuh>
 
 #include <optional>
 
-#include "forward_sm90.cuh"
+#include "mapped_keys_sm90.cuh"
 
 namespace qc::attention {
 namespace {
-
-class HopperAttention {
- public:
-  HopperAttention(const Planning& planning, const AttentionProblem& planned)
-      : gpu_(planning.raw().device.ordinal), multiprocessors_(planning.raw().gpu->multiprocessors) {
-    with_width<64, widest_hopper_head>(planned.q.length, [&](auto width) {
-      constexpr int Width = decltype(width)::value;
-      general_ = plan<Width, ForwardForm::general>(planning, planned);
-      plain_ = plan<Width, ForwardForm::plain>(planning, planned);
-      masked_ = plan<Width, ForwardForm::masked>(planning, planned);
-      width_ = Width;
-      shared_bytes_ = HopperForward<Width>::shared_bytes;
-    });
-  }
-
-  [[nodiscard]] bool serves(const AttentionProblem& problem) const {
-    if (problem.is_masked_or_mixed() && !problem.is_plain(width_)) return false;
-    return problem.q.aligned && can_map(problem.k, problem.keys, problem.kv_heads) &&
-           can_map(problem.v, problem.keys, problem.kv_heads);
-  }
-
-  void launch(const Call& call, const AttentionProblem& problem) const {
-    ForwardWork work{count_parts(problem, problem.queries, problem.group, Shape::rows), 1};
-    if ((problem.scoring.causal || problem.mask.ranges.present()) && work.parts > multiprocessors_)
-      work = {count_parts(problem, problem.queries, problem.group, 2 * Shape::rows), 2};
-    const auto& function = problem.is_masked_or_mixed() ? masked_
-                           : problem.is_plain(width_)   ? plain_
-                                                        : general_;
-    function.launch(call,
-                    {dim3(smaller(work.parts, multiprocessors_)), Shape::threads, shared_bytes_, 1, true},
-                    problem, work, map_heads(gpu_, problem.k, problem.keys, problem.kv_heads, Shape::keys),
-                    map_heads(gpu_, problem.v, problem.keys, problem.kv_heads, Shape::keys));
-  }
-
- private:
-  using Shape = HopperForward<widest_hopper_head>;  // Only the shared memory differs with the width.
-  using Function = GpuKernel<AttentionProblem, ForwardWork, TensorMap, TensorMap>;
-
-  template <int Width, ForwardForm Form>
-  static Function plan(const Planning& planning, const AttentionProblem& planned) {
-    return {planning,
-            planned.dtype == QC_F16 ? attention_tile_sm90<F16, Width, Form>
-                                    : attention_tile_sm90<BF16, Width, Form>,
-            true};
-  }
-
-  int32_t gpu_, multiprocessors_;
-  Function general_, plain_, masked_;
-  int width_ = 0, shared_bytes_ = 0;
-};
 
 class CudaAttention : public Kernel {
  public:
@@ -64,22 +15,47 @@ class CudaAttention : public Kernel {
     Arguments in(planning, slots_);
     const AttentionProblem planned = read_forward(in);
     ampere_.emplace(planning, planned);
-    if (chooses_hopper(planning, *this, ampere_->compiled_arch(), hopper_obstacle(planned.q.length)))
-      hopper_.emplace(planning, planned);
+    const bool has_chunks = planned.q.length % chunk_length == 0 && planned.v.length % chunk_length == 0;
+    const char* obstacle = has_chunks ? nullptr : "takes only heads that are multiples of 8";
+    if (!chooses_hopper(planning, *this, ampere_->compiled_arch(), obstacle)) return;
+    if (planned.q.length > 128 && planned.q.length <= 192 && planned.v.length <= 128) {
+      plan_hopper<192, 128>(planning, planned);
+    } else {
+      with_width<64, 128, 256, 512>(larger(planned.q.length, planned.v.length), [&](auto width) {
+        plan_hopper<width(), smaller(width(), widest_values)>(planning, planned);
+      });
+    }
   }
 
   void run(const Call& call) const override {
     Arguments in(call, slots_);
-    const AttentionProblem problem = read_forward(in);
-    if (problem.is_empty()) return;
-    if (hopper_ && hopper_->serves(problem)) return hopper_->launch(call, problem);
-    ampere_->launch(call, problem);
+    const AttentionProblem whole = read_forward(in);
+    if (whole.is_empty()) return;
+    for (int first = 0; first < whole.v.length; first += widest_values) {
+      const AttentionProblem problem = slice_of_values(whole, first);
+      if (!plain_.try_launch(call, problem) && !general_.try_launch(call, problem))
+        ampere_->launch(call, problem);
+    }
   }
 
  private:
+  template <int Width, int ValueWidth>
+  void plan_hopper(const Planning& planning, const AttentionProblem& planned) {
+    general_ = HopperForward::plan<MappedKeys<Width, ValueWidth, false>>(planning, planned);
+    plain_ = HopperForward::plan<MappedKeys<Width, ValueWidth, true>>(planning, planned);
+  }
+
+  // Each slice works the scores out again.
+  static AttentionProblem slice_of_values(AttentionProblem problem, int first) {
+    problem.v.data.data += first * float_bytes(problem.v.data.dtype);
+    problem.o.data += first * float_bytes(problem.o.dtype);
+    problem.v.length = smaller(problem.v.length - first, widest_values);
+    return problem;
+  }
+
   std::vector<Slot> slots_;
   std::optional<AmpereAttention<DenseKeys>> ampere_;
-  std::optional<HopperAttention> hopper_;
+  HopperForward plain_, general_;
 };
 
 }  // namespace

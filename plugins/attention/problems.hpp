@@ -16,6 +16,7 @@ inline AttentionProblem read_inputs(Arguments& in) {
 
 inline AttentionProblem read_forward(Arguments& in) {
   AttentionProblem problem = read_inputs(in);
+  if (const int32_t length = in.extent("value_length"); length > 0) problem.v = {problem.v.data, length};
   problem.scoring.sinks = in.view("sinks");
   AttentionProblem::allow_other_dtypes(in);
   problem.mask.values = in.view("mask");

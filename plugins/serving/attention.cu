@@ -1,5 +1,5 @@
 // The host side of attention over a cache.
-#include <kernels/attention/tile_sm80.cuh>
+#include <kernels/attention/launch.hpp>
 
 #include <optional>
 
@@ -7,6 +7,7 @@
 #include "latent_decode_sm80.cuh"
 #include "latent_decode_sm90.cuh"
 #include "paged_decode_sm90.cuh"
+#include "prefill.hpp"
 #include "short_decode_sm90.cuh"
 
 namespace qc::serving {
@@ -69,7 +70,7 @@ class PagedAttention : public Kernel {
   explicit PagedAttention(const Planning& planning) {
     Arguments in(planning, slots_);
     const AttentionProblem planned = Read(in);
-    if (MayBeRagged) tiles_.emplace(planning, planned);
+    if (MayBeRagged) prefill_ = plan_prefill(planning, planned, *this);
     decoding_ = paged_decoding(planning, planned);
     if (decoding_.compiled_arch() >= 90) shortcut_ = hopper_shortcut(planning, planned);
     if (decoding_.compiled_arch() >= 90 && planned.k.format == KvFormat::plain) {
@@ -84,16 +85,16 @@ class PagedAttention : public Kernel {
     }
     decoding_.schedule(in, planned);
     workspace_bytes = larger(workspace_bytes, in.workspace_bytes());
-    variant = "decode";
     reason = "warps take equal runs of all keys";
-    if (MayBeRagged) reason += "; a run with cu_q goes by tiles of queries instead";
+    if (MayBeRagged) reason += "; a run with cu_q takes " + variant + " instead";
+    variant = "decode";
   }
 
   void run(const Call& call) const override {
     Arguments in(call, slots_);
     const AttentionProblem problem = Read(in);
     if (problem.is_empty()) return;
-    if (problem.is_ragged()) return tiles_->launch(call, problem);
+    if (problem.is_ragged()) return prefill_(call, problem);
     if (short_ && short_->serves(problem)) return short_->launch(call, problem);
     const bool is_quick = shortcut_ && shortcut_->serves(problem.k) && shortcut_->serves(problem.v);
     (is_quick ? shortcut_->decoding : decoding_).launch(call, in, problem);
@@ -101,7 +102,7 @@ class PagedAttention : public Kernel {
 
  private:
   std::vector<Slot> slots_;
-  std::optional<AmpereAttention<CachedKeys>> tiles_;
+  Prefill prefill_;
   Decoding decoding_;
   std::optional<Shortcut> shortcut_;
   std::optional<ShortDecoding> short_;
@@ -111,20 +112,18 @@ class QuantizedAttention : public Kernel {
  public:
   explicit QuantizedAttention(const Planning& planning) {
     Arguments in(planning, slots_);
-    tiles_.emplace(planning, read_quantized(in));
-    variant = "tile_sm80";
-    reason = "each tile of keys is decoded on its way to shared memory";
+    prefill_ = plan_prefill(planning, read_quantized(in), *this);
   }
 
   void run(const Call& call) const override {
     Arguments in(call, slots_);
     const AttentionProblem problem = read_quantized(in);
-    if (!problem.is_empty()) tiles_->launch(call, problem);
+    if (!problem.is_empty()) prefill_(call, problem);
   }
 
  private:
   std::vector<Slot> slots_;
-  std::optional<AmpereAttention<CachedKeys>> tiles_;
+  Prefill prefill_;
 };
 
 class LatentAttention : public Kernel {
@@ -150,7 +149,7 @@ class LatentAttention : public Kernel {
     Arguments in(call, slots_);
     const AttentionProblem problem = read_mla(in);
     if (!problem.is_empty())
-      (problem.is_plain(mla_latent + mla_rotary) ? plain_ : general_).launch(call, in, problem);
+      (problem.is_plain(mla_latent + mla_rotary, mla_latent) ? plain_ : general_).launch(call, in, problem);
   }
 
  private:

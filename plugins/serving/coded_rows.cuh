@@ -34,10 +34,11 @@ struct CodedBlock {
                                               column);
   }
 
-  // Those two codes as a pair of T, without the scale. That is exact.
+  // Those two codes, in that half of a word, as a pair of T without the scale. That is exact.
   template <class T>
-  QC_DEVICE static uint32_t side_by_side(uint32_t bytes, int step) {
-    return has_floats ? floats<T>(bytes, 0) : integers<T>(__byte_perm(bytes, 0, 0x4140), step);
+  QC_DEVICE static uint32_t side_by_side(uint32_t bytes, int step, int half = 0) {
+    return has_floats ? floats<T>(bytes, half)
+                      : integers<T>(__byte_perm(bytes, 0, 0x4140 + 0x202 * half), step);
   }
 
   // The first or the second code of two rows.

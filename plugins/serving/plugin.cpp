@@ -6,9 +6,9 @@
 QC_PLUGIN(plugin) {
   using namespace qc::serving;
   add_rowwise_operations<CpuRowwise>(plugin);
-  plugin.add<CpuAttention<read_paged>>("paged_attention_advanced", QC_CPU);
+  plugin.add<CpuAttention<read_paged, true>>("paged_attention_advanced", QC_CPU);
   plugin.add<CpuAttention<read_masked_decode>>("decode_attention", QC_CPU);
-  plugin.add<CpuAttention<read_quantized>>("quantized_attention", QC_CPU);
+  plugin.add<CpuAttention<read_quantized, true>>("quantized_attention", QC_CPU);
   plugin.add<CpuAttention<read_mla, true>>("mla_decode", QC_CPU);
 #ifdef QC_WITH_CUDA
   add_cuda_rowwise(plugin);

@@ -29,10 +29,11 @@ def runs(lengths):
 class Forward(AttentionCase):
     def check_dense(self, q, k, v, place=torch.clone, **scoring):
         for variant in VARIANTS:
-            o, lse = place(like(q)), poisoned(len(q), q.shape[2], q.shape[1])
-            self.call(
-                "attention", q=place(q), k=place(k), v=place(v), o=o, lse=lse, variant=variant, **scoring
-            )
+            o = place(poisoned(*q.shape[:-1], v.shape[-1], dtype=q.dtype))
+            lse = poisoned(len(q), q.shape[2], q.shape[1])
+            named = {"q": place(q), "k": place(k), "v": place(v), "o": o, "lse": lse, "variant": variant}
+            length = None if v.shape == k.shape else v.shape[-1]
+            self.call("attention", value_length=length, **named, **scoring)
             for b in range(len(q)):
                 self.assert_attends(o[b], lse[b].T, attend(q[b], k[b], v[b], **scoring))
 
@@ -40,9 +41,30 @@ class Forward(AttentionCase):
         def check(dtype, length, place):
             self.check_dense(*inputs(dtype, 70, 135, (4, 2), length, (2,)), place, causal=True)
 
-        self.each(
-            check, dtype=HALVES, length=(20, 64, 96, 128, 256), place=(torch.clone, heads_first, misaligned)
-        )
+        lengths = (20, 64, 96, 128, 160, 256, 320, 512)
+        self.each(check, dtype=HALVES, length=lengths, place=(torch.clone, heads_first, misaligned))
+
+    def test_values_of_another_length(self):
+        def check(dtype, lengths, scoring):
+            q, k, _ = inputs(dtype, 140, 300, (2, 2), lengths[0], (1,))
+            v = normal(1, 300, 2, lengths[1], dtype=dtype)
+            self.check_dense(q, k, v, causal=True, **with_tensors(scoring, 2))
+
+        lengths = ((192, 128), (128, 64), (40, 264), (512, 20))
+        self.each(check, dtype=HALVES, lengths=lengths, scoring=(SCORINGS[0], SCORINGS[3]))
+        q, k, v = inputs(torch.float16, 8, 8, (1, 1), 192, (1,))
+        self.assert_refused("value_length", "attention", q=q, k=k, v=v[..., :128], o=like(q)[..., :128])
+
+    def test_scores_that_keep_growing(self):
+        """Hopper's kernel moves a row's base only when a score passes it by 8 powers of two."""
+
+        def check(dtype, length, rise):
+            q, k, v = inputs(dtype, 40, 900, (2, 1), length, (1,))
+            q[..., 0] = torch.linspace(0, 1, 40)[:, None] * length**0.5
+            k[..., 0] = torch.linspace(0, rise, 900)[:, None]
+            self.check_dense(q, k, v)
+
+        self.each(check, dtype=HALVES, length=(64, 128, 256), rise=(5, 30, 300))
 
     def test_lengths(self):
         def check(sizes, causal):
@@ -67,10 +89,10 @@ class Forward(AttentionCase):
         self.each(check, dtype=HALVES, scoring=SCORINGS, causal=(False, True))
 
     def test_more_tiles_than_multiprocessors(self):
-        def check(causal):
-            self.check_dense(*inputs(torch.bfloat16, 140, 140, (24, 8), 16, (5,)), causal=causal)
+        def check(causal, length):
+            self.check_dense(*inputs(torch.bfloat16, 140, 140, (24, 8), length, (5,)), causal=causal)
 
-        self.each(check, causal=(False, True))
+        self.each(check, causal=(False, True), length=(16, 64, 128, 256))
 
     def test_sums_and_scores_beyond_f16(self):
         q, k, v = inputs(torch.float16, 3, 300, (1, 1), 64, (1,))
@@ -94,7 +116,7 @@ class Forward(AttentionCase):
                 self.assert_attends(o[own], lse[own], attend(q[own], k[seen], v[seen], causal))
             self.assert_bits(o[-5:], torch.zeros_like(o[-5:]))
 
-        self.each(check, variant=VARIANTS, causal=(False, True), length=(64, 128))
+        self.each(check, variant=VARIANTS, causal=(False, True), length=(64, 128, 256))
 
     def test_bad_arguments(self):
         q, k, v = inputs(torch.float16, 8, 8, (2, 2), 64)

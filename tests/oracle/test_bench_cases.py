@@ -6,7 +6,7 @@ from unittest import mock
 from checks import Case
 
 from bench.families import __main__ as benchmark
-from bench.families import attention, lookup, matmul, memory, sequence, training
+from bench.families import attention, lookup, matmul, memory, paged_attention, sequence, training
 
 
 class BenchCases(Case):
@@ -26,6 +26,12 @@ class BenchCases(Case):
         for queries in (1, 32):
             self.check(attention.masked, 2, queries, 40, 32)
         self.check(attention.sparse_index, 256, 20, 10)
+
+    def test_prompts(self):
+        for make in (attention.latent_prefill, attention.biased):
+            self.check(make, 2, 32)
+        for kv_format in ("auto", "fp8", *attention.ROW_BYTES):
+            self.check(paged_attention.paged, (32, 32), kv_format, 32)
 
     def test_dense_products_and_training(self):
         for case in (*matmul.cases(64), *training.cases(1024)):

@@ -70,7 +70,7 @@ class Prompts(Masked):
         def check(kind, length, with_ranges):
             self.check(mask_of(kind, 2, 150, 420), length=length, with_ranges=with_ranges)
 
-        self.each(check, kind=KINDS, length=(64, 80, 128), with_ranges=(False, True))
+        self.each(check, kind=KINDS, length=(64, 80, 128, 256), with_ranges=(False, True))
 
     def test_dtypes(self):
         self.each(lambda dtypes: self.check(mask_of("causal", 3, 70, 100), dtypes), dtypes=DTYPES)
@@ -89,7 +89,12 @@ class Prompts(Masked):
         self.each(check, kind=("window", "bias"), scoring=scorings)
 
     def test_a_bias_for_each_head(self):
-        self.check(normal(1, 6, 70, 135, dtype=torch.bfloat16).expand(2, -1, -1, -1), with_ranges=False)
+        def check(dtype, keys, length):
+            bias = normal(1, 6, 70, keys, dtype=dtype).expand(2, -1, -1, -1)
+            self.check(bias, length=length, with_ranges=False)
+
+        # Only rows of a multiple of 8 keys are read in chunks.
+        self.each(check, dtype=HALVES, keys=(135, 296), length=(64, 128, 256, 512))
 
     def test_more_tiles_than_multiprocessors(self):
         self.check(mask_of("causal", 9, 400, 500), length=64)

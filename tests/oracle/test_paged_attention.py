@@ -1,3 +1,5 @@
+import itertools
+
 import torch
 import torch.nn.functional as F
 from attending import SCORINGS, AttentionCase, attend, with_tensors
@@ -10,6 +12,7 @@ from checks import (
     divided,
     dynamic_scales,
     encoded,
+    gpu_variants,
     ints,
     like,
     misaligned,
@@ -38,9 +41,10 @@ class Paged(AttentionCase):
         place=torch.clone,
         scoring=None,
         hides=False,
+        queries=QUERIES,
     ):
         pages, scales = Pages(lengths, rows), head_scales(name, heads[1])
-        queries = QUERIES if ragged else (1,) * len(lengths)
+        queries = queries if ragged else (1,) * len(lengths)
         q, scoring = (
             normal(sum(queries), heads[0], length, dtype=dtype),
             with_tensors(scoring or {}, heads[0]),
@@ -52,7 +56,8 @@ class Paged(AttentionCase):
         table = pages.table.masked_fill(torch.rand(pages.table.shape) < 0.2 * hides, -1)
         visible = (table >= 0) & (mask if hides else True)
         # Hopper decodes by another kernel when the table has no room for long sequences.
-        for spare in (0, 20000 // rows) if name == "auto" and not ragged else (0,):
+        spares = (0, 20000 // rows) if name == "auto" and not ragged else (0,)
+        for spare, variant in itertools.product(spares, gpu_variants("tile_sm80") if ragged else ("auto",)):
             o, lse = like(q), poisoned(len(q), heads[0])
             self.call(
                 "paged_attention_advanced",
@@ -68,6 +73,7 @@ class Paged(AttentionCase):
                 page_mask=F.pad(mask, (0, spare)) if hides else None,
                 o=o,
                 lse=lse,
+                variant=variant,
                 **scoring,
             )
             for b, parts in enumerate(
@@ -80,9 +86,15 @@ class Paged(AttentionCase):
 
     def test_formats_and_head_sizes(self):
         self.each(self.check_paged, ragged=(False, True), dtype=HALVES, name=KV_FORMATS, length=(96, 128))
-        self.each(self.check_paged, ragged=(False, True), name=KV_FORMATS, length=(64, 256))
+        self.each(self.check_paged, ragged=(False, True), dtype=HALVES, name=KV_FORMATS, length=(64, 256))
         self.each(self.check_paged, ragged=(False, True), name=KV_FORMATS, place=(misaligned,))
-        self.each(self.check_paged, ragged=(False, True), name=("auto", "fp8"), length=(20, 80))
+        self.each(
+            self.check_paged,
+            ragged=(False, True),
+            dtype=HALVES,
+            name=("auto", "fp8"),
+            length=(20, 40, 80, 200),
+        )
 
     def test_head_ratios(self):
         self.each(
@@ -108,6 +120,15 @@ class Paged(AttentionCase):
 
     def test_scorings(self):
         self.each(self.check_paged, ragged=(False, True), dtype=(torch.float16,), scoring=SCORINGS)
+
+    def test_prefill_with_every_scoring_and_hidden_pages(self):
+        fixed = {"ragged": (True,), "name": ("auto", "fp8", "q8_0")}
+        self.each(self.check_paged, length=(128,), scoring=SCORINGS[1:], **fixed)
+        self.each(self.check_paged, length=(64, 128, 256), rows=(5, 16), hides=(True,), **fixed)
+
+    def test_chunks_in_more_tiles_than_multiprocessors(self):
+        fixed = {"ragged": (True,), "lengths": ((700, 130, 0, 515),), "queries": ((300, 130, 1, 259),)}
+        self.each(self.check_paged, heads=((32, 8),), name=("auto", "q4_0"), length=(64, 128, 256), **fixed)
 
     def test_uneven_batches(self):
         self.each(self.check_paged, ragged=(False,), heads=((4, 1),), lengths=((5000, *range(70)), (0, 0)))
@@ -158,9 +179,9 @@ class Paged(AttentionCase):
 
 class Unpaged(AttentionCase):
     def test_packed_rows(self):
-        def check(dtype, name, causal):
-            q = normal(2, 40, 6, 96, dtype=dtype)
-            k, v = (stored(normal(2, 75, 2, 96), name) for _ in range(2))
+        def check(dtype, name, causal, length, size):
+            q = normal(2, 40, 6, length, dtype=dtype, size=size)
+            k, v = (stored(normal(2, 75, 2, length), name) for _ in range(2))
             o, lse = like(q), poisoned(2, 6, 40)
             self.call("quantized_attention", q=q, k=k, v=v, o=o, lse=lse, kv_format=name, causal=causal)
             for b in range(2):
@@ -168,7 +189,9 @@ class Unpaged(AttentionCase):
                     o[b], lse[b].T, attend(q[b], decoded(k[b], name), decoded(v[b], name), causal)
                 )
 
-        self.each(check, dtype=HALVES, name=BLOCK_BYTES, causal=(False, True))
+        self.each(check, dtype=HALVES, name=BLOCK_BYTES, causal=(False, True), length=(96, 128), size=(1,))
+        # With scores this large, keys that were rounded to 16 bits would fail.
+        self.each(check, dtype=HALVES, name=BLOCK_BYTES, causal=(True,), length=(64, 128, 256), size=(30,))
 
 
 def latent_rows(x, name):

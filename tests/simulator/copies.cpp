@@ -24,26 +24,21 @@ struct MemoryBarrier {
   }
 };
 
-const uint8_t* aligned_global(uint64_t address) {
-  if (address % 16 != 0) fail("a copy's source is misaligned");
+const uint8_t* aligned_global(uint64_t address, uint32_t alignment = 16) {
+  if (address % alignment != 0) fail("a copy's source is misaligned");
   return reinterpret_cast<const uint8_t*>(address);
 }
 
 void copy_async(const Operands& all) {
-  uint8_t* to = shared_pointer(all[0], 16);
+  const uint32_t size = all[2];
+  uint8_t* to = shared_pointer(all[0], size);
   const uint32_t bytes = all[3];
-  const uint8_t* from = bytes > 0 ? aligned_global(all.wide(1)) : to;
-  std::memset(to, 0xFF, 16);
+  const uint8_t* from = bytes > 0 ? aligned_global(all.wide(1), size) : to;
+  std::memset(to, 0xFF, size);
   thread_copies().add([=] {
-    std::memset(to, 0, 16);
+    std::memset(to, 0, size);
     std::memcpy(to, from, bytes);
   });
-}
-
-void copy_word_async(const Operands& all) {
-  auto* to = reinterpret_cast<uint32_t*>(shared_pointer(all[0], 4));
-  *to = ~0U;
-  thread_copies().add([to, from = reinterpret_cast<const uint32_t*>(all.wide(1))] { *to = *from; });
 }
 
 void finish_copies() {
@@ -80,8 +75,7 @@ void copy_box(const Operands& all, int rank, uint32_t to, uint32_t barrier) {
 }
 
 Action find_copy(const Opcode& opcode) {
-  if (opcode.is("cp.async.cg.")) return copy_async;
-  if (opcode.is("cp.async.ca.")) return copy_word_async;
+  if (opcode.is("cp.async.cg.") || opcode.is("cp.async.ca.")) return copy_async;
   if (opcode.is("cp.async.commit_group")) return [](const Operands&) { thread_copies().commit(); };
   if (opcode.is("cp.async.wait_group")) return [](const Operands& all) { thread_copies().finish(all[0]); };
   if (opcode.is("cp.async.wait_all")) return [](const Operands&) { finish_copies(); };

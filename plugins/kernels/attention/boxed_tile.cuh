@@ -8,13 +8,16 @@
 namespace qc::kernels {
 
 // The named barriers of the wgmma kernels: one within each consumer warpgroup, and one for its turn at the
-// tensor cores.
-enum AttentionBarrier {
-  first_warpgroup_barrier = 1,
-  second_warpgroup_barrier,
-  first_turn_barrier,
-  second_turn_barrier
-};
+// tensor cores. Each is the first of three.
+enum AttentionBarrier { warpgroup_barriers = 1, turn_barriers = 4 };
+
+// As sync_threads and signal_threads, at a barrier that is not a constant.
+QC_DEVICE void sync_at(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+QC_DEVICE void signal_at(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
 
 template <int Rows, int Width>
 struct BoxedTile {
@@ -60,8 +63,7 @@ struct BoxedTile {
       for (int box = 0; box < Width / 64; ++box) reinterpret_cast<uint4*>(data + box * box_bytes)[word] = {};
     }
     fence_async_proxy();
-    threadIdx.x < 128 ? sync_threads<first_warpgroup_barrier>(128)
-                      : sync_threads<second_warpgroup_barrier>(128);
+    sync_at(warpgroup_barriers + static_cast<int>(threadIdx.x / 128), 128);
   }
 #endif
 };

@@ -7,6 +7,9 @@
 
 namespace qc::kernels {
 
+// A warp has accumulators for no more columns.
+inline constexpr int widest_values = 256;
+
 // Calls body with the least of those widths that holds a head, as a std::integral_constant.
 template <int Width, int... Wider, class Body>
 auto with_width(int length, Body body) {
@@ -14,8 +17,9 @@ auto with_width(int length, Body body) {
   if constexpr (sizeof...(Wider) > 0) {
     return with_width<Wider...>(length, body);
   } else {
-    throw Error(QC_NOT_IMPLEMENTED, "D is " + std::to_string(length) +
-                                        "; this kernel takes heads of at most " + std::to_string(Width));
+    throw Error(QC_NOT_IMPLEMENTED, "a head has " + std::to_string(length) +
+                                        " values; this kernel takes heads of at most " +
+                                        std::to_string(Width));
   }
 }
 

@@ -2,6 +2,7 @@
 // scarce and most tiles lie wholly within every row's range.
 #pragma once
 
+#include <kernels/attention/quads.cuh>
 #include <kernels/attention/softmax.cuh>
 
 namespace qc::kernels {
@@ -45,26 +46,54 @@ struct MaskedRows {
     for (int half = 0; half < 2; ++half) {
       const RowPlace place = rows.place(problem, smaller(first_row + acc_row(half), rows.count - 1));
       const Mask::Row own = row(place.inner);
+      const uint32_t seen = scores_between(own.keys.begin - first, own.keys.end - first);
       const auto for_each_score = [&](auto body) {
         QC_UNROLL
-        for (int i = 0; i < Count / 2; ++i) {
-          const int column = i / 2 * 8 + i % 2;
-          body(scores[i / 2 * 4 + 2 * half + i % 2], column, own.keys.holds(first + column));
-        }
+        for (int i = 0; i < Count / 2; ++i)
+          body(scores[i / 2 * 4 + 2 * half + i % 2], i / 2 * 8 + i % 2, (seen >> i & 1) != 0);
       };
+      const uint16_t* values = &problem.mask.values.at<uint16_t>(place.outer, place.inner, place.head) +
+                               rows.sequence.keys.first + first_key;
+      if constexpr (Count % 16 == 0) {
+        const bool is_whole = own.keys.begin <= first_key && first_key + 2 * Count <= own.keys.end;
+        if (__all_sync(~0U, own.adds_values && is_whole && reinterpret_cast<uintptr_t>(values) % 16 == 0)) {
+          if (const int ahead = 2 * Count + 32 * (lane_index() % 4); first_key + ahead < own.keys.end)
+            prefetch_line(values + ahead);
+          is_f16 ? add_chunks<F16>(scores, half, scale, values)
+                 : add_chunks<BF16>(scores, half, scale, values);
+          continue;
+        }
+      }
       for_each_score(
           [&](float& score, int /*column*/, bool is_seen) { score = is_seen ? score * scale : -INFINITY; });
       if (!own.adds_values) continue;
-      const uint16_t* values = &problem.mask.values.at<uint16_t>(place.outer, place.inner, place.head) +
-                               rows.sequence.keys.first + first;
       for_each_score([&](float& score, int column, bool is_seen) {
-        const uint16_t bits = is_seen ? values[column] : 0;
+        const uint16_t bits = is_seen ? values[acc_column(0) + column] : 0;
         score += is_f16 ? f16_to_float(bits) : bf16_to_float(bits);
       });
     }
   }
 
  private:
+  // A bias is read for every score, so it comes in chunks.
+  template <class T, int Count>
+  QC_DEVICE static void add_chunks(float (&scores)[Count], int half, float scale, const uint16_t* values) {
+    uint4 chunks[Count / 16];
+    QC_UNROLL
+    for (int i = 0; i < Count / 16; ++i)
+      chunks[i] = reinterpret_cast<const uint4*>(values)[4 * i + lane_index() % 4];
+    QC_UNROLL
+    for (int i = 0; i < Count / 16; ++i) {
+      uint32_t pairs[4] = {chunks[i].x, chunks[i].y, chunks[i].z, chunks[i].w};
+      transpose_in_quad(pairs);
+      QC_UNROLL
+      for (int j = 0; j < 8; ++j) {
+        float& score = scores[16 * i + j / 2 * 4 + 2 * half + j % 2];
+        score = fmaf(score, scale, half_of<T>(pairs[j / 2], j % 2));
+      }
+    }
+  }
+
   // A decoding sequence's keys count from the start of its range.
   [[nodiscard]] QC_DEVICE Mask::Row row(int query) const {
     const Mask::Row given = problem.mask.row(rows.sequence.batch, query, problem.keys.tokens);

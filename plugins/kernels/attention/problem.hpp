@@ -44,6 +44,7 @@ struct AttentionProblem {
   qc_dtype dtype;
   int32_t kv_heads = 1;
   int32_t group = 1;
+  Divisor by_group;
   Batch queries, keys;
   StoredRows q, k, v;
   View o;    // [batch, token, head, values]
@@ -63,6 +64,7 @@ struct AttentionProblem {
   void set_heads(int32_t query_heads, int32_t shared_heads) {
     kv_heads = shared_heads;
     group = query_heads / shared_heads;
+    by_group = Divisor(larger(group, 1));
     Arguments::checked_extent("the queries times the heads in a group", int64_t{queries.tokens} * group);
   }
 
@@ -103,7 +105,7 @@ struct AttentionProblem {
   }
 
   [[nodiscard]] QC_HD RowPlace query_place(const Sequence& sequence, int kv_head, int row) const {
-    const int query = static_cast<int>(static_cast<uint32_t>(row) / static_cast<uint32_t>(group));
+    const int query = by_group.quotient(row);
     return {sequence.batch, sequence.queries.first + query, (kv_head - query) * group + row};
   }
 
@@ -116,9 +118,13 @@ struct AttentionProblem {
   }
 
   // Kernels have a short form for this case, in which every row is whole chunks of the dtype.
-  [[nodiscard]] bool is_plain(int width) const {
-    return scoring.only_scales() && q.length == width && q.aligned && k.aligned && v.aligned &&
-           k.format == KvFormat::plain && StoredRows(o, width).aligned;
+  [[nodiscard]] bool is_plain(int key_width, int value_width) const {
+    return scoring.only_scales() && q.length == key_width && v.length == value_width && has_aligned_rows() &&
+           k.format == KvFormat::plain;
+  }
+
+  [[nodiscard]] bool has_aligned_rows() const {
+    return q.aligned && k.aligned && v.aligned && StoredRows(o, v.length).aligned;
   }
 
   // Only some forms of a kernel take a mask, or q or o in another dtype.

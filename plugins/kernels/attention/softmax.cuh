@@ -11,11 +11,22 @@ inline constexpr float log2_of_e = 1.44269504F;
 // tanh.approx is too coarse for a value that a cap of 50 then multiplies.
 QC_DEVICE float quick_tanh(float x) {
   const float square = x * x;
-  if (square < 0.01F) return fmaf(x * square, fmaf(square, 2.0F / 15, -1.0F / 3), x);
-  return 1 - __fdividef(2, 1 + quick_exp2(2 * log2_of_e * x));
+  const float near_zero = fmaf(x * square, fmaf(square, 2.0F / 15, -1.0F / 3), x);
+  float inverse;  // It is volatile so that a tile's scores do not each get a branch.
+  asm volatile("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(1 + quick_exp2(2 * log2_of_e * x)));
+  return square < 0.01F ? near_zero : fmaf(-2, inverse, 1);
 }
 
 QC_DEVICE KeyRange uniform_range(KeyRange range) { return {uniform(range.begin), uniform(range.end)}; }
+
+// Bit i is for a lane's score i of a row, whose column is i / 2 * 8 + i % 2, counted from the lane's first.
+QC_DEVICE uint32_t scores_between(int begin, int end) {
+  const auto below = [](int column) {
+    const int within = clamped(column, 0, 128);
+    return static_cast<uint32_t>((uint64_t{1} << (within / 8 * 2 + smaller(within % 8, 2))) - 1);
+  };
+  return below(end) & ~below(begin);
+}
 
 // Some packed rows of one sequence and one KV head.
 struct QueryRows {
@@ -35,8 +46,7 @@ struct QueryRows {
 
   // Rows past the last stand in for it.
   [[nodiscard]] QC_DEVICE int query(const AttentionProblem& problem, int row) const {
-    return static_cast<int>(static_cast<uint32_t>(first + smaller(row, count - 1)) /
-                            static_cast<uint32_t>(problem.group));
+    return problem.by_group.quotient(first + smaller(row, count - 1));
   }
 
   [[nodiscard]] QC_DEVICE KeyRange keys(const AttentionProblem& problem) const {
@@ -123,20 +133,36 @@ class RunningSoftmax {
   template <int Count, class ApplyMask = NoMask>
   QC_DEVICE void weigh(const Scoring& scoring, float (&scores)[Count], int first_key, int end_key,
                        float (&rescale)[2], uint64_t present = ~uint64_t{0}, ApplyMask mask = {}) {
-    if (!only_scales_) adjust(scoring, scores, first_key);
-    constexpr int keys = 2 * Count;
-    if (first_key < seen_by_all_.begin || first_key + keys > seen_by_all_.end ||
-        ~present << (64 - smaller(keys, 64)) != 0) {
-      mask(scores, first_key, scale_ == scoring.scale ? 1 : scoring.scale);
-      hide(scoring, scores, first_key, end_key, present);
-    }
-    exponentiate(scores, rescale);
+    const bool has_holes = ~present << (64 - smaller(2 * Count, 64)) != 0;
+    score(scoring, scores, {first_key, end_key}, has_holes, present, mask);
+    exponentiate(scores, rebase(scores, find_largest(scores), rescale));
+  }
+
+  // The same, but weights may grow to 2^8 before their base moves, which it then seldom does. Only if this
+  // returns true, as it does in all lanes or none, is there a `rescale`. With `has_holes` it calls `mask`.
+  template <int Count, class ApplyMask>
+  QC_DEVICE bool weigh_lazily(const Scoring& scoring, float (&scores)[Count], KeyRange left,
+                              float (&rescale)[2], bool has_holes, ApplyMask mask) {
+    score(scoring, scores, left, has_holes, ~uint64_t{0}, mask);
+    const float2 largest = find_largest(scores);
+    float2 offsets = own_offsets();
+    const float growth = fmaxf(largest.x - largest_[0], largest.y - largest_[1]) * gain();
+    const bool moves = __any_sync(~0U, (growth > 8) | are_large(offsets));
+    if (moves) offsets = rebase(scores, largest, rescale);
+    exponentiate(scores, offsets);
+    return moves;
   }
 
   template <int Count>
   QC_DEVICE static void rescale_acc(float (&acc)[Count], const float (&rescale)[2]) {
     QC_UNROLL
     for (int e = 0; e < Count; ++e) acc[e] *= rescale[acc_half(e)];
+  }
+
+  // A condition that all lanes share, in a form that seems to depend on the weights. ptxas then takes the
+  // exponentials before a branch on it, and does not put them off until after a later wait.
+  [[nodiscard]] QC_DEVICE bool after_weights(bool condition) const {
+    return __any_sync(~0U, condition | (totals_[0] + totals_[1] < 0));
   }
 
   // By every lane, at the end.
@@ -146,12 +172,29 @@ class RunningSoftmax {
   }
 
  private:
+  [[nodiscard]] QC_DEVICE float gain() const { return (only_scales_ ? scale_ : 1) * log2_of_e; }
+  [[nodiscard]] QC_DEVICE float base(int half) const {
+    return largest_[half] == -INFINITY ? 0 : largest_[half];
+  }
+
+  template <int Count, class ApplyMask>
+  QC_DEVICE void score(const Scoring& scoring, float (&scores)[Count], KeyRange left, bool has_holes,
+                       uint64_t present, ApplyMask mask) const {
+    if (!only_scales_) adjust(scoring, scores, left.begin);
+    const bool is_at_edge = left.begin < seen_by_all_.begin || left.begin + 2 * Count > seen_by_all_.end;
+    if (is_at_edge || has_holes) {
+      mask(scores, left.begin, only_scales_ && scale_ != scoring.scale ? scoring.scale : 1);
+      hide(scoring, scores, left.begin, left.end, present);
+    }
+  }
+
   template <int Count>
   QC_DEVICE void adjust(const Scoring& scoring, float (&scores)[Count], int first_key) const {
     if (scoring.softcap > 0) {
       const float inner = scale_ / scoring.softcap;
       QC_UNROLL
       for (float& score : scores) score = scoring.softcap * quick_tanh(score * inner);
+      if (!scoring.alibi.present()) return;
     }
     const float outer = scoring.softcap > 0 ? 1 : scale_;
     QC_UNROLL
@@ -172,40 +215,58 @@ class RunningSoftmax {
       const int own = positions_[half] - first;
       const int begin = scoring.window > 0 ? larger(own, -1) - scoring.window + 1 : 0;
       const int end = scoring.causal ? own + 1 : end_key - first;
+      // In a long row, bits take a third of the instructions of comparisons.
+      const uint32_t seen = scores_between(begin, end);
       QC_UNROLL
       for (int i = 0; i < Count / 2; ++i) {
         const int column = i / 2 * 8 + i % 2;
-        if (column < begin || column >= end || (absent >> column % 64 & 1) != 0)
-          scores[i / 2 * 4 + 2 * half + i % 2] = -INFINITY;
+        const bool is_outside = Count >= 32 ? (seen >> i & 1) == 0 : column < begin || column >= end;
+        if (is_outside || (absent >> column % 64 & 1) != 0) scores[i / 2 * 4 + 2 * half + i % 2] = -INFINITY;
       }
     }
   }
 
+  // Of this lane's scores so far, in each row. Several chains hide the latency of a maximum.
   template <int Count>
-  QC_DEVICE void exponentiate(float (&scores)[Count], float (&rescale)[2]) {
-    const float gain = (only_scales_ ? scale_ : 1) * log2_of_e;
-    float largest[2] = {largest_[0], largest_[1]};
+  [[nodiscard]] QC_DEVICE float2 find_largest(const float (&scores)[Count]) const {
+    float chains[8];
     QC_UNROLL
-    for (int e = 0; e < Count; ++e) largest[acc_half(e)] = fmaxf(largest[acc_half(e)], scores[e]);
-    float bases[2];
+    for (int e = 0; e < Count; ++e) chains[e % 8] = e < 8 ? scores[e] : fmaxf(chains[e % 8], scores[e]);
+    const auto of_row = [&](int half) {
+      const float* own = chains + 2 * half;
+      return fmaxf(fmaxf(fmaxf(own[0], own[1]), fmaxf(own[4], own[5])), largest_[half]);
+    };
+    return {of_row(0), of_row(1)};
+  }
+
+  [[nodiscard]] QC_DEVICE float2 own_offsets() const { return {-base(0) * gain(), -base(1) * gain()}; }
+
+  // One fma would leave the rounding error of such an offset in the exponent.
+  QC_DEVICE static bool are_large(float2 offsets) { return fmaxf(fabsf(offsets.x), fabsf(offsets.y)) > 512; }
+
+  // Gives the offsets of the exponents.
+  template <int Count>
+  QC_DEVICE float2 rebase(float (&scores)[Count], float2 largest, float (&rescale)[2]) {
     QC_UNROLL
     for (int half = 0; half < 2; ++half) {
-      largest[half] = row_reduce(largest[half], [](float a, float b) { return fmaxf(a, b); });
-      bases[half] = largest[half] == -INFINITY ? 0 : largest[half];
-      rescale[half] = quick_exp2((largest_[half] - bases[half]) * gain);
-      largest_[half] = largest[half];
+      const float before = largest_[half];
+      largest_[half] =
+          row_reduce(half == 0 ? largest.x : largest.y, [](float a, float b) { return fmaxf(a, b); });
+      rescale[half] = quick_exp2((before - base(half)) * gain());
       totals_[half] *= rescale[half];
     }
-    // One fma would leave the rounding error of a large offset in the exponent.
-    if (fmaxf(fabsf(bases[0]), fabsf(bases[1])) * gain > 512) {
-      QC_UNROLL
-      for (int e = 0; e < Count; ++e) scores[e] -= bases[acc_half(e)];
-      bases[0] = bases[1] = 0;
-    }
-    const float offsets[2] = {-bases[0] * gain, -bases[1] * gain};
+    if (!are_large(own_offsets())) return own_offsets();
+    QC_UNROLL
+    for (int e = 0; e < Count; ++e) scores[e] -= base(acc_half(e));
+    return {0, 0};
+  }
+
+  template <int Count>
+  QC_DEVICE void exponentiate(float (&scores)[Count], float2 offsets) {
     QC_UNROLL
     for (int e = 0; e < Count; ++e)
-      totals_[acc_half(e)] += scores[e] = quick_exp2(fmaf(scores[e], gain, offsets[acc_half(e)]));
+      totals_[acc_half(e)] += scores[e] =
+          quick_exp2(fmaf(scores[e], gain(), acc_half(e) == 0 ? offsets.x : offsets.y));
   }
 
   KeyRange seen_by_all_;
@@ -216,27 +277,5 @@ class RunningSoftmax {
   float largest_[2];
   float totals_[2];  // this lane's part
 };
-
-// Writes 16 rows of o, and their lse.
-template <class T, bool Plain, bool AnyDtype, int Count>
-QC_DEVICE void store_outputs(const AttentionProblem& problem, const QueryRows& rows, int first_row,
-                             const RunningSoftmax& softmax, const float (&acc)[Count]) {
-  const float value_scale = Plain ? 1 : problem.v.head_scale(rows.kv_head, problem.faults, "v_scale");
-  QC_UNROLL
-  for (int half = 0; half < 2; ++half) {
-    const RowMass mass = softmax.mass(half);
-    const RowPlace place = rows.place(problem, first_row + acc_row(half));
-    if (!place.exists()) continue;
-    const RowTotal total = mass.with_sink(problem.scoring.sink(place.head));
-    const Vector row = problem.output(place);
-    const float factor = total.factor * value_scale;
-    if constexpr (AnyDtype) {
-      store_acc_as_any<Plain>(row, problem.v.length, acc, half, factor);
-    } else {
-      store_acc<T, Plain>(row.data, problem.v.length, acc, half, factor);
-    }
-    if (problem.lse.present() && lane_index() % 4 == 0) problem.log_sum(place) = total.lse;
-  }
-}
 
 }  // namespace qc::kernels

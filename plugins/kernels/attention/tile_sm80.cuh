@@ -4,6 +4,7 @@
 
 #include <kernels/attention/key_tiles.cuh>
 #include <kernels/attention/launch.hpp>
+#include <kernels/attention/outputs.cuh>
 
 namespace qc::kernels {
 
@@ -12,9 +13,11 @@ struct AttentionTile {
   static constexpr int warps = 4;
   static constexpr int warp_tiles = Width <= 128 ? 2 : 1;  // of 16 rows
   static constexpr int rows = warps * 16 * warp_tiles;
-  static constexpr int keys = Width <= 128 ? 64 : 32;
+  static constexpr int keys = Width <= 128 ? 64 : Width <= 256 ? 32 : 16;
+  static constexpr int value_width = smaller(Width, widest_values);
   static constexpr int key_bytes = keys * SharedTile<Width>::stride;
-  static constexpr int shared_bytes = (rows + 2 * keys) * SharedTile<Width>::stride;
+  static constexpr int shared_bytes =
+      (rows + keys) * SharedTile<Width>::stride + keys * SharedTile<value_width>::stride;
 };
 
 // The main loop takes such keys for hidden ones. Finding them again afterwards keeps this out of its way.
@@ -41,7 +44,7 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
   const int first_row = 16 * tiles * warp;
   const SharedTile<Width> q{dynamic_shared()};
   const SharedTile<Width> k = q.from(Shape::rows);
-  const SharedTile<Width> v = k.from(Shape::keys);
+  const SharedTile<Shape::value_width> v{k.from(Shape::keys).bytes};
   // A score is an exponent, so rounding a packed key would show. What that loses has a tile after the values.
   const bool has_remainders = !Plain && KeyTile<Shape::keys>::may_be_packed && problem.k.is_packed();
   const int remainders = has_remainders ? 2 * Shape::key_bytes : 0;
@@ -59,7 +62,7 @@ QC_DEVICE void attend_by_tiles(const AttentionProblem& problem, const QueryRows&
     softmax[i].start(problem, rows, first_row + 16 * i, Plain);
     masked(i).start(softmax[i]);
   }
-  float acc[tiles][Width / 2] = {};
+  float acc[tiles][Shape::value_width / 2] = {};
   bool met_bad_page = false;
 
   QC_ROLLED
@@ -116,17 +119,20 @@ template <template <int> class KeyTile>
 class AmpereAttention {
  public:
   AmpereAttention(const Planning& planning, const AttentionProblem& planned) {
-    with_width<64, 128, 256>(planned.q.length,
-                             [&](auto width) { general_.template plan<width(), false>(planning, planned); });
-    if (planned.q.length > 128) return;
-    with_width<64, 96, 128>(planned.q.length,
+    const int length = larger(planned.q.length, planned.v.length);
+    constexpr int widest = KeyTile<32>::may_be_packed ? 256 : 512;
+    with_width<64, 128, 256, widest>(
+        length, [&](auto width) { general_.template plan<width(), false>(planning, planned); });
+    if (length > 128) return;
+    with_width<64, 96, 128>(length,
                             [&](auto width) { plain_.template plan<width(), true>(planning, planned); });
   }
 
   [[nodiscard]] int compiled_arch() const { return general_.function.compiled_arch(); }
 
   void launch(const Call& call, const AttentionProblem& problem) const {
-    const Form& form = problem.is_plain(plain_.width) && !problem.is_masked_or_mixed() ? plain_ : general_;
+    const Form& form =
+        problem.is_plain(plain_.width, plain_.width) && !problem.is_masked_or_mixed() ? plain_ : general_;
     Grid grid = form.grid;
     grid.blocks.x = count_parts(problem, problem.queries, problem.group, form.rows);
     form.function.launch(call, grid, problem);
