@@ -7,7 +7,7 @@
 
 namespace qc::attention {
 
-// The quickest of those that were timed on an H100 and an H200, and that spill no registers.
+// Tiles are as long as the registers allow without spills.
 constexpr ForwardConfig mapped_config(int width, bool plain) {
   // Narrow heads are bound by the softmax, so a third consumer pays.
   if (width == 64 && plain)
