@@ -116,7 +116,9 @@ extern "C" QC_API ggml_backend_reg_t ggml_backend_init() {
   ggml_backend_reg_t handle = nullptr;
   guarded([&] {
     static Devices& devices = *new Devices;
-    static_cast<void>(format_of(ggml_tensor{}));  // Finds the formats now, while a failure can be reported.
+    // These two find the formats and check the setting now, while a failure can be reported.
+    static_cast<void>(format_of(ggml_tensor{}));
+    static_cast<void>(activations_for(0));
     devices.come_first();
     handle = devices.handle();
   });

@@ -16,7 +16,8 @@ TEST_CASE("fitting finds constants that choose well on a GPU that is unlike the 
   std::vector<TimedProduct> products;
   for (const int rows : {512, 1024, 4096, 14336}) {
     for (const int tokens : {32, 64, 128, 256}) {
-      TimedProduct product{{{1, 32, 18, 128, 2304, 1024, {}}, tokens, rows, 4096, 0, false, false}, {}};
+      TimedProduct product{{{1, 32, 18, 128, 2304, 1024, {}, 128, 32}, tokens, rows, 4096, 0, false, false},
+                           {}};
       for (const double cycles : estimate_launch_shapes(product.request, unlike))
         product.milliseconds.emplace(product.milliseconds.size(), cycles);
       products.push_back(product);

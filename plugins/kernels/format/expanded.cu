@@ -7,9 +7,8 @@
 namespace qc::kernels {
 
 KernelAddress<AmpereParams> expanded_ampere_kernel() { return gemm_kernel<AmpereInt8Gemm<Expanded>>; }
-KernelAddress<HopperParams> expanded_hopper_kernel(HopperShape shape) {
-  if (shape.tokens == 128) return gemm_kernel<HopperGemm<Expanded, WgmmaExpanded<128, 2>>>;
-  return gemm_kernel<HopperGemm<Expanded, WgmmaExpanded<256, 1>>>;
+KernelAddress<HopperParams> expanded_hopper_kernel() {
+  return gemm_kernel<HopperGemm<Expanded, WgmmaExpanded>>;
 }
 
 }  // namespace qc::kernels

@@ -42,6 +42,6 @@ KernelAddress<AmpereParams> ampere_kernel(qc_dtype dtype, int tokens);
 KernelAddress<HopperParams> hopper_kernel(qc_dtype dtype, HopperShape shape);
 // These two are in the SDK's library.
 KernelAddress<AmpereParams> expanded_ampere_kernel();
-KernelAddress<HopperParams> expanded_hopper_kernel(HopperShape shape);
+KernelAddress<HopperParams> expanded_hopper_kernel();
 
 }  // namespace qc::kernels

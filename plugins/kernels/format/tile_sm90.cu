@@ -13,12 +13,10 @@ KernelAddress<HopperParams> find_hopper_kernel(HopperShape wanted) {
   if constexpr (Index + 1 < std::size(hopper_shapes)) {
     if (wanted != shape) return find_hopper_kernel<F, T, Index + 1>(wanted);
   }
-  if constexpr (!shape.is_int8) {
-    return gemm_kernel<HopperGemm<F, Wgmma<F, T, shape.tokens, shape.warp_tiles>>>;
-  } else if constexpr (shape.warp_tiles == 1) {
+  if constexpr (shape.is_int8) {
     return gemm_kernel<HopperGemm<F, WgmmaInt8<F, shape.tokens>>>;
   } else {
-    return {};  // Only expanded weights take that shape.
+    return gemm_kernel<HopperGemm<F, Wgmma<F, T, shape.tokens, shape.warp_tiles>>>;
   }
 }
 

@@ -83,8 +83,8 @@ class CudaGemm : public GemmKernel {
     };
 #ifdef QC_WITH_SM90A
     if (choice.variant == Variant::tile_sm90)
-      return with(&MainLoop::hopper, choice.expands ? expanded_hopper_kernel(choice.hopper.shape)
-                                                    : hopper_kernel(operands(), choice.hopper.shape));
+      return with(&MainLoop::hopper,
+                  choice.expands ? expanded_hopper_kernel() : hopper_kernel(operands(), choice.hopper.shape));
 #endif
     if (choice.variant == Variant::tile_sm80)
       return with(&MainLoop::ampere, choice.expands ? expanded_ampere_kernel()

@@ -103,16 +103,6 @@ template <class F>
 requires(HasIntegers<F>&& GroupOf<F>::has_offset) inline constexpr float centre_value<F> =
     (1 << (F::Codes::bits - 1)) - F::Element::zero;
 
-// The most that a decoder leaves for a group's scale to make up.
-template <class F>
-inline constexpr float largest_gain = [] {
-  float gain = HasSmallFloats<F> ? 256 : 1;
-  if constexpr (HasLattice<F>) {
-    for (const float level : F::Element::Levels::array.entries) gain = larger(gain, level);
-  }
-  return gain;
-}();
-
 // Measures part `part` of `parts` of a row, which must have no outer scale.
 template <class F, bool Prepared>
 QC_HD Magnitude measure_row(const PackedWeights& w, int64_t expert, int64_t row, int part, int parts) {
@@ -133,7 +123,7 @@ QC_HD Magnitude measure_row(const PackedWeights& w, int64_t expert, int64_t row,
     if constexpr (!DecodesWholeBlocks<F>) {
       // Over the row's scale, a group's scale and offset must fit f16, however small its codes make it.
       const auto group = F::group(codes.block(first), static_cast<int>(position / F::group_length));
-      largest.include(group.scale * (largest_gain<F> / 512));
+      largest.include(group.scale / 512);
       largest.include(group.apply(centre_value<F>) / 2);
     }
   }

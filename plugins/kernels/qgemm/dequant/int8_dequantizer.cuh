@@ -99,23 +99,24 @@ class Int8Dequantizer {
   };
 
   QC_DEVICE Factors factors(const TileBlocks<F>& blocks, int group) const {
-    static_assert(Decoder::gain <= largest_gain<F> && Decoder::centre == centre_value<F>);
+    static_assert(Decoder::centre == centre_value<F>);
     GroupOf<F> rows[2];
     read_groups(blocks, group * group_length, rows);
-    const auto scale = [&](int row) { return rows[row].scale * inverses_[row] * Decoder::gain; };
+    const auto scale = [&](int row) { return rows[row].scale * inverses_[row]; };
     const auto offset = [&](int row) {
       return fmaf(weight_of(rows[row], Decoder::centre), inverses_[row], rounder);
     };
     return {F16::pack(scale(0), scale(1)), F16::pack(offset(0), offset(1))};
   }
 
-  // Register `half` of operand B, whose entries are 1/16 or -1/16. Its columns are in the order that gives
-  // lane t the results 4t + 2 * pair and the next.
+  // Register `half` of operand B, whose entries also make up for the decoder's gain. Its columns are in the
+  // order that gives lane t the results 4t + 2 * pair and the next.
   QC_DEVICE static uint32_t hadamard(int pair, int half) {
     const int column = lane_index() / 8 * 4 + 2 * pair + lane_index() / 4 % 2;
     const int first = 8 * half + lane_index() % 4 * 2;
     const auto sign = [&](int k) { return static_cast<uint32_t>(__popc(k & column) % 2); };
-    return pair_power_of_two<F16>(-4) | sign(first) << 15 | sign(first + 1) << 31;
+    return F16::pack(Decoder::gain / rotated_cols, Decoder::gain / rotated_cols) | sign(first) << 15 |
+           sign(first + 1) << 31;
   }
 
   Decoder decoder_;

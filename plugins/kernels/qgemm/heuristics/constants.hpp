@@ -48,7 +48,7 @@ struct CostModel {
   double hopper_sub_scales = 76;            // More again with sub-scales
   double hopper_mma = 4;                    // On the tensor cores, for each such tile and token
   double hopper_int8_scaling = 0.7;         // To shift int8 sums, for each token
-  double hopper_expanded_strip = 220;       // In place of those, for 64 tokens by expanded weights
+  double hopper_expanded_issue = 440;       // In place of those, for expanded weights
   double hopper_operand_a = 128;            // To read such a tile from registers
   double hopper_lone_issue = 2.58;          // The factor on issuing, for a warpgroup that is alone
   double hopper_lone_mma = 0.21;            // The share of its wgmma that it cannot overlap

@@ -73,7 +73,7 @@ double hopper_wave(const CostModel& cost, const GemmRequest& request, const Hopp
   const int groups = warpgroups_n * config.warpgroups_k * resident;
   const double issuing =
       request.is_expanded
-          ? cost.hopper_expanded_strip * shape.tokens / 128
+          ? cost.hopper_expanded_issue
           : shape.warp_tiles *
                     (cost.hopper_dequantize + (has_sub_scales(geometry) ? cost.hopper_sub_scales : 0)) +
                 cost.hopper_issue + (shape.is_int8 ? cost.hopper_int8_scaling * shape.tokens : 0);
@@ -170,7 +170,7 @@ void list_hopper_configs(const GemmRequest& request, const Target& target, const
     if (shape.is_int8 != request.is_int8 ||
         !is_sensible_length(request, shape.tokens, shape.is_int8 ? 128 : 16))
       continue;
-    if (request.is_expanded ? !shape.is_large() : shape.is_int8 && shape.warp_tiles > 1) continue;
+    if (request.is_expanded && !shape.is_large()) continue;
     HopperConfig config{};
     config.shape = shape;
     // An expert has few tiles, and nothing to share with the next.

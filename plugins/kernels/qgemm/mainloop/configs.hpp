@@ -115,9 +115,9 @@ struct HopperShape {
   [[nodiscard]] QC_HD constexpr bool is_large() const { return tokens * warp_tiles >= 256; }
 };
 
-inline constexpr HopperShape hopper_shapes[] = {
-    {16, 1, 640},  {32, 1, 640},        {64, 1, 640},        {128, 1, 448},      {128, 2, 384},
-    {256, 1, 384}, {128, 1, 448, true}, {256, 1, 384, true}, {128, 2, 384, true}};
+inline constexpr HopperShape hopper_shapes[] = {{16, 1, 640},        {32, 1, 640},       {64, 1, 640},
+                                                {128, 1, 448},       {128, 2, 384},      {256, 1, 384},
+                                                {128, 1, 448, true}, {256, 1, 384, true}};
 
 constexpr HopperShape hopper_shape(int tokens, int warp_tiles, bool is_int8) {
   for (const HopperShape& shape : hopper_shapes) {

@@ -9,14 +9,13 @@
 
 namespace qc::kernels {
 
-template <int Tokens, int WarpTiles>
 struct WgmmaExpanded {
   using Decoder = DecoderDefaults;
-  static constexpr int tokens = Tokens;
-  static constexpr int strips = Tokens / 128;
-  static constexpr int rows = 128 * WarpTiles;
-  static constexpr int warp_tiles = WarpTiles;
-  static constexpr HopperShape shape = hopper_shape(Tokens, WarpTiles, true);
+  static constexpr int tokens = 256;
+  static constexpr int strips = 2;
+  static constexpr int rows = 128;
+  static constexpr int warp_tiles = 1;
+  static constexpr HopperShape shape = hopper_shape(tokens, warp_tiles, true);
   static constexpr bool is_large = true;
   static constexpr int warpgroup_k = 0;
   static constexpr int first_tile = 0;
