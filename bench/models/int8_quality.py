@@ -3,14 +3,12 @@
 Needs this package, PyTorch and transformers. The text is sampled from the dense model, with a seed.
 """
 
-import argparse
-
 import quixicore.torch as qt
 import torch
 
-from bench.models.model_quality import MODELS, SEQUENCE_TOKENS, Study
+from bench.models.model_quality import MODELS, Study, study_parser
 
-FORMATS = ("q4_0", "q4_K", "iq4_xs", "q6_K", "q8_0")
+FORMATS = ("q4_0", "q4_K", "q8_0")
 
 
 def row(study: Study, format: str) -> str:
@@ -29,12 +27,7 @@ def row(study: Study, format: str) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", action="append", help=f"default: {' and '.join(MODELS)}")
-    parser.add_argument("--format", action="append", help=f"default: {', '.join(FORMATS)}")
-    parser.add_argument("--sequences", type=int, default=16, help=f"of {SEQUENCE_TOKENS} tokens")
-    parser.add_argument("--device", default="cpu")
-    arguments = parser.parse_args()
+    arguments = study_parser(__doc__, FORMATS).parse_args()
     torch.set_grad_enabled(False)
     for name in arguments.model or MODELS:
         study = Study(name, arguments.sequences, arguments.device)

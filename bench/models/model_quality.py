@@ -86,13 +86,18 @@ class Study:
         return f"| `{format}` | {ratio:.3f} | {own:.5f} | {peer:.5f} | {own / peer:.2f} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def study_parser(description: str, formats: tuple[str, ...]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--model", action="append", help=f"default: {' and '.join(MODELS)}")
-    parser.add_argument("--format", action="append", help=f"default: {', '.join(FORMATS)}")
-    parser.add_argument("--ggml", help="llama.cpp's libggml-base.so, to compare with its encoders")
+    parser.add_argument("--format", action="append", help=f"default: {', '.join(formats)}")
     parser.add_argument("--sequences", type=int, default=16, help=f"of {SEQUENCE_TOKENS} tokens")
     parser.add_argument("--device", default="cpu")
+    return parser
+
+
+def main() -> None:
+    parser = study_parser(__doc__, FORMATS)
+    parser.add_argument("--ggml", help="llama.cpp's libggml-base.so, to compare with its encoders")
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
     for name in arguments.model or MODELS:
