@@ -2,8 +2,6 @@
 
 #include "harness/declaration.hpp"
 
-#include <sstream>
-
 #include <iterator>
 #include <sstream>
 

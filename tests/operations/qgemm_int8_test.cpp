@@ -30,7 +30,7 @@ double error_from_fp64(const Path& path, const std::vector<float>& x) {
 
 host::OwnedWeights quantized(const char* format, const std::vector<float>& values, int64_t cols) {
   const host::WeightShape shape{std::ssize(values) / cols, cols};
-  const host::OwnedWeights weights(registry(), format, shape, cpu);
+  host::OwnedWeights weights(registry(), format, shape, cpu);
   registry().call("quantize",
                   {{"dense", Tensor(values.data(), QC_F32, {shape.rows, cols})}, {"w", weights.view()}});
   return weights;
