@@ -30,10 +30,9 @@ const uint8_t* aligned_global(uint64_t address, uint32_t alignment = 16) {
 }
 
 void copy_async(const Operands& all) {
-  const bool is_one_word = all.count() == 2;
-  const uint32_t size = is_one_word ? 4 : all[2];
+  const uint32_t size = all[2];
   uint8_t* to = shared_pointer(all[0], size);
-  const uint32_t bytes = is_one_word ? 4 : all[3];
+  const uint32_t bytes = all.count() > 3 ? all[3] : size;
   const uint8_t* from = bytes > 0 ? aligned_global(all.wide(1), size) : to;
   std::memset(to, 0xFF, size);
   thread_copies().add([=] {
