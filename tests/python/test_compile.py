@@ -22,10 +22,17 @@ class Compiled(GradientCase):
                 self.check(torch.compile(ours, fullgraph=True, backend="aot_eager"), theirs, inputs)
 
     def test_inductor_serves_any_batch_with_one_graph(self):
+        self.check_any_batch("auto")
+
+    def test_inductor_serves_any_batch_with_one_graph_in_int8(self):
+        self.check_any_batch("int8")
+
+    def check_any_batch(self, activations):
         model = torch.nn.Sequential(torch.nn.Linear(64, 96), torch.nn.ReLU(), torch.nn.Linear(96, 32)).to(
             DEVICE
         )
-        compiled = torch.compile(qt.quantize_model(model, "nvfp4"), fullgraph=True, dynamic=True)
+        qt.set_activations(qt.quantize_model(model, "nvfp4"), activations)
+        compiled = torch.compile(model, fullgraph=True, dynamic=True)
         with torch.no_grad():
             compiled(normal(2, 64))
             with torch.compiler.set_stance("fail_on_recompile"):

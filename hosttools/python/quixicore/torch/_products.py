@@ -33,9 +33,10 @@ _FLAT_ROWS = [
 ]
 
 
-def _for_tokens(activations: str, tokens: int) -> str:
+def _for_tokens(activations: str, tokens: int | torch.SymInt) -> str:
     """Up to 16 tokens, reading the weights is the limit, and the 16-bit kernels are much the quicker."""
-    return activations if tokens > 16 else "auto"
+    # While tracing nothing runs, and comparing a symbolic count would tie the graph to one side of 16.
+    return "auto" if isinstance(tokens, int) and tokens <= 16 else activations
 
 
 def decoded(weights: Packed, dtype: torch.dtype) -> Tensor:
@@ -74,7 +75,7 @@ def _linear_gradient(saved: Any, dy: Tensor) -> dict[str, Tensor | None]:
 def _linear(run: Run, x: Tensor, bias: Tensor | None, constant: bool, activations: str, *w: Any) -> Tensor:
     weights = unflatten(*w)
     y = x.new_empty((x.shape[0], weights.shape[0]))
-    activations = _for_tokens(activations, len(x))
+    activations = _for_tokens(activations, x.shape[0])
     run("qgemm", constant, x=x, w=weights, perm=weights.perm, bias=bias, y=y, activations=activations)
     return y
 
@@ -91,7 +92,7 @@ def _linears(
     for place, (weights, bias) in enumerate(zip(unflatten_each(*w), biases, strict=True)):
         outputs.append(x.new_empty((x.shape[0], weights.shape[0])))
         given |= {f"w{place}": weights, f"bias{place}": bias, f"y{place}": outputs[-1]}
-    run("qgemm_multi", constant, x=as_rows(x), activations=_for_tokens(activations, len(x)), **given)
+    run("qgemm_multi", constant, x=as_rows(x), activations=_for_tokens(activations, x.shape[0]), **given)
     return outputs
 
 
@@ -225,7 +226,7 @@ def _experts(run: Run, constant: bool, activations: str, x: Tensor, *rest: Any) 
         w_up=unflatten(*rest[7:10]),
         w_down=unflatten(*rest[10:]),
         out=out,
-        activations=_for_tokens(activations, len(x)),
+        activations=_for_tokens(activations, x.shape[0]),
         **given,
     )
     return out
