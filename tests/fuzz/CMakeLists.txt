@@ -15,4 +15,5 @@ if(QUIXICORE_FUZZ)
 endif()
 
 quixicore_add_test(fuzz SOURCES targets_test.cpp LIBRARIES fuzz_targets)
+target_compile_definitions(test_fuzz PRIVATE QUIXICORE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(test_fuzz quixicore_plugins)

@@ -21,7 +21,7 @@ void try_damaged(void (*target)(std::string_view), const std::string& whole, int
   }
 }
 
-const std::filesystem::path kSources = std::filesystem::path(__FILE__).parent_path() / "../..";
+const std::filesystem::path kSources = QUIXICORE_SOURCE_DIR;
 
 TEST_CASE("a damaged model is refused, or converts to a file that opens") {
   const std::string file = read_file(kSources / "tests/python/version1.safetensors");
