@@ -212,3 +212,13 @@ def mxfp4(experts, rows, cols):
     )
     weights = (E2M1[codes] * 2.0 ** (exponents[..., None] - 127)).flatten(2)
     return {"blocks": pairs(codes), "scales": exponents.byte()}, {"quant_method": "mxfp4"}, weights
+
+
+def with_mxfp4_experts(dense):
+    """A gpt-oss model's tensors as released, and their settings. The model takes the same values."""
+    tensors = dense.state_dict()
+    for name in [name for name in tensors if name.endswith("_proj")]:
+        parts, settings, values = mxfp4(*tensors[name].mT.shape)
+        tensors.pop(name).copy_(values.mT)
+        tensors |= {f"{name}_{part}": each for part, each in parts.items()}
+    return tensors, settings

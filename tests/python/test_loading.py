@@ -101,11 +101,7 @@ class Loading(Case):
 
     def test_gpt_oss(self):
         dense = models.seeded("gpt_oss", max_position_embeddings=131072)
-        tensors = dense.state_dict()
-        for name in [name for name in tensors if name.endswith("_proj")]:
-            parts, settings, values = schemes.mxfp4(*tensors[name].mT.shape)
-            tensors.pop(name).copy_(values.mT)
-            tensors |= {f"{name}_{part}": each for part, each in parts.items()}
+        tensors, settings = schemes.with_mxfp4_experts(dense)
         self.check(self.save(tensors, dense.config.to_dict() | {"quantization_config": settings}), dense, 0.7)
 
     def test_what_is_missing_is_named(self):

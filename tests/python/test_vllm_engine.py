@@ -117,11 +117,7 @@ class Models(EngineCase):
 
     def test_gpt_oss_in_mxfp4(self):
         dense = models.seeded("gpt_oss", max_position_embeddings=131072)
-        tensors = dense.state_dict()
-        for name in [name for name in tensors if name.endswith("_proj")]:
-            parts, settings, values = schemes.mxfp4(*tensors[name].mT.shape)
-            tensors.pop(name).copy_(values.mT)
-            tensors |= {f"{name}_{part}": each for part, each in parts.items()}
+        tensors, settings = schemes.with_mxfp4_experts(dense)
         more = {"quantization_config": settings, "architectures": [type(dense).__name__]}
         self.check(self.save(tensors, dense.config.to_dict() | more), dense, 0.7, dtype=WIDE_DTYPE)
 
