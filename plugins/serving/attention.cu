@@ -4,8 +4,6 @@
 #include <optional>
 
 #include "decoding.cuh"
-#include "latent_decode_sm80.cuh"
-#include "latent_decode_sm90.cuh"
 #include "paged_decode_sm90.cuh"
 #include "prefill.hpp"
 #include "short_decode_sm90.cuh"
@@ -126,44 +124,12 @@ class QuantizedAttention : public Kernel {
   Prefill prefill_;
 };
 
-class LatentAttention : public Kernel {
- public:
-  explicit LatentAttention(const Planning& planning) {
-    Arguments in(planning, slots_);
-    const AttentionProblem planned = read_mla(in);
-    const auto plan = [&](auto shape, auto general, auto plain) {
-      general_ = Decoding(planning, planned, shape, general);
-      plain_ = Decoding(planning, planned, shape, plain);
-    };
-    plan(AmpereLatent{}, latent_decode_sm80<false>, latent_decode_sm80<true>);
-    const char* drawback = planned.group <= AmpereLatent::head_rows && planned.k.format != KvFormat::plain
-                               ? "is slower than mma.sync at decoding a cache for 16 heads"
-                               : nullptr;
-    if (chooses_hopper(planning, *this, plain_.compiled_arch(), nullptr, drawback))
-      plan(HopperLatent{}, latent_decode_sm90<false>, latent_decode_sm90<true>);
-    plain_.schedule(in, planned);
-    workspace_bytes = in.workspace_bytes();
-  }
-
-  void run(const Call& call) const override {
-    Arguments in(call, slots_);
-    const AttentionProblem problem = read_mla(in);
-    if (!problem.is_empty())
-      (problem.is_plain(mla_latent + mla_rotary, mla_latent) ? plain_ : general_).launch(call, in, problem);
-  }
-
- private:
-  std::vector<Slot> slots_;
-  Decoding general_, plain_;
-};
-
 }  // namespace
 
 void add_cuda_attention(Plugin& plugin) {
   plugin.add<PagedAttention<read_paged, true>>("paged_attention_advanced", QC_CUDA);
   plugin.add<PagedAttention<read_masked_decode, false>>("decode_attention", QC_CUDA);
   plugin.add<QuantizedAttention>("quantized_attention", QC_CUDA);
-  plugin.add<LatentAttention>("mla_decode", QC_CUDA);
 }
 
 }  // namespace qc::serving

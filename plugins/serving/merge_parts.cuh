@@ -30,7 +30,7 @@ struct PartsToMerge {
 };
 
 // The grid is sequences by some heads by pieces.
-__global__ void __launch_bounds__(32 * most_merging_warps)
+static __global__ void __launch_bounds__(32 * most_merging_warps)
     merge_parts(const __grid_constant__ PartsToMerge work) {
   const DecodeSchedule& schedule = work.schedule;
   const int step = work.sharing_warps;

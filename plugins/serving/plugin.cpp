@@ -13,5 +13,6 @@ QC_PLUGIN(plugin) {
 #ifdef QC_WITH_CUDA
   add_cuda_rowwise(plugin);
   add_cuda_attention(plugin);
+  add_cuda_latent_attention(plugin);
 #endif
 }

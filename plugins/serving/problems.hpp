@@ -102,5 +102,6 @@ inline AttentionProblem read_mla(Arguments& in) {
 }
 
 void add_cuda_attention(Plugin& plugin);
+void add_cuda_latent_attention(Plugin& plugin);
 
 }  // namespace qc::serving
