@@ -227,6 +227,128 @@ operations:
       - {check: D > 0, message: a head cannot be empty}
       - {check: q_dtype == dtype || q_dtype == 'f32', message: q must have the dtype of k or f32}
 
+  rope_paged_attention:
+    description: >-
+      rope_kv_insert and then paged_attention_advanced, with the same bits, but q stays as it is. Hopper decodes short
+      contexts in a 16-bit cache in one launch.
+    dims: {T: bound, B: bound, max_pages: free, Hq: fixed, R: fixed, max_pos: free, P: free, page: fixed, Hkv: fixed, D: fixed}
+    attributes:
+      dtype: {type: dtype, values: [f16, bf16]}
+      kv_format: {type: choice, values: [auto, fp8, q8_0, q4_0, fp8_e4m3], default: auto}
+      interleaved: {type: bool, default: false, description: "Pairs are neighbours (GPT-J), not R / 2 apart (NeoX)."}
+      rotary_offset: {type: int, default: 0, min: 0, description: The first of the R values that turn.}
+      eps: {type: float, default: 1e-6, min: 0}
+      weight_offset: {type: float, default: 0, description: Added to the weight; 1 for Gemma.}
+      read_early:
+        type: bool
+        default: false
+        description: >-
+          A promise that no kernel that may still be running writes any input but q, k and v. A GPU then reads the others,
+          and the cache, before the previous kernel has ended.
+      scale: {type: float, optional: true, min: 0, max: 3.4e38, at: run, description: By default 1 / sqrt(D).}
+      softcap: {type: float, default: 0, min: 0, max: 3.4e38, description: "If not 0, a score is softcap * tanh(s / softcap)."}
+      window: {type: int, default: 0, min: 0, description: "If not 0, hides keys that many positions back or more."}
+    tensors:
+      q: {dtype: dtype, shape: [T, Hq, D]}
+      k: {dtype: dtype, shape: [T, Hkv, D]}
+      v: {dtype: dtype, shape: [T, Hkv, D]}
+      k_norm_weight: {dtype: dtype, shape: [D], optional: true}
+      q_norm_weight: {dtype: dtype, shape: [D], optional: true}
+      positions: {dtype: i64, shape: [T], optional: true, fill: index, limit: max_pos, description: By default 0 to T - 1.}
+      cos_sin: {dtype: [f32, f16, bf16], shape: [max_pos, R], description: "Cosines, then as many sines."}
+      slot_mapping: {dtype: i64, shape: [T], fill: distinct, limit: P * page, if_bad: drops}
+      v_slot_mapping: {dtype: i64, shape: [T], optional: true, fill: distinct, limit: P * page, if_bad: drops, description: If the values go elsewhere.}
+      k_cache:
+        access: inout
+        fill: finite
+        compare: codes
+        forms:
+          - {dtype: dtype, shape: [P, page, Hkv, D], when: kv_format == 'auto'}
+          - {dtype: [e4m3, u8], shape: [P, page, Hkv, D], when: kv_format == 'fp8'}
+          - {dtype: u8, shape: [P, page, Hkv, D / 32 * 34], when: kv_format == 'q8_0' || kv_format == 'fp8_e4m3'}
+          - {dtype: u8, shape: [P, page, Hkv, D / 32 * 18], when: kv_format == 'q4_0'}
+      v_cache:
+        access: inout
+        fill: finite
+        compare: codes
+        forms:
+          - {dtype: dtype, shape: [P, page, Hkv, D], when: kv_format == 'auto'}
+          - {dtype: [e4m3, u8], shape: [P, page, Hkv, D], when: kv_format == 'fp8'}
+          - {dtype: u8, shape: [P, page, Hkv, D / 32 * 34], when: kv_format == 'q8_0' || kv_format == 'fp8_e4m3'}
+          - {dtype: u8, shape: [P, page, Hkv, D / 32 * 18], when: kv_format == 'q4_0'}
+      k_scale: {dtype: f32, forms: [{shape: [Hkv]}, {shape: [1]}], optional: true, fill: positive}
+      v_scale: {dtype: f32, forms: [{shape: [Hkv]}, {shape: [1]}], optional: true, fill: positive}
+      block_table: {dtype: i32, shape: [B, max_pages], fill: index, limit: P}
+      seq_lens: {dtype: i32, shape: [B], fill: index, limit: max_pages * page + 1}
+      cu_q: {dtype: i32, shape: [B + 1], optional: true, fill: offsets, limit: T}
+      page_mask: {dtype: [u8, bool], shape: [B, max_pages], optional: true, fill: index, limit: 4}
+      alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive, if_bad: spreads}
+      sinks: {dtype: f32, shape: [Hq], optional: true, description: A score of each head's that has no value.}
+      o: {dtype: dtype, shape: [T, Hq, D], access: out, compare: rows}
+      lse: {dtype: f32, shape: [T, Hq], access: out, optional: true, strides: any, compare: rows}
+    rules:
+      - {check: Hkv > 0 && Hq % Hkv == 0, message: the query heads must be a multiple of the KV heads}
+      - {check: D > 0, message: a head cannot be empty}
+      - check: has(k_scale) == (kv_format == 'fp8') && has(v_scale) == has(k_scale)
+        message: k_scale and v_scale go with the kv_format fp8, and with no other
+      - check: kv_format == 'auto' || kv_format == 'fp8' || D % 32 == 0
+        message: a packed kv_format needs heads of whole blocks of 32
+      - {check: page > 0, message: a page cannot be empty}
+      - {check: has(cu_q) || T == B, message: without cu_q each sequence has one query}
+      - check: R % 2 == 0 && rotary_offset + R <= D
+        message: the values that turn must be whole pairs within the head
+      - {check: has(positions) || max_pos >= T, message: without positions cos_sin needs a row for each token}
+
+  rope_decode_attention:
+    description: >-
+      rope_kv_insert and then decode_attention, with the same bits, but q stays as it is. Sequence b has the first Lk rows
+      of page first_page + b, or the pages of one row that block_table lists.
+    dims: {B: bound, Lk: free, Hq: fixed, R: fixed, max_pos: free, P: free, page: fixed, Hkv: fixed, D: fixed}
+    attributes:
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      cache_dtype: {type: dtype, values: [f16, bf16], default: dtype, description: Another only if the dtype is f32.}
+      first_page: {type: int, default: 0, min: 0, at: run}
+      interleaved: {type: bool, default: false, description: "Pairs are neighbours (GPT-J), not R / 2 apart (NeoX)."}
+      rotary_offset: {type: int, default: 0, min: 0, description: The first of the R values that turn.}
+      eps: {type: float, default: 1e-6, min: 0}
+      weight_offset: {type: float, default: 0, description: Added to the weight; 1 for Gemma.}
+      read_early:
+        type: bool
+        default: false
+        description: >-
+          A promise that no kernel that may still be running writes any input but q, k and v. A GPU then reads the others,
+          and the cache, before the previous kernel has ended.
+      scale: {type: float, optional: true, min: 0, max: 3.4e38, at: run, description: By default 1 / sqrt(D).}
+      softcap: {type: float, default: 0, min: 0, max: 3.4e38, description: "If not 0, a score is softcap * tanh(s / softcap)."}
+    tensors:
+      q: {dtype: dtype, shape: [B, Hq, D]}
+      k: {dtype: dtype, shape: [B, Hkv, D]}
+      v: {dtype: dtype, shape: [B, Hkv, D]}
+      k_norm_weight: {dtype: dtype, shape: [D], optional: true}
+      q_norm_weight: {dtype: dtype, shape: [D], optional: true}
+      positions: {dtype: i64, shape: [B], optional: true, fill: index, limit: max_pos, description: By default 0 to B - 1.}
+      cos_sin: {dtype: [f32, f16, bf16], shape: [max_pos, R], description: "Cosines, then as many sines."}
+      slot_mapping: {dtype: i64, shape: [B], fill: distinct, limit: P * page, if_bad: drops}
+      v_slot_mapping: {dtype: i64, shape: [B], optional: true, fill: distinct, limit: P * page, if_bad: drops, description: If the values go elsewhere.}
+      k_cache: {dtype: cache_dtype, shape: [P, page, Hkv, D], access: inout, compare: codes}
+      v_cache: {dtype: cache_dtype, shape: [P, page, Hkv, D], access: inout, compare: codes}
+      block_table: {dtype: i32, shape: [B, Lk], optional: true, fill: index, limit: P}
+      mask: {dtype: [f16, bf16], shape: [B, Lk]}
+      mask_ranges: {dtype: i32, shape: [B, 3], optional: true, fill: index, limit: Lk + 1, if_bad: may_pass}
+      sinks: {dtype: f32, shape: [Hq], optional: true, description: A score of each head's that has no value.}
+      o: {dtype: dtype, shape: [B, Hq, D], access: out, compare: rows}
+      lse: {dtype: f32, shape: [B, Hq], access: out, optional: true, strides: any, compare: rows}
+    rules:
+      - {check: Hkv > 0 && Hq % Hkv == 0, message: the query heads must be a multiple of the KV heads}
+      - {check: D > 0, message: a head cannot be empty}
+      - {check: cache_dtype == dtype || dtype == 'f32', message: only f32 can go to a cache of another dtype}
+      - {check: "!has(block_table) || page == 1 && first_page == 0", message: block_table needs pages of one row and no first_page}
+      - check: has(block_table) || first_page + B <= P && Lk <= page
+        message: without block_table each sequence needs a page of at least Lk rows
+      - check: R % 2 == 0 && rotary_offset + R <= D
+        message: the values that turn must be whole pairs within the head
+      - {check: has(positions) || max_pos >= B, message: without positions cos_sin needs a row for each token}
+
   quantized_attention:
     description: attention whose keys and values are packed rows of a weight format.
     dims: {B: free, Lq: free, Lk: free, Tq: free, Tk: free, Hq: fixed, Hkv: fixed, D: fixed}
@@ -425,6 +547,8 @@ kernels:
   - {operation: rope_kv_insert, devices: [cpu, cuda]}
   - {operation: paged_attention_advanced, devices: [cpu, cuda]}
   - {operation: decode_attention, devices: [cpu, cuda]}
+  - {operation: rope_paged_attention, devices: [cpu, cuda]}
+  - {operation: rope_decode_attention, devices: [cpu, cuda]}
   - {operation: quantized_attention, devices: [cpu, cuda]}
   - {operation: mla_decode, devices: [cpu, cuda]}
   - {operation: mla_kv_insert, devices: [cpu, cuda]}

@@ -10,7 +10,7 @@ constexpr std::array kFills{"normal",  "positive", "bytes",     "permutation", "
                             "offsets", "distinct", "ascending", "descending",  "finite",
                             "earlier", "later",    "small",     "decay"};
 constexpr std::array kComparisons{"elements", "rows", "bits", "codes"};
-constexpr std::array kEffectsOfBadData{"fault", "skips", "spreads", "may_pass"};
+constexpr std::array kEffectsOfBadData{"fault", "skips", "spreads", "may_pass", "drops"};
 
 qc_arg parse_number(const Node& node, Type type) {
   if (type == Type::real) return qc_arg_float(nullptr, node.real());

@@ -43,7 +43,8 @@ class Spoiler {
   }
 
   void indices(const Parameter& declared, const Numbers& names) {
-    const Kind bad = declared.if_bad == IfBad::may_pass ? Kind::doubtful : Kind::forbidden;
+    const Kind fault = declared.if_bad == IfBad::drops ? Kind::dropped : Kind::forbidden;
+    const Kind bad = declared.if_bad == IfBad::may_pass ? Kind::doubtful : fault;
     const int64_t length = operand_.shape.rank > 0 ? operand_.shape.shape[operand_.shape.rank - 1] : 1;
     const auto limit = static_cast<double>(declared.limit.empty() ? length : evaluate(declared.limit, names));
     const bool are_offsets = declared.fill == Fill::offsets;

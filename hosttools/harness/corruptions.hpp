@@ -10,7 +10,8 @@ struct Corruption {
     forbidden,  // If it changes the outputs, the kernel reports a fault.
     nan,        // It shows in what it changes, with a fault or without.
     doubtful,   // It may be valid, as -1 for padding is.
-    skip        // It is valid, and leaves some outputs as they are.
+    skip,       // It is valid, and leaves some outputs as they are.
+    dropped     // As forbidden, but only the fault shows it: what reads the unwritten place cannot know.
   };
 
   Kind kind;

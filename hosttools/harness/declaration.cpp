@@ -41,7 +41,7 @@ Parameter read_tensor(const Json& json) {
   tensor.limit = text(json, "limit");
   tensor.compare = word<Compare>(json, "compare", {"elements", "rows", "bits", "codes"});
   if (!text(json, "if_bad").empty())
-    tensor.if_bad = word<IfBad>(json, "if_bad", {"fault", "skips", "spreads", "may_pass"});
+    tensor.if_bad = word<IfBad>(json, "if_bad", {"fault", "skips", "spreads", "may_pass", "drops"});
   return tensor;
 }
 

@@ -31,7 +31,7 @@ enum class Fill {
   decay
 };
 enum class Compare { elements, rows, bits, codes };
-enum class IfBad { fault, skips, spreads, may_pass };
+enum class IfBad { fault, skips, spreads, may_pass, drops };
 
 struct Dimension {
   std::string name;

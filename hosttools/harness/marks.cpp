@@ -35,8 +35,10 @@ std::optional<std::string> broken_rule(const Operands& operands, const Results& 
   const Corruption::Kind kind = spoilt.corruption.kind;
   if (spoilt.faults == 0 && (kind == Corruption::Kind::doubtful || kind == Corruption::Kind::skip))
     return std::nullopt;
-  if (spoilt.faults == 0 && kind == Corruption::Kind::forbidden && spoilt.results != clean)
+  const bool is_dropped = kind == Corruption::Kind::dropped;
+  if (spoilt.faults == 0 && (is_dropped || kind == Corruption::Kind::forbidden) && spoilt.results != clean)
     return "the outputs change, and no fault is reported";
+  if (is_dropped) return std::nullopt;
   const Operands given = spoilt.corruption.applied_to(operands);
   std::optional<std::string> wrong_number, other_integer;
   bool has_mark = false;

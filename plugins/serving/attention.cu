@@ -6,7 +6,7 @@
 #include "decoding.cuh"
 #include "paged_decode_sm90.cuh"
 #include "prefill.hpp"
-#include "short_decode_sm90.cuh"
+#include "short_attention.hpp"
 
 namespace qc::serving {
 namespace {
@@ -71,11 +71,7 @@ class PagedAttention : public Kernel {
     if (MayBeRagged) prefill_ = plan_prefill(planning, planned, *this);
     decoding_ = paged_decoding(planning, planned);
     if (decoding_.compiled_arch() >= 90) shortcut_ = hopper_shortcut(planning, planned);
-    if (decoding_.compiled_arch() >= 90 && planned.k.format == KvFormat::plain) {
-      short_ = with_width<64, 128, 256>(planned.q.length, [&](auto width) {
-        return ShortDecoding(planning, planned, ShortShape<decltype(width)::value>{});
-      });
-    }
+    short_ = {planning, planned};
     if (shortcut_) {
       Arguments other = in;
       shortcut_->decoding.schedule(other, planned);
@@ -93,7 +89,7 @@ class PagedAttention : public Kernel {
     const AttentionProblem problem = Read(in);
     if (problem.is_empty()) return;
     if (problem.is_ragged()) return prefill_(call, problem);
-    if (short_ && short_->serves(problem)) return short_->launch(call, problem);
+    if (short_.serves(problem)) return short_.launch(call, problem, NewTokens(problem));
     const bool is_quick = shortcut_ && shortcut_->serves(problem.k) && shortcut_->serves(problem.v);
     (is_quick ? shortcut_->decoding : decoding_).launch(call, in, problem);
   }
@@ -103,7 +99,7 @@ class PagedAttention : public Kernel {
   Prefill prefill_;
   Decoding decoding_;
   std::optional<Shortcut> shortcut_;
-  std::optional<ShortDecoding> short_;
+  ShortDecoding short_;
 };
 
 class QuantizedAttention : public Kernel {

@@ -38,25 +38,18 @@ inline AttentionProblem read_paged(Arguments& in) {
   return problem;
 }
 
-// A table makes a page of each row. Without one, each sequence stands in for a page.
-inline AttentionProblem read_masked_decode(Arguments& in) {
+// All but the cache. A table makes a page of each row. Without one, each sequence stands in for a page.
+inline AttentionProblem read_masked_queries(Arguments& in, const char* listed_rows) {
   AttentionProblem problem(in);
-  AttentionProblem::allow_other_dtypes(in);
   problem.queries = {in.extent("B"), 1, {}};
   problem.keys = {problem.queries.count, in.extent("Lk"), {}};
   const int32_t query_heads = in.extent("Hq");
   problem.set_heads(query_heads, in.extent("Hkv"));
-  const int32_t length = in.extent("D"), rows = in.extent("R");
+  const int32_t length = in.extent("D"), rows = in.extent(listed_rows);
   PageTable& table = problem.table;
   table.ids = in.view("block_table");
   table.pages.count = table.ids.present() ? rows : problem.keys.count;
   table.by_rows = Divisor(1);
-  const auto cache = [&](const char* name) -> StoredRows {
-    const View given = in.view(name);
-    return {table.ids.present() ? given.with_axis(1) : given, length};
-  };
-  problem.k = cache("k");
-  problem.v = cache("v");
   problem.q = {in.view("q").with_axis(1), length};
   problem.o = in.view("o").with_axis(1);
   problem.lse = in.view("lse").with_axis(1);
@@ -64,6 +57,18 @@ inline AttentionProblem read_masked_decode(Arguments& in) {
   problem.scoring.softcap = in.real("softcap");
   problem.scoring.sinks = in.view("sinks");
   problem.mask = {in.view("mask").with_axis(1).with_axis(1), in.view("mask_ranges").with_axis(1)};
+  return problem;
+}
+
+inline AttentionProblem read_masked_decode(Arguments& in) {
+  AttentionProblem problem = read_masked_queries(in, "R");
+  AttentionProblem::allow_other_dtypes(in);
+  const auto cache = [&](const char* name) -> StoredRows {
+    const View given = in.view(name);
+    return {problem.table.ids.present() ? given.with_axis(1) : given, problem.q.length};
+  };
+  problem.k = cache("k");
+  problem.v = cache("v");
   return problem;
 }
 
@@ -102,6 +107,7 @@ inline AttentionProblem read_mla(Arguments& in) {
 }
 
 void add_cuda_attention(Plugin& plugin);
+void add_cuda_rope_attention(Plugin& plugin);
 void add_cuda_latent_attention(Plugin& plugin);
 
 }  // namespace qc::serving

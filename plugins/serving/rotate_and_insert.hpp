@@ -22,7 +22,7 @@ struct RotateAndScatter : Scatter {
         q(in.rows("q")),
         q_out(in.rows("q_out")),
         rotary(in),
-        norms{read_norm(in, "k_norm_weight"), read_norm(in, "q_norm_weight")} {
+        norms{HeadNorm::read(in, "k_norm_weight"), HeadNorm::read(in, "q_norm_weight")} {
     if (!q.present()) query_heads = 0;
     if (!q_out.present()) q_out = q;
     if (const View of_values = in.view("v_slot_mapping"); of_values.present()) slots[1] = of_values;
@@ -99,11 +99,6 @@ struct RotateAndScatter : Scatter {
       store(h, column / 2, held[h].first);
       store(h, (column + length) / 2, held[h].second);
     }
-  }
-
-  static HeadNorm read_norm(Arguments& in, const char* weight_name) {
-    const View weight = in.rows(weight_name);
-    return {weight.present(), weight, in.real("eps"), in.real("weight_offset")};
   }
 };
 

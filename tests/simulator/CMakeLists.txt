@@ -126,7 +126,7 @@ add_simulated_test(decoders "every kernel runs*" "${QUIXICORE_SIMULATED_FORMATS}
 add_simulated_test(int8 "in int8*" ${first_format})
 add_simulated_test(bad_data "bad data leads*" ${first_format})
 # Short contexts have a kernel of their own, which needs a cluster of multiprocessors for each head.
-add_simulated_test(large_gpu "every kernel runs*" ${first_format} --subcase=paged_attention_advanced,decode_attention)
+add_simulated_test(large_gpu "every kernel runs*" ${first_format} --subcase=paged_attention_advanced,decode_attention,rope_paged_attention)
 set_property(TEST simulator.large_gpu APPEND PROPERTY ENVIRONMENT QUIXICORE_SIMULATED_MULTIPROCESSORS=132)
 if(nvfp4 IN_LIST QUIXICORE_SIMULATED_FORMATS)
   add_simulated_test(tensor_scale "with a tensor scale*" nvfp4 --subcase=nvfp4)

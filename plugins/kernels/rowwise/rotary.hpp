@@ -26,6 +26,12 @@ struct HeadNorm {
   float eps = 0;
   float weight_offset = 0;
 
+  // One that is wanted if it has that weight.
+  static HeadNorm read(Arguments& in, const char* weight_name) {
+    const View weight = in.rows(weight_name);
+    return {weight.present(), weight, in.real("eps"), in.real("weight_offset")};
+  }
+
   // What multiplies each value beside its weight, from the sum of the squares.
   [[nodiscard]] QC_HD float gain(float squares, int length) const {
     return 1 / sqrtf(squares / static_cast<float>(length) + eps);
@@ -34,10 +40,34 @@ struct HeadNorm {
   template <class ThreadGroup, class Values>
   QC_HD auto apply(const ThreadGroup& cg, const Values& x, int column, float gain) const {
     if (!weight.present()) return cg.values([&](int i) { return x[i] * gain; });
-    const auto weights = cg.load(weight.row(), column);
+    return weighted(cg, x, gain, cg.load(weight.row(), column));
+  }
+
+  template <class ThreadGroup, class Values, class Weights>
+  QC_HD auto weighted(const ThreadGroup& cg, const Values& x, float gain, const Weights& weights) const {
     return cg.values([&](int i) { return x[i] * gain * (weights[i] + weight_offset); });
   }
 };
+
+// Turns the pairs that two chunks hold. The products are fused by hand, so that all kernels give the same
+// bits.
+template <bool Interleaved, class ThreadGroup, class Values>
+QC_HD Both<Values> turn_chunks(const ThreadGroup& /*cg*/, const Both<Values>& given,
+                               const Both<Values>& angles) {
+  constexpr int chunk = ThreadGroup::width;
+  const auto value = [](auto& two, int pair, int member) -> auto& {
+    const int at = Interleaved ? 2 * pair + member : pair + member * chunk;
+    return (at < chunk ? two.first : two.second).of[at % chunk];
+  };
+  Both<Values> turned;
+  QC_UNROLL
+  for (int i = 0; i < chunk; ++i) {
+    const float a = value(given, i, 0), b = value(given, i, 1);
+    value(turned, i, 0) = fmaf(a, angles.first[i], -(b * angles.second[i]));
+    value(turned, i, 1) = fmaf(b, angles.first[i], a * angles.second[i]);
+  }
+  return turned;
+}
 
 // Where a token's angles come from: here, all from its one position.
 struct OneAxis {
@@ -61,11 +91,13 @@ struct OneAxis {
 template <bool MayLackPositions>
 struct RotaryOf {
   View positions, cos_sin;
-  int64_t max_positions;
-  int32_t width;
+  int64_t max_positions = 0;
+  int32_t width = 0;
   int32_t offset = 0;
   bool interleaved = true;
   Faults faults;
+
+  RotaryOf() = default;
 
   // For a whole head of that width, in interleaved pairs.
   RotaryOf(Arguments& in, int32_t head_width)
@@ -141,32 +173,20 @@ struct RotaryOf {
       return;
     }
     const auto angles = axes.angles(cg, *this, token, pair);
-    const auto &cosines = angles.first, &sines = angles.second;
-
-    // place(i, member) is where a value of pair i lies in the two chunks.
-    const auto turn_heads = [&](auto place) {
+    const auto turn_heads = [&](auto is_interleaved) {
       QC_UNROLL
       for (int h = 0; h < ThreadGroup::held; ++h) {
         if (h >= count) break;
         const float gain = gain_of(cg, norm, held[h], exists);
-        const auto given =
-            both(norm.apply(cg, held[h].first, low, gain), norm.apply(cg, held[h].second, high, gain));
-        const auto value = [&](int at) { return (at < chunk ? given.first : given.second)[at % chunk]; };
-        float turned[2 * chunk];
-        QC_UNROLL
-        for (int i = 0; i < chunk; ++i) {
-          const float a = value(place(i, 0));
-          const float b = value(place(i, 1));
-          turned[place(i, 0)] = a * cosines[i] - b * sines[i];
-          turned[place(i, 1)] = b * cosines[i] + a * sines[i];
-        }
+        const auto turned = turn_chunks<decltype(is_interleaved)::value>(
+            cg, both(norm.apply(cg, held[h].first, low, gain), norm.apply(cg, held[h].second, high, gain)),
+            angles);
         if (!exists) continue;
-        store(h, low, cg.values([&](int i) { return turned[i]; }));
-        store(h, high, cg.values([&](int i) { return turned[chunk + i]; }));
+        store(h, low, turned.first);
+        store(h, high, turned.second);
       }
     };
-    if (interleaved) return turn_heads([](int i, int member) { return 2 * i + member; });
-    turn_heads([](int i, int member) { return i + member * ThreadGroup::width; });
+    interleaved ? turn_heads(std::true_type{}) : turn_heads(std::false_type{});
   }
 
   template <class ThreadGroup>
@@ -174,7 +194,6 @@ struct RotaryOf {
     return {cos_sin.row(position(token)).data, ThreadGroup::is_common ? QC_F32 : cos_sin.dtype};
   }
 
- private:
   template <class ThreadGroup, class Held>
   QC_HD float gain_of(const ThreadGroup& cg, const HeadNorm& norm, const Held& held, bool exists) const {
     if constexpr (ThreadGroup::is_common) {
@@ -189,6 +208,7 @@ struct RotaryOf {
     return 1;
   }
 
+ private:
   // The chunk that holds the other values of this one's pairs.
   [[nodiscard]] QC_HD int partner(int column, int chunk_width) const {
     const int at = column - offset;
