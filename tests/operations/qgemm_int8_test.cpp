@@ -93,6 +93,48 @@ TEST_CASE("in int8, every launch shape multiplies the codes that the CPU does" *
   }
 }
 
+std::vector<float> unbiased_product(const char* operation, const host::OwnedWeights& canonical,
+                                    int64_t outputs, qc_dtype dtype, Device device) {
+  constexpr int64_t tokens = 777;
+  const int64_t cols = canonical.shape().cols;
+  const host::OwnedWeights w = place(canonical, device, Layout::prepared);
+  const auto x =
+      host::make_tensor(registry(), host::normal_values(tokens * cols, 2), dtype, {tokens, cols}, device);
+  const host::OwnedTensor y(registry(), dtype, {tokens, outputs}, device);
+  const Fault fault = run_for_fault(
+      operation, device, {{"x", x.view()}, {"w", w.view()}, {"y", y.view()}, {"activations", "int8"}});
+  CHECK(fault.status_word == 0);
+  return y.read();
+}
+
+TEST_CASE("in int8, whole n-tiles of 16-bit results agree with the CPU" * doctest::test_suite("gpu")) {
+  const std::optional<Device> device = gpu();
+  if (!device) return;
+  const host::OwnedWeights w = quantized("q4_K", host::normal_values(int64_t{448} * 256, 1, 0.05F), 256);
+  const auto check = [&](const char* operation, int64_t outputs, qc_dtype dtype) {
+    const std::vector<float> on_cpu = unbiased_product(operation, w, outputs, dtype, cpu);
+    CHECK(host::row_error(unbiased_product(operation, w, outputs, dtype, *device),
+                          std::vector<double>(on_cpu.begin(), on_cpu.end()), outputs)
+              .relative <= host::row_tolerance(dtype));
+  };
+  check("qgemm", 448, QC_F16);
+  check("qgemm_glu", 224, QC_BF16);
+}
+
+ON_BOTH_DEVICES("in int8, a group's offset costs no precision") {
+  constexpr int64_t rows = 512, cols = 1024;
+  std::vector<float> weights = host::normal_values(rows * cols, 1, 0.05F);
+  // A constant token meets only the rotated columns that have the offsets. Rounding them twice gives 1.4e-2.
+  for_each_variant(int8_path(quantized("q4_K", weights, cols), device), [&](const Path& path) {
+    CHECK(error_from_fp64(path, std::vector<float>(cols, 1.0F)) <= 1e-2);
+  });
+  // An outlier gives its group a large offset, which must not set the row's scale.
+  for (int64_t row = 0; row < rows; ++row) weights[row * cols + row] = 1.5F;
+  for_each_variant(int8_path(quantized("q4_K", weights, cols), device), [&](const Path& path) {
+    CHECK(error_from_fp64(path, host::normal_values(cols, 2)) <= host::int8_product_tolerance);
+  });
+}
+
 ON_BOTH_DEVICES("in int8, an outlier leaves the other k-tiles their precision") {
   constexpr int64_t rows = 64, cols = 1024;
   std::vector<float> weights = host::normal_values(rows * cols, 1, 0.05F),

@@ -121,10 +121,10 @@ QC_HD Magnitude measure_row(const PackedWeights& w, int64_t expert, int64_t row,
       largest.include(weights + i, rotated_cols);
     }
     if constexpr (!DecodesWholeBlocks<F>) {
-      // Over the row's scale, a group's scale and offset must fit f16, however small its codes make it.
+      // Over the row's scale, f16 must hold a group's scale, and its offset to half a code.
       const auto group = F::group(codes.block(first), static_cast<int>(position / F::group_length));
       largest.include(group.scale / 512);
-      largest.include(group.apply(centre_value<F>) / 2);
+      largest.include(group.apply(centre_value<F>) / 8);
     }
   }
   return largest;

@@ -31,7 +31,6 @@ class Int8Dequantizer {
   }();
   static constexpr int groups = k_tile_cols / group_length;
   // In f16, 1536 + value is rounded to a whole number, and its low byte is that of the value.
-  static constexpr float rounder = 1536;
   static constexpr uint32_t rounder_pair = 0x66006600U;
 
  public:
@@ -84,15 +83,19 @@ class Int8Dequantizer {
       for (int row = 0; row < 2; ++row) {
         const uint32_t scale = has_groups ? both_halves(group.scale, row) : pair_power_of_two<F16>(0);
         const uint32_t chooser = lane_index() % 4 != 0 ? 0x7654 : row == 0 ? 0x7610 : 0x7632;
-        const uint32_t first = has_offset ? permute_bytes(group.offset, rounder_pair, chooser) : rounder_pair;
-        a[2 * half + row] = permute_bytes(F16::fma(rotated[0][row], scale, first),
-                                          F16::fma(rotated[1][row], scale, rounder_pair), 0x6420);
+        // An offset that held the rounder would be rounded apart, in just the column that meets the mean of
+        // x.
+        const uint32_t first =
+            has_offset ? F16::sub(F16::fma(rotated[0][row], scale, permute_bytes(group.offset, 0, chooser)),
+                                  rounder_pair | 0x80008000U)
+                       : F16::fma(rotated[0][row], scale, rounder_pair);
+        a[2 * half + row] = permute_bytes(first, F16::fma(rotated[1][row], scale, rounder_pair), 0x6420);
       }
     }
   }
 
  private:
-  // The lane's upper row is in the low halves. The offset has the rounder in it.
+  // The lane's upper row is in the low halves.
   struct Factors {
     uint32_t scale;
     uint32_t offset;
@@ -103,9 +106,7 @@ class Int8Dequantizer {
     GroupOf<F> rows[2];
     read_groups(blocks, group * group_length, rows);
     const auto scale = [&](int row) { return rows[row].scale * inverses_[row]; };
-    const auto offset = [&](int row) {
-      return fmaf(weight_of(rows[row], Decoder::centre), inverses_[row], rounder);
-    };
+    const auto offset = [&](int row) { return weight_of(rows[row], Decoder::centre) * inverses_[row]; };
     return {F16::pack(scale(0), scale(1)), F16::pack(offset(0), offset(1))};
   }
 

@@ -19,6 +19,7 @@ void int8_codes_of_block(const Codes& codes, const Place& first, float inverse_s
   for (int position = 0; position < F::block_length; position += rotated_cols) {
     float* const values = out + position;
     float scale = 1, offset = 0;
+    bool has_offset = false;
     if constexpr (DecodesWholeBlocks<F>) {
       for (int i = 0; i < rotated_cols; ++i) values[i] *= inverse_scale;
     } else {
@@ -26,12 +27,15 @@ void int8_codes_of_block(const Codes& codes, const Place& first, float inverse_s
       const auto group = F::group(block, position / F::group_length);
       for (int i = 0; i < rotated_cols; i += 8) read_values<F, 8>(codes, block, position + i, values + i);
       scale = with_f16_digits(group.scale * inverse_scale);
-      offset = round_even(group.apply(centre_value<F>) * inverse_scale);
+      offset = with_f16_digits(group.apply(centre_value<F>) * inverse_scale);
+      has_offset = GroupOf<F>::has_offset;
     }
     for (int i = 0; i < rotated_cols; ++i) values[i] = with_f16_digits(values[i] - centre_value<F>);
     rotate_weights(values);
-    for (int i = 0; i < rotated_cols; ++i)
-      values[i] = round_even(with_f16_digits(values[i]) * scale + (i == 0 ? offset : 0));
+    for (int i = 0; i < rotated_cols; ++i) {
+      const float value = with_f16_digits(values[i]) * scale + (i == 0 ? offset : 0);
+      values[i] = round_even(has_offset && i % 4 < 2 ? with_f16_digits(value) : value);
+    }
   }
 }
 
