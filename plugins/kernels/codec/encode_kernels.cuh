@@ -3,6 +3,7 @@
 
 #include <kernels/codec/encode.hpp>
 #include <kernels/format/kernels.hpp>
+#include <kernels/qgemm/dequant/int8_measuring.cuh>
 #include <kernels/qgemm/layout/prepare.hpp>
 #include <quixicore/sdk/cuda/threads.cuh>
 
@@ -66,6 +67,10 @@ __global__ void __launch_bounds__(codec_threads) prepare_tiles(const __grid_cons
 template <class F>
 __global__ void __launch_bounds__(codec_threads) measure_rows(const __grid_constant__ RowMeasuring job) {
   constexpr int parts = codec_threads / tile_rows;
+  if constexpr (decodes_with_planes<F>) {  // Then a product launches it.
+    wait_for_previous_kernel();
+    let_next_kernel_start();
+  }
   const auto expert_of = [&](int64_t slot) {
     return job.block_expert != nullptr ? job.block_expert[slot] : slot;
   };
@@ -75,8 +80,12 @@ __global__ void __launch_bounds__(codec_threads) measure_rows(const __grid_const
     if (expert < 0 || (first_slot > 0 && expert_of(first_slot - 1) == expert)) continue;
     const int64_t row = (2 * job.first_n_tile + task % (2 * job.n_tiles)) * tile_rows + threadIdx.x / parts;
     const bool exists = row < job.w.info.rows && expert < job.w.experts;
-    Magnitude largest =
-        exists ? measure_row<F, true>(job.w, expert, row, threadIdx.x % parts, parts) : Magnitude{};
+    Magnitude largest;
+    if constexpr (measures_on_tensor_cores<F>) {
+      if (expert < job.w.experts) largest = measure_tile<F>(job.w, expert, row / tile_rows * tile_rows);
+    } else if (exists) {
+      largest = measure_row<F, true>(job.w, expert, row, threadIdx.x % parts, parts);
+    }
     QC_UNROLL
     for (int distance = 1; distance < parts; distance *= 2)
       largest.bits = larger(largest.bits, __shfl_xor_sync(~0U, largest.bits, distance));

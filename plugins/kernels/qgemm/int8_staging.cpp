@@ -25,7 +25,8 @@ Int8Staging::Int8Staging(const Planning& planning, const GemmRequest& request, b
 
 Int8Scales Int8Staging::run(const Call& call, char* workspace, Problem& problem, bool expands) const {
   auto* const of_rows = reinterpret_cast<float*>(workspace + row_scales_offset_);
-  if (geometry_.int8_scale_bytes == 0) measure(call, problem, of_rows);
+  const bool measures = geometry_.int8_scale_bytes == 0;
+  if (measures) measure(call, problem, of_rows);
   if (expands)
     expand(call, problem, {nullptr, nullptr, of_rows},
            reinterpret_cast<uint8_t*>(workspace + expanded_offset_));
@@ -36,7 +37,7 @@ Int8Scales Int8Staging::run(const Call& call, char* workspace, Problem& problem,
                        reinterpret_cast<uint4*>(workspace),
                        reinterpret_cast<float*>(workspace + token_scales_offset_),
                        reinterpret_cast<uint32_t*>(workspace + shifts_offset_),
-                       expands};
+                       expands || measures};
   const int warps = ceil_div(problem.cols, 32 * rotations_per_thread * rotated_cols);
   const int threads = 32 * even_tile_length(warps, most_quantizing_threads / 32);
   quantize_.launch(call, {.blocks = dim3(problem.tokens), .threads = threads, .dependent = true}, job);
@@ -56,7 +57,9 @@ void Int8Staging::measure(const Call& call, const Problem& problem, float* scale
                            n_tile_rows,
                            ceil_div(problem.tokens, problem.block_tokens),
                            problem.block_expert};
-    measure_.launch(call, measuring_grid(job), job);
+    Grid grid = measuring_grid(job);
+    grid.dependent = true;
+    measure_.launch(call, grid, job);
     scales += int64_t{matrix.n_tiles} * n_tile_rows;
   }
 }

@@ -121,7 +121,7 @@ __global__ void __launch_bounds__(most_quantizing_threads, 2)
     quantize_tokens(const __grid_constant__ Quantizing job) {
   __shared__ KTileNotes notes;
   let_next_kernel_start();
-  // The product waits only for this kernel, so one block does wait for the expansion.
+  // The product waits only for this kernel, so one block does wait for the work on the weights.
   if (!job.follows_expansion || blockIdx.x + 1 == gridDim.x) wait_for_previous_kernel();
   if (job.block_expert != nullptr && job.block_expert[job.by_block_tokens.quotient(blockIdx.x)] < 0) return;
   TokenQuantizer<Dtype>(job, notes).run();

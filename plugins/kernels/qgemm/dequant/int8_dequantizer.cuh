@@ -94,6 +94,33 @@ class Int8Dequantizer {
     }
   }
 
+  // In place of load and decode: what measure_row finds in a k-tile, for the lane's upper and lower row. A
+  // quad's lanes each see a quarter of it.
+  QC_DEVICE void measure(const uint8_t* codes, const TileBlocks<F>& blocks, Magnitude (&largest)[2]) {
+    static_assert(has_groups && !has_offset);
+    decoder_.load(codes, blocks);
+    QC_UNROLL
+    for (int column = 0; column < k_tile_cols; column += group_length) {
+      float most[2] = {1.0F / 512, 1.0F / 512};
+      QC_UNROLL
+      for (int step = column / rotated_cols; step < (column + group_length) / rotated_cols; ++step) {
+        uint32_t values[4];
+        decoder_.decode(step, values);
+        QC_UNROLL
+        for (const auto& pair : hadamard_) {
+          float rotated[4] = {};
+          F16::mma(rotated, values, pair[0], pair[1]);
+          QC_UNROLL
+          for (int e = 0; e < 4; ++e) most[e / 2] = fmaxf(most[e / 2], fabsf(rotated[e]));
+        }
+      }
+      GroupOf<F> rows[2];
+      read_groups(blocks, column, rows);
+      QC_UNROLL
+      for (int row = 0; row < 2; ++row) largest[row].include(most[row] * rows[row].scale);
+    }
+  }
+
  private:
   // The lane's upper row is in the low halves.
   struct Factors {
