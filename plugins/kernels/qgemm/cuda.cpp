@@ -1,12 +1,12 @@
 // Launches the matmul operations: staging if x needs it, a main loop, and whatever must follow it.
 #include <quixicore/sdk/cuda/launch.hpp>
-#include <quixicore/sdk/cuda/tensor_map.hpp>
 
 #include <map>
 
 #include <kernels/format/kernels.hpp>
 #include <kernels/format/operations.hpp>
 #include <kernels/qgemm/arguments.hpp>
+#include <kernels/qgemm/hopper_launch.hpp>
 #include <kernels/qgemm/int8_staging.hpp>
 #include <kernels/qgemm/layout/expanded.hpp>
 
@@ -221,20 +221,7 @@ class CudaGemm : public GemmKernel {
         int8_ ? int8_->run(call, workspace<char>(call, int8_offset_), problem, loop.choice.expands)
               : Int8Scales{};
     if (loop.choice.variant == Variant::tile_sm90) {
-      const HopperConfig& config = loop.choice.hopper;
-      // The copy engine is slow to fill rows that lie past the end of x, so the tiles are made equal.
-      const HopperSchedule schedule(
-          problem.cut_tokens(even_tile_length(problem.block_tokens, config.shape.tokens)), config);
-      const int bytes = dtype_bytes(operands());
-      const TensorMap x = make_tensor_map(gpu_, {problem.x.data, bytes, problem.tokens, problem.cols,
-                                                 bytes * problem.x.stride, schedule.box_rows});
-      const uint32_t clusters = config.persistent_blocks > 0
-                                    ? smaller<uint32_t>(schedule.tiles, config.persistent_blocks)
-                                    : schedule.tiles;
-      loop.hopper.launch(call,
-                         {dim3(clusters * config.split_k), config.threads(), config.shared_bytes(),
-                          config.split_k * config.multicast, true},
-                         {problem, config, schedule, scales, x});
+      launch_hopper(call, gpu_, loop.hopper, loop.choice, problem, scales);
     } else if (loop.choice.variant == Variant::tile_sm80) {
       const AmpereConfig& config = loop.choice.ampere;
       auto* partials = workspace<float4>(call, partial_offset_);

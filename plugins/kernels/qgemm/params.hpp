@@ -58,6 +58,7 @@ struct HopperParams {
   HopperConfig config;
   HopperSchedule schedule;
   Int8Scales scales;
+  bool stores_directly;  // See epilogue/direct_sm90.cuh.
   TensorMap x;
 };
 
