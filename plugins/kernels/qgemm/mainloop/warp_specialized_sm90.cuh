@@ -92,7 +92,8 @@ class WarpSpecializedMainloop {
     // Tells ptxas that the warp has converged, which keeps the main loop's addresses in uniform registers.
     sync_threads<accumulators_staged_barrier>(32 * config_.consumer_warps());
     QC_ROLLED
-    for (int left = config_.acc_stages; left > 0; --left) rings_.release_tokens(config_.token_stages - left);
+    for (int left = lends_scratch() ? config_.acc_stages : 0; left > 0; --left)
+      rings_.release_tokens(config_.token_stages - left);
   }
 
   // No block may leave while another still releases its stages.
@@ -103,9 +104,14 @@ class WarpSpecializedMainloop {
   }
 
  private:
+  [[nodiscard]] QC_DEVICE bool lends_scratch() const {
+    return !(Mma::may_store_directly && params_.stores_directly);
+  }
+
   // Between tiles, the ring of activations runs empty to the end of a lap. Its last stages are the scratch
   // memory.
   [[nodiscard]] QC_DEVICE int empty_stages() const {
+    if (!lends_scratch()) return 0;
     const int left = config_.token_stages - rings_.tokens.stage();
     return left >= config_.acc_stages ? left : left + config_.token_stages;
   }

@@ -16,6 +16,7 @@ struct WgmmaTile {
   static constexpr int warp_tiles = WarpTiles;
   static constexpr HopperShape shape = hopper_shape(Tokens, WarpTiles, IsInt8);
   static constexpr bool is_large = shape.is_large();
+  static constexpr bool may_store_directly = false;
 
   // Warpgroups that have no n-tile leave the tensor cores to the others.
   QC_DEVICE static int busy_warpgroups_n(int n_tiles) { return ceil_div(n_tiles, 2 * WarpTiles); }

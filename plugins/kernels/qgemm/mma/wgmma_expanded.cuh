@@ -17,6 +17,7 @@ struct WgmmaExpanded {
   static constexpr int warp_tiles = 1;
   static constexpr HopperShape shape = hopper_shape(tokens, warp_tiles, true);
   static constexpr bool is_large = true;
+  static constexpr bool may_store_directly = true;
   static constexpr int warpgroup_k = 0;
   static constexpr int first_tile = 0;
 
