@@ -13,6 +13,7 @@ struct Bitnet {
   using Codes = Striped<2, 2>;
   using Element = Integer<1>;
   static constexpr int used_codes = 3;
+  static constexpr bool takes_token_scales = true;  // for qgemm_int on Hopper
 
   QC_HD static Scale group(const Block& block, int /*index*/) { return {block.f16(0)}; }
 

@@ -33,6 +33,40 @@ __global__ void __launch_bounds__(ternary_threads)
   }
 }
 
+// In f16, the bits 0x6400 and a byte are 1024 more than that byte.
+QC_DEVICE uint32_t widened_pair(uint32_t codes, uint32_t selector) {
+  return F16::sub(__byte_perm(codes ^ 0x80808080U, 0x64, selector), 0x64806480U);
+}
+
+__global__ void __launch_bounds__(ternary_threads)
+    widen_tokens(const __grid_constant__ IntProduct product, uint4* widened, float* scales) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int8_t* const row = product.x.row(blockIdx.x);
+  const int octets = product.cols / 8;
+  const auto widen_all = [&](auto load) {
+#pragma unroll 2
+    for (int i = threadIdx.x; i < octets; i += ternary_threads) {
+      const uint2 codes = load(row + 8 * i);
+      widened[int64_t{blockIdx.x} * octets + i] = {
+          widened_pair(codes.x, 0x4140), widened_pair(codes.x, 0x4342), widened_pair(codes.y, 0x4140),
+          widened_pair(codes.y, 0x4342)};
+    }
+  };
+  if (product.x.aligned()) {
+    widen_all([](const int8_t* from) { return *reinterpret_cast<const uint2*>(from); });
+  } else {
+    widen_all([](const int8_t* from) {
+      uint2 codes;
+      memcpy(&codes, from, sizeof codes);
+      return codes;
+    });
+  }
+  if (threadIdx.x != 0) return;
+  const float scale = scales[blockIdx.x] = product.token_scaling(blockIdx.x).scale;
+  if (!is_finite(scale) && product.status != nullptr) atomicOr(product.status, QC_FAULT_VALUE);
+}
+
 // A lane's part of 16 rows by one k-tile.
 struct TernaryTile {
   uint32_t codes[k_tile_blocks];
@@ -107,6 +141,7 @@ using TernaryGemm = Gemm<TernaryOperands, MmaSyncTernary<ternary_tile_tokens>, D
 }  // namespace
 
 KernelAddress<TernaryProduct> ternary_staging_kernel() { return stage_tokens; }
+KernelAddress<IntProduct, uint4*, float*> widening_kernel() { return widen_tokens; }
 KernelAddress<TernaryProduct> ternary_gemm_kernel() { return gemm_kernel<TernaryGemm>; }
 
 }  // namespace qc::formats

@@ -45,6 +45,8 @@ inline constexpr int ternary_tile_tokens = 32;
 #ifdef QC_WITH_CUDA
 KernelAddress<TernaryProduct> ternary_staging_kernel();
 KernelAddress<TernaryProduct> ternary_gemm_kernel();
+// A block takes a token. It writes the codes as f16, in dense rows, and the checked scale.
+KernelAddress<IntProduct, uint4*, float*> widening_kernel();
 #endif
 
 }  // namespace qc::formats

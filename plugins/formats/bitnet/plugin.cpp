@@ -2,7 +2,12 @@
 #include <kernels/common/variants.hpp>
 #include <kernels/qgemm/int8_arguments.hpp>
 
+#include <optional>
+
 #include "int_gemm.hpp"
+#ifdef QC_WITH_CUDA
+#include "widened_gemm.hpp"
+#endif
 
 namespace qc::formats {
 namespace {
@@ -79,19 +84,28 @@ class CudaTernaryGemm : public TernaryGemm {
       : TernaryGemm(planning),
         stage_(planning, ternary_staging_kernel()),
         multiply_(planning, ternary_gemm_kernel()) {
-    choose_variant(planning.text("variant"), {{"tile_sm90", "does not exist for bitnet"}, {"tile_sm80"}})
+    const char* drawback = planned().dtype == QC_F32 ? "adds less exactly than an f32 result shows"
+                           : planned().tokens <= most_narrow_tokens ? "is slower for so few tokens"
+                                                                    : nullptr;
+    const char* obstacle = planned().cols == 0 ? "needs K > 0" : unless_hopper(multiply_.compiled_arch());
+    choose_variant(planning.text("variant"), {{"tile_sm90", obstacle, drawback}, {"tile_sm80"}})
         .explain(*this);
-    reason = "each block of 32 weights is one mma.sync step, scaled in f32";
     workspace_bytes = staged_bytes(planned());
+    if (variant != "tile_sm90") return;
+    workspace_bytes = larger(workspace_bytes, widened_.emplace(planning, planned()).workspace_bytes());
+    if (planning.text("variant") != "auto") narrow_tokens_ = 0;
   }
 
  private:
+  static constexpr int most_narrow_tokens = 12;
+
   static int64_t staged_bytes(const IntProduct& product) {
     return int64_t{product.tokens} * round_up(product.cols, k_tile_cols);
   }
 
   void multiply(const Call& call, const IntProduct& given) const override {
     TernaryProduct product = with_weights(call, given);
+    if (widened_ && product.prepared && product.tokens > narrow_tokens_) return widened_->run(call, product);
     product.staged = static_cast<uint32_t*>(call.launch().workspace);
     Grid staging = grid_for(staged_bytes(product) / 4, ternary_threads);
     staging.dependent = true;
@@ -101,6 +115,8 @@ class CudaTernaryGemm : public TernaryGemm {
   }
 
   GpuKernel<TernaryProduct> stage_, multiply_;
+  std::optional<WidenedGemm> widened_;
+  int narrow_tokens_ = most_narrow_tokens;  // So few stay in int8.
 };
 #endif
 
