@@ -54,27 +54,27 @@ struct Align {
     uint32_t is_spoilt = 0;
     const bool serves = !ByAdapter || is_active(cg, adapter, is_spoilt);
     // `experts` for an assignment that has none.
-    const auto expert_of = [&](int assignment) {
+    const auto expert_of = [&](int assignment, int32_t id) {
       if (ByAdapter && !(serves && token_lora.at<int32_t>(assignment / k) == adapter)) return experts;
-      return static_cast<int>(smaller<uint32_t>(id_of(assignment), experts));
+      return static_cast<int>(smaller<uint32_t>(id, experts));
     };
     cg.for_each(expert, [&](int e) { shared.counts[e] = 0; });
     cg.sync();
-    const Run run = cg.own_run(assignments);
-    int own = 0, all = 0;
-    for (int assignment = run.first; assignment < run.end; ++assignment) {
-      const int e = expert_of(assignment);
+    int own = 0, all = 0, first_own = 0;
+    for_own_ids(cg, [&](int assignment, int32_t id) {
+      const int e = expert_of(assignment, id);
       if (e < expert) cg.add_to(shared.counts[e], 1);
+      if (own == 0) first_own = assignment;
       own += e == expert ? 1 : 0;
-    }
+    });
     int place = cg.sum_before(own, all);
     int start = 0;
     cg.for_each(expert, [&](int e) { start += round_up(static_cast<int>(shared.counts[e]), block); });
     start = sum_in_group(cg, start);
 
     const bool is_last = expert == experts;
-    for (int assignment = run.first; own > 0; ++assignment) {
-      if (expert_of(assignment) != expert) continue;
+    for (int assignment = first_own; own > 0; ++assignment) {
+      if (expert_of(assignment, id_of(assignment)) != expert) continue;
       --own;
       const bool is_bad = is_last && !faults.check(id_of(assignment) < experts, QC_FAULT_INDEX, "ids",
                                                    assignment / k, id_of(assignment));
@@ -95,6 +95,25 @@ struct Align {
   }
 
  private:
+  struct alignas(16) FourIds {
+    int32_t of[4];
+  };
+
+  // A thread's ids are neighbours, so in a long list each load takes a cache line for every thread.
+  template <class ThreadGroup, class Body>
+  QC_HD void for_own_ids(const ThreadGroup& cg, Body body) const {
+    const bool by_fours = assignments >= 8 * threads && assignments % 4 == 0 &&
+                          ids.row(1).data - ids.data == int64_t{4} * k &&
+                          reinterpret_cast<uintptr_t>(ids.data) % 16 == 0;
+    const Run run = cg.own_run(by_fours ? assignments / 4 : assignments);
+    for (int i = run.first; i < run.end && !by_fours; ++i) body(i, id_of(i));
+    for (int i = run.first; i < run.end && by_fours; ++i) {
+      const FourIds four = reinterpret_cast<const FourIds*>(ids.data)[i];
+      QC_UNROLL
+      for (int j = 0; j < 4; ++j) body(4 * i + j, four.of[j]);
+    }
+  }
+
   [[nodiscard]] QC_HD int32_t id_of(int assignment) const {
     const int token = by_k.quotient(assignment);
     return (&ids.at<int32_t>(token))[assignment - token * k];
