@@ -118,7 +118,7 @@ extern "C" QC_API ggml_backend_reg_t ggml_backend_init() {
     static Devices& devices = *new Devices;
     // These two find the formats and check the setting now, while a failure can be reported.
     static_cast<void>(format_of(ggml_tensor{}));
-    static_cast<void>(activations_for(0));
+    static_cast<void>(takes_int8(ggml_tensor{}, 0));
     devices.come_first();
     handle = devices.handle();
   });

@@ -62,15 +62,21 @@ Weights describe_weights(const ggml_tensor& tensor, Device device, Layout layout
   return weights;
 }
 
-const char* activations_for(int64_t tokens) {
-  // With fewer, int8 is the slower.
-  const int64_t least_int8_tokens = is_under_test() ? 17 : 257;
+bool takes_int8(const ggml_tensor& weights, int64_t tokens) {
+  // In these, int8 raises the KL by under 3% of what it is with no rounding at all, and stock rounds too.
+  static constexpr ggml_type coarse_types[] = {
+      GGML_TYPE_MXFP4, GGML_TYPE_Q3_K,   GGML_TYPE_Q2_K,    GGML_TYPE_IQ3_S, GGML_TYPE_IQ3_XXS,
+      GGML_TYPE_IQ2_S, GGML_TYPE_IQ2_XS, GGML_TYPE_IQ2_XXS, GGML_TYPE_IQ1_M, GGML_TYPE_IQ1_S};
   const char* const given = std::getenv("GGML_QUIXI_ACTIVATIONS");
-  const std::string_view asked = given != nullptr ? given : "bf16";
-  if (asked != "bf16" && asked != "int8")
+  const std::string_view asked = given != nullptr ? given : "auto";
+  if (asked != "auto" && asked != "bf16" && asked != "int8")
     throw Error(QC_INVALID_ARGUMENT,
-                cat("GGML_QUIXI_ACTIVATIONS is ", quote(asked), ", but must be bf16 or int8"));
-  return asked == "int8" && tokens >= least_int8_tokens ? "int8" : "bf16";
+                cat("GGML_QUIXI_ACTIVATIONS is ", quote(asked), ", but must be auto, bf16 or int8"));
+  // With fewer, int8 is the slower.
+  const int64_t least_int8_tokens = is_under_test() && given != nullptr ? 17 : 257;
+  constexpr int64_t most_int8_cols = 131072;
+  const bool suits = std::ranges::count(coarse_types, weights.type) != 0 && weights.ne[0] <= most_int8_cols;
+  return tokens >= least_int8_tokens && (asked == "auto" ? suits : asked == "int8");
 }
 
 bool is_under_test() {

@@ -22,8 +22,9 @@ const Format* format_of(const ggml_tensor& tensor);
 // For a tensor that has a format.
 Weights describe_weights(const ggml_tensor& tensor, Device device, Layout layout);
 
-// What a product of that many tokens makes of its input: bf16, or int8 if GGML_QUIXI_ACTIVATIONS asks for it.
-const char* activations_for(int64_t tokens);
+// Whether a dense product of that many tokens rounds them to int8, not bf16. GGML_QUIXI_ACTIVATIONS may
+// decide.
+bool takes_int8(const ggml_tensor& weights, int64_t tokens);
 
 // For tests. Counts the launches of each operation, takes any leaf for constant weights, and int8 for few
 // tokens.

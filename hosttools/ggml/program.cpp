@@ -97,7 +97,10 @@ Launcher::Launcher(const Call& call, Device device, Plans& plans, const Buffer& 
   for (const Call::WeightsOperand& operand : call.weights) add_weights(operand, device);
   // An expert gets too few tokens for int8 to pay, and it needs prepared weights.
   const bool may_be_int8 = call.is_product && flags_ != 0 && call.bound == std::string_view("M");
-  if (call.is_product) args_.emplace_back("activations", activations_for(may_be_int8 ? call.tokens : 0));
+  const bool is_int8 = may_be_int8 && std::ranges::all_of(call.weights, [&](const auto& each) {
+                         return takes_int8(*each.source, call.tokens);
+                       });
+  if (call.is_product) args_.emplace_back("activations", is_int8 ? "int8" : "bf16");
   std::vector<Arg> planned = args_;
   if (call.bound != nullptr)
     planned.emplace_back(call.bound,

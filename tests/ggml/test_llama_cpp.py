@@ -218,8 +218,14 @@ class Models(InFolder):
         model = self.seeded("llama-dense")
         usual, rounded = (self.logits(model, "QUIXI0", activations=each)[0] for each in ("bf16", "int8"))
         self.assertTrue(1e-3 < np.linalg.norm(rounded - usual) / np.linalg.norm(usual) < 5e-2)
-        with self.assertRaisesRegex(AssertionError, "must be bf16 or int8"):
+        with self.assertRaisesRegex(AssertionError, "must be auto, bf16 or int8"):
             self.logits(model, "QUIXI0", activations="fp8")
+
+    def test_int8_by_default_only_for_coarse_types(self):
+        for ffn_type, is_coarse in (("q3_K", True), (None, False)):
+            model = self.seeded("llama-dense", ffn_type=ffn_type)
+            usual, chosen = (self.logits(model, "QUIXI0", activations=each)[0] for each in ("bf16", "auto"))
+            self.assertEqual(not np.array_equal(usual, chosen), is_coarse)
 
     def test_sequences_in_one_cache(self):
         self.check(self.seeded("llama-dense"), "--unified", expected=["decode_attention"])
@@ -345,8 +351,9 @@ class Perplexity(InFolder):
         write_smollm(dense)
         text = ("-f", ROOT / "docs/checkpoints.md", "-c", 256, "--chunks", 8, "--kl-divergence-base", base)
         run("llama-perplexity", "-m", dense, *text)
-        for mix in ("Q4_K_M", "IQ4_XS", "Q8_0"):
-            run("llama-quantize", dense, self.folder / "packed.gguf", mix)
+        # The last takes int8.
+        for *rule, mix in (["Q4_K_M"], ["IQ4_XS"], ["Q8_0"], ["--tensor-type", "attn_|ffn_=mxfp4", "Q4_0"]):
+            run("llama-quantize", *rule, dense, self.folder / "packed.gguf", mix)
             stock, ours = (
                 run("llama-perplexity", "-m", self.folder / "packed.gguf", *text, "--kl-divergence", env=env)
                 for env in (PLAIN, OURS)
