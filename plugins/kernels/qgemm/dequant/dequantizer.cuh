@@ -93,10 +93,36 @@ QC_DEVICE void read_groups(const TileBlocks<F>& blocks, uint32_t column, GroupOf
   }
 }
 
-// The four lanes of a quad need the same two rows, so up to that many share out a k-tile's groups.
-template <int Lanes>
-QC_DEVICE uint32_t of_quad_lane(uint32_t value, int lane) {
-  return Lanes == 1 ? value : __shfl_sync(~0U, value, lane, 4);
+// A group's numbers as pairs. The lane's upper row is in the low halves, and the row eight below in the high
+// halves.
+struct GroupFactors {
+  uint32_t scale;
+  uint32_t offset;
+  uint32_t raise;
+};
+
+// The four lanes of a quad need the same two rows, so up to that many share out a k-tile's groups. A lane
+// that has a whole octet needs only one of the two groups in a pair of steps.
+template <bool HasOffset, bool HasRaise, bool SkipsOddGroups, int Groups, class FactorsOf>
+QC_DEVICE void share_in_quad(GroupFactors (&all)[Groups], FactorsOf factors_of) {
+  constexpr int lanes = smaller(Groups, 4);
+  QC_UNROLL
+  for (int first = 0; first < Groups; first += lanes) {
+    const GroupFactors own = factors_of(first + lane_index() % lanes);
+    QC_UNROLL
+    for (int i = 0; i < lanes; ++i) {
+      const int from = SkipsOddGroups ? i / 2 * 2 + lane_index() / 2 % 2 : i;
+      const auto fetch = [&](uint32_t value) {
+        return lanes == 1 ? value : __shfl_sync(~0U, value, from, 4);
+      };
+      if (SkipsOddGroups && i % 2 == 1) {
+        all[first + i] = all[first + i - 1];
+      } else {
+        all[first + i] = {fetch(own.scale), HasOffset ? fetch(own.offset) : 0,
+                          HasRaise ? fetch(own.raise) : 0};
+      }
+    }
+  }
 }
 
 // What a group makes of a value. A product need not round as dequantize does, so this may be fused.
@@ -125,28 +151,14 @@ class ScaledDecoder {
   QC_DEVICE void start(const Place& corner) { decoder_.start(corner); }
 
   QC_DEVICE void load(const uint8_t* codes, const TileBlocks<F>& blocks) {
-    constexpr int lanes = smaller(groups, 4);
-    QC_UNROLL
-    for (int first = 0; first < groups; first += lanes) {
-      const Factors own = factors(blocks, first + lane_index() % lanes);
-      QC_UNROLL
-      for (int i = 0; i < lanes; ++i) {
-        // A lane that has a whole octet needs only one of the two groups in a pair of steps.
-        const int from = permutes_k && group_length == 16 ? i / 2 * 2 + lane_index() / 2 % 2 : i;
-        if (permutes_k && group_length == 16 && i % 2 == 1) {
-          factors_[first + i] = factors_[first + i - 1];
-        } else {
-          factors_[first + i] = {of_quad_lane<lanes>(own.scale, from),
-                                 has_offset ? of_quad_lane<lanes>(own.offset, from) : 0,
-                                 recentres ? of_quad_lane<lanes>(own.raise, from) : 0};
-        }
-      }
-    }
+    constexpr bool skips_odd_groups = permutes_k && group_length == 16;
+    share_in_quad<has_offset, recentres, skips_odd_groups>(factors_,
+                                                           [&](int group) { return factors(blocks, group); });
     decoder_.load(codes, blocks);
   }
 
   QC_DEVICE void decode(int step, uint32_t (&a)[4]) const {
-    const Factors& group = factors_[step * 16 / group_length];
+    const GroupFactors& group = factors_[step * 16 / group_length];
     if constexpr (recentres) {
       decoder_.decode_raised(step, group.raise, a);
     } else {
@@ -164,14 +176,7 @@ class ScaledDecoder {
   }
 
  private:
-  // The lane's upper row is in the low halves, and the row eight below in the high halves.
-  struct Factors {
-    uint32_t scale;
-    uint32_t offset;
-    uint32_t raise;
-  };
-
-  QC_DEVICE static Factors factors(const TileBlocks<F>& blocks, int group) {
+  QC_DEVICE static GroupFactors factors(const TileBlocks<F>& blocks, int group) {
     GroupOf<F> rows[2];
     read_groups(blocks, group * group_length, rows);
     float raise[2] = {};
@@ -188,7 +193,7 @@ class ScaledDecoder {
   }
 
   Decoder decoder_;
-  Factors factors_[groups];
+  GroupFactors factors_[groups];
 };
 
 // It has a decoder's load and decode, and gives finished weights.

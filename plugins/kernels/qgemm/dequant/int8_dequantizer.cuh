@@ -55,25 +55,15 @@ class Int8Dequantizer {
   [[nodiscard]] QC_DEVICE float scale(int row) const { return 1 / inverses_[row]; }
 
   QC_DEVICE void load(const uint8_t* codes, const TileBlocks<F>& blocks) {
-    if constexpr (has_groups) {
-      constexpr int lanes = smaller(groups, 4);
-      QC_UNROLL
-      for (int first = 0; first < groups; first += lanes) {
-        const Factors own = factors(blocks, first + lane_index() % lanes);
-        QC_UNROLL
-        for (int i = 0; i < lanes; ++i) {
-          factors_[first + i] = {of_quad_lane<lanes>(own.scale, i),
-                                 has_offset ? of_quad_lane<lanes>(own.offset, i) : 0};
-        }
-      }
-    }
+    if constexpr (has_groups)
+      share_in_quad<has_offset, false, false>(factors_, [&](int group) { return factors(blocks, group); });
     decoder_.load(codes, blocks);
   }
 
   QC_DEVICE void decode(int step, uint32_t (&a)[4]) const {
     QC_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const Factors& group = factors_[(2 * step + half) * rotated_cols / group_length];
+      const GroupFactors& group = factors_[(2 * step + half) * rotated_cols / group_length];
       uint32_t values[4], rotated[2][2];
       decoder_.decode(2 * step + half, values);
       QC_UNROLL
@@ -122,13 +112,7 @@ class Int8Dequantizer {
   }
 
  private:
-  // The lane's upper row is in the low halves.
-  struct Factors {
-    uint32_t scale;
-    uint32_t offset;
-  };
-
-  QC_DEVICE Factors factors(const TileBlocks<F>& blocks, int group) const {
+  QC_DEVICE GroupFactors factors(const TileBlocks<F>& blocks, int group) const {
     static_assert(Decoder::centre == centre_value<F>);
     GroupOf<F> rows[2];
     read_groups(blocks, group * group_length, rows);
@@ -148,7 +132,7 @@ class Int8Dequantizer {
   }
 
   Decoder decoder_;
-  Factors factors_[groups];
+  GroupFactors factors_[groups];
   float inverses_[2];
   uint32_t hadamard_[2][2];
 };
