@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rejection.hpp"
-#include "segments.hpp"
+#include "survey.hpp"
 
 namespace qc::sampling {
 
@@ -26,39 +26,99 @@ struct Argmax : RowJob {
   }
 };
 
-struct SampleCategorical : Argmax {
+// What both jobs of a draw know.
+struct DrawSettings {
   PerRow<float> temperature, top_p, min_p, typical_p;
   PerRow<int32_t> top_k;
   Noise noise;
+  float* promises;
+  PieceSurvey* pieces;
+  float unit;
 
-  explicit SampleCategorical(Arguments& in)
-      : Argmax(in),
-        temperature(in, "temperature"),
+  explicit DrawSettings(Arguments& in)
+      : temperature(in, "temperature"),
         top_p(in, "top_p"),
         min_p(in, "min_p"),
         typical_p(in, "typical_p"),
         top_k(in, "top_k"),
-        noise(in) {}
+        noise(in),
+        promises(in.workspace<float>(int64_t{SegmentMaxima::most_rows} * Segments::count)),
+        pieces(in.workspace<PieceSurvey>(SegmentMaxima::most_tasks)),
+        unit(0x1p31F / static_cast<float>(larger(in.extent("V"), 1))) {}
+
+  [[nodiscard]] QC_HD Filters filters(int64_t row) const { return {top_p[row], min_p[row], typical_p[row]}; }
+
+  [[nodiscard]] QC_HD bool check(const Faults& faults, int64_t row) const {
+    return temperature.check(faults, row, 0) && top_p.check(faults, row, 0, 1) &&
+           min_p.check(faults, row, 0, 1) && typical_p.check(faults, row, 0, 1) &&
+           top_k.check(faults, row, 0);
+  }
+
+  // Without top_p, a row's own block has one pass to make, and many rows keep the GPU as busy as a survey
+  // would.
+  [[nodiscard]] QC_HD bool is_surveyed(const SegmentMaxima& measured, int64_t row, int best) const {
+    if (measured.rows == 0 || (best != 0 && best < measured.vocabulary)) return false;
+    return temperature[row] > 0x1p-100F && temperature[row] < 0x1p100F && typical_p[row] >= 1 &&
+           (top_p[row] < 1 || measured.rows <= 64);
+  }
+
+  [[nodiscard]] QC_HD SurveyedRow surveyed(const SegmentMaxima& measured, int row) const {
+    return {measured,         row, promises + row * Segments::count, unit, 1 / temperature[row], filters(row),
+            noise.of_row(row)};
+  }
+};
+
+struct SurveyRows : SegmentMaxima {
+  static constexpr bool fills_multiprocessor = true;  // as SegmentMaxima does unasked
+
+  struct Shared {
+    uint32_t histogram[PieceSurvey::bins];
+  };
+
+  DrawSettings settings;
+
+  explicit SurveyRows(Arguments& in) : SegmentMaxima(in), settings(in) {}
+
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task, Shared& memory) const {
+    const Piece own = piece(static_cast<int>(task));
+    const int best = settings.top_k[own.row];  // It arrives with the logits.
+    const float seen = measure(cg, own);
+    if (settings.is_surveyed(*this, own.row, best))
+      settings.surveyed(*this, own.row).survey(cg, own, seen, memory.histogram, settings.pieces[task]);
+  }
+};
+
+struct SampleCategorical : Argmax {
+  DrawSettings settings;
+
+  explicit SampleCategorical(Arguments& in) : Argmax(in), settings(in) {}
 
   template <class ThreadGroup>
   QC_HD void run(const ThreadGroup& cg, int64_t row, Shared& memory) const {
-    const Filters filters{top_p[row], min_p[row], typical_p[row]};
-    const int best = top_k[row];
     int drawn = -1;
-    if (temperature.check(faults, row, 0) && top_p.check(faults, row, 0, 1) &&
-        min_p.check(faults, row, 0, 1) && typical_p.check(faults, row, 0, 1) && top_k.check(faults, row, 0)) {
-      const float gain = 1 / temperature[row];
+    if (settings.check(faults, row)) {
+      const float gain = 1 / settings.temperature[row];
       if (!is_finite(gain)) return Argmax::run(cg, row, memory);
-      const auto all = scaled(cg, row, memory, gain);
-      if (best > 0 && best <= most_listed) {
-        drawn = filters.draw(shortlist(all, best), {}, noise.of_row(row));
-      } else {
-        const Survivors left{best > 0 && best < vocabulary ? least_key_of_best(all, best) : 0};
-        drawn = filters.typical_p < 1 ? filters.draw(all, left, noise.of_row(row))
-                                      : draw_by_rejection(all, filters, left, noise.of_row(row));
-      }
+      drawn = draw(scaled(cg, row, memory, gain), row);
     }
     if (cg.leads()) token.at<int32_t>(row) = drawn;
+  }
+
+  template <class Row>
+  [[nodiscard]] QC_HD int draw(const Row& all, int64_t row) const {
+    const Filters filters = settings.filters(row);
+    const RowNoise noise = settings.noise.of_row(row);
+    const int best = settings.top_k[row];
+    if (best > 0 && best <= most_listed) return filters.draw(shortlist(all, best), {}, noise);
+    if (settings.is_surveyed(measured, row, best)) {
+      const int drawn = settings.surveyed(measured, static_cast<int>(row))
+                            .draw(all, settings.pieces + row * measured.pieces);
+      if (drawn != SurveyedRow::undecided) return drawn;
+    }
+    const Survivors left{best > 0 && best < vocabulary ? least_key_of_best(all, best) : 0};
+    return filters.typical_p < 1 ? filters.draw(all, left, noise)
+                                 : draw_by_rejection(all, filters, left, noise);
   }
 };
 

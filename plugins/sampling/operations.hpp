@@ -14,7 +14,7 @@ namespace qc::sampling {
 template <class Device>
 void add_operations(Plugin& plugin) {
   add_jobs<Device, SegmentMaxima, Argmax>(plugin, "argmax");
-  add_jobs<Device, SegmentMaxima, SampleCategorical>(plugin, "sample_categorical");
+  add_jobs<Device, SurveyRows, SampleCategorical>(plugin, "sample_categorical");
   add_jobs<Device, Renormalise<false>>(plugin, "top_k_renorm");
   add_jobs<Device, Renormalise<true>>(plugin, "top_p_renorm");
   add_jobs<Device, Edit<Penalties>>(plugin, "logits_penalties");

@@ -59,7 +59,7 @@ struct WholeRow {
 
   // Of one of Segments::count parts of the row.
   [[nodiscard]] QC_HD float largest_of_part(int part) const {
-    if (segments.maxima != nullptr) return usable(value(segments.maxima[part], 0));
+    if (segments.maxima != nullptr) return usable(value(usable(segments.maxima[part]), 0));
     float largest = -INFINITY;
     each([&](float own, int) { largest = fmaxf(largest, own); }, part, Segments::count, length);
     return largest;
@@ -69,11 +69,17 @@ struct WholeRow {
   template <class Visit>
   QC_HD void each_from(float lowest, Visit visit) const {
     if (segments.maxima == nullptr) return each(visit);
+    each_of([&](int part) { return largest_of_part(part) >= lowest; }, visit);
+  }
+
+  // The values of the segments that are wanted, in any order.
+  template <class Wanted, class Visit>
+  QC_HD void each_of(Wanted is_wanted, Visit visit) const {
     cg.sync();
     if (cg.leads()) memory.passed = 0;
     cg.sync();
     cg.for_each(Segments::count, [&](int part) {
-      if (largest_of_part(part) >= lowest) memory.words[cg.add_to(memory.passed, 1)] = part;
+      if (is_wanted(part)) memory.words[cg.add_to(memory.passed, 1)] = part;
     });
     cg.sync();
     cg.for_each_warp(static_cast<int>(memory.passed), [&](const auto& warp, int i) {
@@ -185,9 +191,9 @@ QC_HD uint64_t best_key(const Items& items, Score score) {
   return largest_over(items.cg, best);
 }
 
-template <class Items>
-QC_HD uint64_t best_key(const Items& items) {
-  return best_key(items, [](float value, int /*index*/) { return value; });
+template <class ThreadGroup>
+QC_HD uint64_t best_key(const Shortlist<ThreadGroup>& list) {
+  return list.length > 0 ? list.memory.sorted[0] : 0;
 }
 
 template <class ThreadGroup, class Value>

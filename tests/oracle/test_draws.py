@@ -58,6 +58,19 @@ class Draws(Case):
         )
         self.each(check, size=(0.2, 4.0), filters=filters)
 
+    def test_the_edge_of_a_long_rows_nucleus(self):
+        """Flat rows leave it in one bin, and large logits swallow the noise."""
+
+        def check(spread, filters):
+            size, centre = spread
+            logits = normal(12, 8200, size=size) + centre
+            logits[0], logits[1, :8000], logits[2, 77] = logits[0].round(), -math.inf, centre + 12
+            expected = [draw(row, 7, i, **filters) for i, row in enumerate(logits)]
+            self.assertEqual(self.sample(logits, seed=7, **filters).tolist(), expected)
+
+        filters = ({}, {"top_p": 0.02}, {"top_p": 0.5, "min_p": 0.3}, {"top_p": 0.9}, {"top_p": 0.9999})
+        self.each(check, spread=((0.05, 0), (1, -300), (3, 0), (40, 0), (1e30, 0)), filters=filters)
+
     def test_ties_and_rows_without_a_logit(self):
         def check(length):
             logits, token = torch.zeros(5, length), poisoned(5, dtype=torch.int32)
@@ -65,7 +78,8 @@ class Draws(Case):
             firsts = [0, -1, -1, 4000, length - 1]
             self.assertEqual(self.sample(logits, top_k=1, temperature=2.0).tolist(), firsts)
             self.assertEqual(self.sample(logits, temperature=0.0).tolist(), firsts)
-            self.assertEqual(self.sample(logits, top_p=0.5)[1:3].tolist(), [-1, -1])
+            drawn = self.sample(logits, top_p=0.5, temperature=2.0)
+            self.assertEqual(drawn[[1, 2, 4]].tolist(), [-1, -1, length - 1])
             for best in (300, 700):
                 drawn = self.sample(logits[:1], top_k=best, seed=5).item()
                 self.assertEqual(drawn, draw(logits[0], 5, 0, top_k=best))

@@ -39,6 +39,12 @@ struct LoneThread {
     return value;
   }
 
+  static float largest_of(Vector row, int first, int count) {
+    float most = -INFINITY;
+    read(row, first, 1, first + count, [&](float value, int) { most = value > most ? value : most; });
+    return most;
+  }
+
   template <class T>
   static T sum_before(T value, T& total) {
     total = value;

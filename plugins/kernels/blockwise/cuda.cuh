@@ -55,6 +55,26 @@ struct BlockThreadGroup {
     return value;
   }
 
+  [[nodiscard]] QC_DEVICE float largest_of(Vector row, int first, int count) const {
+    float most = -INFINITY;
+    const auto read_as = [&]<class Bits>(Bits lowest, auto value_of) {
+      constexpr int batch = 8;
+      const Bits* from = reinterpret_cast<const Bits*>(row.data) + first + rank;
+      QC_ROLLED
+      for (int left = count - rank; left > 0; left -= batch * Threads, from += batch * Threads) {
+        Bits all[batch];
+        QC_UNROLL
+        for (int i = 0; i < batch; ++i) all[i] = i * Threads < left ? from[i * Threads] : lowest;
+        QC_UNROLL
+        for (const Bits bits : all) most = fmaxf(most, value_of(bits));
+      }
+    };
+    if (row.dtype == QC_F32) read_as(-INFINITY, [](float value) { return value; });
+    if (row.dtype == QC_F16) read_as(uint16_t{0xFC00}, [](uint16_t bits) { return f16_to_float(bits); });
+    if (row.dtype == QC_BF16) read_as(uint16_t{0xFF80}, [](uint16_t bits) { return bf16_to_float(bits); });
+    return value_of_order(largest(order_of(most)));
+  }
+
   template <class T>
   QC_DEVICE T sum_before(T value, T& total) const {
     const T in_warp = sum_up_to_lane(value);
@@ -118,8 +138,18 @@ struct BlockThreadGroup {
   }
 };
 
+// 0 leaves it to the compiler.
 template <class Job>
-__global__ void __launch_bounds__(Job::threads) blockwise_kernel(const __grid_constant__ Job job) {
+inline constexpr int resident_blocks = 0;
+
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000  // Others hold fewer threads.
+template <class Job>
+  requires Job::fills_multiprocessor
+inline constexpr int resident_blocks<Job> = 2048 / Job::threads;
+#endif
+
+template <class Job>
+__global__ void __launch_bounds__(Job::threads, resident_blocks<Job>) blockwise_kernel(const __grid_constant__ Job job) {
   __shared__ typename Job::Shared shared;
   let_next_kernel_start();
   if (gridDim.x <= 256) prefetch_parameter(job);

@@ -10,11 +10,14 @@
 //     QC_HD void run(const ThreadGroup& cg, int64_t task, Shared& shared) const;
 //   };
 //
+// A job with the constant `fills_multiprocessor` gets so few registers that its threads can.
+//
 // Every thread calls these, and gets the result:
 //
 //   for_each(count, body)      Shares out body(i). for_each_warp gives body(smaller group, i).
 //   reduce(value, combine)     In a fixed order. Keep sums in a ThreadGroup::Sum.
 //   largest(value)             The same, and quicker for unsigned integers.
+//   largest_of(row, first, count)  The largest of those values, or -inf. It passes over NaN.
 //   sum_before(value, total)   The sum of the earlier threads' values; `total` gets that of all.
 //   own_run(count)             This thread's neighbouring part of that many items, in the threads' order.
 //
