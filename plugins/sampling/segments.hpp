@@ -64,7 +64,8 @@ struct SegmentMaxima {
     float seen = -INFINITY;
     cg.for_each_warp(own.count, [&](const auto& warp, int i) {
       const int segment = own.first + i;
-      const float largest = warp.largest_of(logits.row(own.row), segment * length, smaller(length, vocabulary - segment * length));
+      const float largest = warp.largest_of(logits.row(own.row), segment * length,
+                                            smaller(length, vocabulary - segment * length));
       if (warp.leads()) maxima[own.row * Segments::count + segment] = largest;
       seen = fmaxf(seen, largest);
     });

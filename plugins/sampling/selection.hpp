@@ -10,7 +10,13 @@ inline constexpr int longest_list = 1024;
 inline constexpr int most_listed = longest_list / 2;  // that can be asked for
 
 // NaN is masked, and nothing overflows.
-QC_HD float usable(float value) { return fminf(fmaxf(value, -INFINITY), 0x1.FFFFFEp127F); }
+QC_HD float usable(float value) {
+  constexpr float most = 0x1.FFFFFEp127F;
+#ifndef __CUDA_ARCH__
+  if (fabsf(value) <= most) return value;  // fminf and fmaxf are calls here.
+#endif
+  return fminf(fmaxf(value, -INFINITY), most);
+}
 
 struct SelectionMemory {
   static constexpr int bins = 256;

@@ -144,12 +144,12 @@ inline constexpr int resident_blocks = 0;
 
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000  // Others hold fewer threads.
 template <class Job>
-  requires Job::fills_multiprocessor
-inline constexpr int resident_blocks<Job> = 2048 / Job::threads;
+requires Job::fills_multiprocessor inline constexpr int resident_blocks<Job> = 2048 / Job::threads;
 #endif
 
 template <class Job>
-__global__ void __launch_bounds__(Job::threads, resident_blocks<Job>) blockwise_kernel(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(Job::threads, resident_blocks<Job>)
+    blockwise_kernel(const __grid_constant__ Job job) {
   __shared__ typename Job::Shared shared;
   let_next_kernel_start();
   if (gridDim.x <= 256) prefetch_parameter(job);
