@@ -417,7 +417,11 @@ operations:
       dtype: {type: dtype, values: [bf16], default: bf16}
       kv_format: {type: choice, values: [auto, fp8, fp8_ue8m0], default: auto}
       scale: {type: float, min: 0, max: 3.4e38, at: run}
-      variant: {type: choice, values: [auto, tile_sm80, tile_sm90], default: auto, description: Forces a GPU kernel.}
+      variant:
+        type: choice
+        values: [auto, tile_sm80, pipeline_sm90, tile_sm90]
+        default: auto
+        description: Forces a GPU kernel.
     tensors:
       q:
         dtype: dtype

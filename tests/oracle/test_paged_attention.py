@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from attending import SCORINGS, AttentionCase, attend, with_tensors
 from caches import BLOCK_BYTES, KV_FORMATS, Pages, decoded, head_scales, stored
 from checks import (
+    DEVICE,
     E4M3,
     HALVES,
     angle_table,
@@ -243,7 +244,32 @@ class Latent(AttentionCase):
         names = ("auto", "fp8", "fp8_ue8m0")
         self.each(check, name=names, heads=(16, 128), sparse=(False, True))
         self.each(check, name=names, heads=(5, 70), rows=(1,), place=(misaligned,))
-        self.each(check, name=("auto",), heads=(128,), variant=("tile_sm80",))
+        self.each(check, name=("auto", "fp8"), heads=(128,), variant=("tile_sm80",))
+        if DEVICE == "cpu" or torch.cuda.get_device_capability() == (9, 0):
+            self.each(check, name=("auto",), heads=(5, 128), rows=(16, 64), variant=("pipeline_sm90",))
+
+    def test_uneven_batches(self):
+        """A GPU takes some sequences whole and cuts others. Scores grow, and q is beyond f16's range."""
+        lengths = (1100, 0, 200, *range(1, 600, 3 if DEVICE == "cuda" else 290))
+
+        def check(case, size):
+            name, heads = case
+            pages = Pages(lengths, 16)
+            x = normal(sum(lengths), 576, size=0.5)
+            x[:1100] *= torch.linspace(0.1, 4, 1100)[:, None]
+            held, _, scale, values = latent_rows(x, name)
+            q, sinks = normal(len(lengths), heads, 576, dtype=torch.bfloat16, size=size), normal(heads)
+            pages.table[0, 4:9], pages.table[2, :5], pages.table[-1, 1] = -1, -1, -1
+            o, lse = poisoned(len(q), heads, 512, dtype=q.dtype), poisoned(len(q), heads)
+            cache = {"cache": pages.holding(held), "cache_scale": scale, "kv_format": name}
+            table = {"block_table": pages.table, "seq_lens": ints(lengths)}
+            self.call("mla_decode", q=q, sinks=sinks, scale=0.1 / size, o=o, lse=lse, **cache, **table)
+            for b, k in enumerate(values[:, None].split(lengths)):
+                present = pages.table[b, torch.arange(len(k)) // 16] >= 0
+                expected = attend(q[b, None], k, k[..., :512], scale=0.1 / size, sinks=sinks, present=present)
+                self.assert_attends(o[b, None], lse[b, None], expected)
+
+        self.each(check, case=(("auto", 70), ("fp8", 21)), size=(1e-9, 1e9))
 
     def test_insert(self):
         def check(name, weighted, place):

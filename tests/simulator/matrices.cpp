@@ -63,7 +63,9 @@ std::vector<Line> lines_in_registers(const WarpOperands& warp, size_t first, int
 
 std::vector<Line> lines_in_shared(uint64_t descriptor, bool transposed, int first, int count,
                                   Element element) {
-  if (descriptor >> 62 != 1) fail("the simulator knows the 128-byte swizzle only");
+  const bool is_swizzled = descriptor >> 62 == 1;
+  if (!is_swizzled && (descriptor >> 62 != 0 || transposed))
+    fail("the simulator knows the 128-byte swizzle, and rows with none");
   const auto field = [&](int shift) { return static_cast<uint32_t>(descriptor >> shift & 0x3FFF) * 16; };
   std::vector<Line> lines(count);
   const int per_piece = 16 / element.bytes;
@@ -74,7 +76,9 @@ std::vector<Line> lines_in_shared(uint64_t descriptor, bool transposed, int firs
     const int n = first + line;
     const uint32_t offset = transposed ? n / 64 * field(16) + k / 8 * field(32) + k % 8 * 128 + n % 64 * 2
                                        : n / 8 * field(32) + n % 8 * 128 + k * element.bytes;
-    const uint8_t* from = shared_pointer(swizzled(field(0) + offset), 16);
+    const uint32_t unswizzled = n / 8 * field(32) + k / per_piece * field(16) + n % 8 * 16;
+    const uint8_t* from =
+        shared_pointer(is_swizzled ? swizzled(field(0) + offset) : field(0) + unswizzled, 16);
     for (int i = 0; i < per_piece; ++i) {
       const uint32_t bits = element.bytes == 1 ? from[i] : from[2 * i] | from[2 * i + 1] << 8;
       (transposed ? lines[line + i][k] : lines[line][k + i]) = element.value(bits);
