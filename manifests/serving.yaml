@@ -349,6 +349,48 @@ operations:
         message: the values that turn must be whole pairs within the head
       - {check: has(positions) || max_pos >= B, message: without positions cos_sin needs a row for each token}
 
+  turboquant_attention:
+    description: paged_attention_advanced for one query a sequence, over the cache that turboquant writes.
+    dims: {B: bound, max_pages: free, Hq: fixed, C: free, P: free, page: fixed, Hkv: fixed, D: fixed}
+    attributes:
+      dtype: {type: dtype, values: [f16, bf16]}
+      key_bits: {type: int, min: 2, max: 8}
+      value_bits: {type: int, min: 2, max: 8}
+      signed: {type: bool, default: false, description: The uniform codes lie within -127 and 127.}
+      format_version:
+        description: 2 rotates the keys, except that it keeps 8-bit keys as fp8. 1 rotates the values, and divides in f16.
+        type: int
+        default: 2
+        min: 1
+        max: 2
+      scale: {type: float, optional: true, min: 0, max: 3.4e38, at: run, description: By default 1 / sqrt(D).}
+      window: {type: int, default: 0, min: 0, description: "If not 0, hides keys that many positions back or more."}
+      softcap: {type: float, default: 0, min: 0, max: 3.4e38, description: "If not 0, a score is softcap * tanh(s / softcap)."}
+    tensors:
+      q: {dtype: dtype, shape: [B, Hq, D]}
+      signs: {dtype: f32, shape: [D], description: Each is 1 or -1.}
+      centroids: {dtype: f32, shape: [C], optional: true, description: "Ascending, one for each rotated code."}
+      k_codes: {dtype: u8, shape: [P, page, Hkv, D * key_bits / 8], fill: finite}
+      k_scale: {dtype: f16, shape: [P, page, Hkv, D / 32]}
+      v_codes: {dtype: u8, shape: [P, page, Hkv, D * value_bits / 8], fill: finite}
+      v_scale: {dtype: f16, shape: [P, page, Hkv, D / 32]}
+      zero: {dtype: f16, shape: [P, page, Hkv, D / 32], description: Of the uniform side.}
+      block_table: {dtype: i32, shape: [B, max_pages], fill: index, limit: P}
+      seq_lens: {dtype: i32, shape: [B], fill: index, limit: max_pages * page + 1}
+      page_mask: {dtype: [u8, bool], shape: [B, max_pages], optional: true, fill: index, limit: 4}
+      alibi: {dtype: f32, shape: [Hq], optional: true, fill: positive, if_bad: spreads}
+      sinks: {dtype: f32, shape: [Hq], optional: true, description: A score of each head's that has no value.}
+      o: {dtype: dtype, shape: [B, Hq, D], access: out, compare: rows}
+      lse: {dtype: f32, shape: [B, Hq], access: out, optional: true, strides: any, compare: rows}
+    rules:
+      - check: D == 64 || D == 128 || D == 256
+        message: a head has 64, 128 or 256 values
+      - {check: has(centroids) || (format_version == 2 && key_bits == 8), message: the rotated side needs centroids}
+      - check: "!signed || (format_version == 2 && value_bits == 8) || (format_version == 1 && key_bits == 8)"
+        message: signed needs 8 bits on the uniform side
+      - {check: Hkv > 0 && Hq % Hkv == 0, message: the query heads must be a multiple of the KV heads}
+      - {check: page > 0, message: a page cannot be empty}
+
   quantized_attention:
     description: attention whose keys and values are packed rows of a weight format.
     dims: {B: free, Lq: free, Lk: free, Tq: free, Tk: free, Hq: fixed, Hkv: fixed, D: fixed}
@@ -553,6 +595,7 @@ kernels:
   - {operation: decode_attention, devices: [cpu, cuda]}
   - {operation: rope_paged_attention, devices: [cpu, cuda]}
   - {operation: rope_decode_attention, devices: [cpu, cuda]}
+  - {operation: turboquant_attention, devices: [cpu, cuda]}
   - {operation: quantized_attention, devices: [cpu, cuda]}
   - {operation: mla_decode, devices: [cpu, cuda]}
   - {operation: mla_kv_insert, devices: [cpu, cuda]}

@@ -1,5 +1,6 @@
 """Attention over paged caches, with the heads of attention.py, and MLA."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
@@ -83,6 +84,65 @@ def paged(lengths: tuple[int, ...], kv_format: str, queries: int = 1) -> Work:
     return work
 
 
+def with_rope(batch: int, length: int) -> Work:
+    """A layer's step from its q, k and v, beside the two operations in turn."""
+    table = page_table((length,) * batch, PAGE)
+    new: dict[str, Any] = {name: normal(batch, KV_HEADS, 128) for name in "kv"}
+    new["slot_mapping"] = table["block_table"][:, -1].long() * PAGE + PAGE - 1
+    angles = torch.rand(batch, 64)
+    new["cos_sin"] = torch.cat((angles.cos(), angles.sin()), -1)
+    q, turned, o = (normal(batch, QUERY_HEADS, 128) for _ in range(3))
+    shape = (batch * length // PAGE, PAGE, KV_HEADS, 128)
+    size = 4 * math.prod(shape)
+    caches = [{"k_cache": normal(*shape), "v_cache": normal(*shape)} for _ in range(cold_copies(size))]
+    inserts = [Call("rope_kv_insert", q=q, q_out=turned, **new, **each) for each in caches]
+    attends = [Call("paged_attention_advanced", q=turned, o=o, **table, **each) for each in caches]
+
+    def results() -> tuple[torch.Tensor, torch.Tensor]:
+        inserts[0].run()
+        k, v = (cache[table["block_table"][0]].flatten(0, 1)[None] for cache in caches[0].values())
+        ours, *inputs = last_group(o[None, :1], turned[None, :1], k, v)
+        return ours, attend(inputs[0], inputs[1], inputs[2], False)
+
+    def apart(index: int) -> None:
+        for calls in (inserts, attends):
+            calls[index % len(calls)].run()
+
+    named = {"q": q, "o": o, "read_early": True, **new, **table}
+    return Work(
+        [Call("rope_paged_attention", **named, **each) for each in caches], results, {"apart": apart}, size
+    )
+
+
+def turboquant(batch: int, length: int, key_bits: int, value_bits: int) -> Work:
+    tokens, table = batch * length, page_table((length,) * batch, PAGE)
+    rows = (tokens // PAGE, PAGE, KV_HEADS)
+    cache = {name: torch.empty(*rows, 4, dtype=torch.float16) for name in ("k_scale", "v_scale", "zero")}
+    for name, width in (("k_codes", key_bits), ("v_codes", value_bits)):
+        cache[name] = torch.empty(*rows, 16 * width, dtype=torch.uint8)
+    codec: dict[str, Any] = {"key_bits": key_bits, "value_bits": value_bits, "signs": torch.randn(128).sign()}
+    codec["centroids"] = torch.special.ndtri((torch.arange(2**key_bits) + 0.5) / 2**key_bits)
+    dense = {name: normal(tokens, KV_HEADS, 128) for name in "kv"}
+    Call("turboquant", slot_mapping=torch.arange(tokens), **dense, **cache, **codec).run()
+    q = normal(batch, QUERY_HEADS, 128)
+    o = torch.empty_like(q)
+
+    def results() -> tuple[torch.Tensor, torch.Tensor]:
+        first = {name: x[:length].clone() for name, x in dense.items()}
+        slots = (table["block_table"][0, :, None] * PAGE + torch.arange(PAGE)).flatten()
+        Call("turboquant_decode", slot_mapping=slots, **first, **cache, **codec).run()
+        ours, *inputs = last_group(o[None, :1], q[None, :1], first["k"][None], first["v"][None])
+        return ours, attend(inputs[0], inputs[1], inputs[2], False)
+
+    size = sum(each.nbytes for each in cache.values())
+    cloned = [{name: x.clone() for name, x in cache.items()} for _ in range(cold_copies(size))]
+    return Work(
+        [Call("turboquant_attention", q=q, o=o, **each, **table, **codec) for each in cloned],
+        results,
+        bytes=size,
+    )
+
+
 def mla(batch: int, length: int, heads: int, kv_format: str, variant: str) -> Work:
     table = page_table((length,) * batch, MLA_PAGE)
     cache = normal(batch * length // MLA_PAGE, MLA_PAGE, 576).to(
@@ -116,6 +176,13 @@ def cases() -> Iterator[Case]:
         yield Case(kernel, {"B": batch, "L": length}, partial(paged, (length,) * batch, "auto"))
     for name in ("fp8", *ROW_BYTES):
         yield Case(kernel, {"B": 32, "L": 4096}, partial(paged, (4096,) * 32, name), f"kv_format={name}")
+    for bits in (4, 3):
+        settings = f"key_bits={bits},value_bits=4"
+        yield Case(
+            "turboquant_attention", {"B": 32, "L": 4096}, partial(turboquant, 32, 4096, bits, 4), settings
+        )
+    for batch in (1, 16):
+        yield Case("rope_paged_attention", {"B": batch, "L": 1024}, partial(with_rope, batch, 1024))
     for batch in (1, 2, 64):
         yield Case(kernel, {"B": batch, "L": 1024}, partial(paged, (1024,) * batch, "auto"))
     yield Case(kernel, {"B": 64, "L": max(UNEVEN)}, partial(paged, UNEVEN, "auto"), "others=512")

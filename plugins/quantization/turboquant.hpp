@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kernels/attention/sequences.hpp>
+#include <kernels/attention/turboquant_cache.hpp>
 #include <kernels/blockwise/job.hpp>
 
 #include "turboquant_codecs.hpp"
@@ -50,15 +51,7 @@ struct PlainGroups {
   }
 };
 
-struct Side {
-  enum class Codec { rotated, uniform, fp8 };
-
-  View dense, codes, scale;
-  int32_t bits;
-  Codec codec = Codec::uniform;
-};
-
-struct Cache {
+struct Cache : TurboCache {
   static constexpr int threads = 128;
   struct alignas(16) Shared {
     float signs[most_groups][group_length + 4];  // The padding keeps the groups in different banks.
@@ -68,38 +61,21 @@ struct Cache {
   int64_t tokens;
   int32_t heads, length;
   Pages pages;
-  Side sides[2];  // keys and values
-  View slot_mapping, zero, signs, centroids;
-  Precision precision;
-  bool is_signed;
+  View dense[2];  // keys and values
+  View slot_mapping;
+  Precision precision{rotates_values};
   Faults faults;
-  int32_t level_count = 0;
   float gain = 1 / sqrtf(static_cast<float>(length));
 
   explicit Cache(Arguments& in)
-      : tokens(in.integer("T")),
+      : TurboCache(in),
+        tokens(in.integer("T")),
         heads(in.extent("Hkv")),
         length(in.extent("D")),
         pages(in),
-        sides{{in.view("k"), in.view("k_codes"), in.view("k_scale"), in.extent("key_bits")},
-              {in.view("v"), in.view("v_codes"), in.view("v_scale"), in.extent("value_bits")}},
+        dense{in.view("k"), in.view("v")},
         slot_mapping(in.view("slot_mapping")),
-        zero(in.view("zero")),
-        signs(in.view("signs")),
-        centroids(in.view("centroids")),
-        precision{in.integer("format_version") == 1},
-        is_signed(in.flag("signed")),
-        faults(in.faults()) {
-    Side& rotated = sides[precision.narrow ? 1 : 0];
-    rotated.codec = !precision.narrow && rotated.bits == 8 ? Side::Codec::fp8 : Side::Codec::rotated;
-    const int64_t given = in.integer("C");
-    if (rotated.codec == Side::Codec::rotated) level_count = 1 << rotated.bits;
-    if (level_count > 0 && centroids.present() && given != level_count) {
-      throw Error(QC_INVALID_SHAPE, "there are " + std::to_string(given) + " centroids, but codes of " +
-                                        std::to_string(rotated.bits) + " bits need " +
-                                        std::to_string(level_count));
-    }
-  }
+        faults(in.faults()) {}
 
   [[nodiscard]] QC_HD int groups() const { return length / group_length; }
   [[nodiscard]] int64_t count() const { return 2 * ceil_div<int64_t>(tokens * heads * groups(), threads); }
@@ -123,7 +99,7 @@ struct Cache {
   QC_HD void for_each_item(const ThreadGroup& cg, int64_t task, Shared& shared, Level level,
                            Body body) const {
     const Side& side = sides[task % 2];
-    if (side.codec == Side::Codec::rotated) {
+    if (side.codec == Codec::rotated) {
       cg.for_each(larger(length, level_count), [&](int i) {
         const float sign = signs.at<float>(smaller(i, length - 1));
         shared.levels[i] = level(smaller(i, level_count - 1));
@@ -151,7 +127,7 @@ struct Encode : Cache {
     };
     for_each_item(cg, task, shared, midpoint, [&](const Side& side, const Item& at) {
       Group values;
-      read(side, at, shared, values);
+      read(side, dense[task % 2], at, shared, values);
       float poison = 0;  // NaN if a value is not finite
       QC_UNROLL
       for (const float value : values) poison = exact_multiply_add(0, value, poison);
@@ -163,10 +139,11 @@ struct Encode : Cache {
   }
 
  private:
-  QC_HD void read(const Side& side, const Item& at, const Shared& shared, Group& values) const {
-    const bool rotates = side.codec == Side::Codec::rotated;
+  QC_HD void read(const Side& side, const View& from, const Item& at, const Shared& shared,
+                  Group& values) const {
+    const bool rotates = side.codec == Codec::rotated;
     const auto read_signed = [&](int group, Group& into) {
-      Groups::load(side.dense.row(at.token, at.place.head), group, into);
+      Groups::load(from.row(at.token, at.place.head), group, into);
       if (!rotates) return;
       QC_UNROLL
       for (int i = 0; i < group_length; ++i) into[i] *= shared.signs[group][i];
@@ -184,15 +161,15 @@ struct Encode : Cache {
     for (int i = 0; i < side.bits * group_length / 8; ++i)
       at.codes(side)[i] = static_cast<char>(invalid_byte);
     store_float(at.row(side.scale).data, QC_F16, at.group, NAN);
-    if (side.codec == Side::Codec::uniform) store_float(at.row(zero).data, QC_F16, at.group, NAN);
+    if (side.codec == Codec::uniform) store_float(at.row(zero).data, QC_F16, at.group, NAN);
   }
 
   QC_HD void write(const Side& side, const Item& at, const Shared& shared, Group& values) const {
     Codes codes;
     float scale = 1;
-    if (side.codec == Side::Codec::rotated) {
+    if (side.codec == Codec::rotated) {
       scale = encode_rotated(values, shared.levels, side.bits, precision, codes);
-    } else if (side.codec == Side::Codec::fp8) {
+    } else if (side.codec == Codec::fp8) {
       QC_UNROLL
       for (int i = 0; i < group_length; ++i) codes[i] = float_to_fp8(values[i], QC_E4M3);
     } else {
@@ -222,13 +199,13 @@ struct Decode : Cache {
         QC_UNROLL
         for (float& value : values) value = at.place.is_bad() ? NAN : 0;
       }
-      Groups::store(side.dense.row(at.token, at.place.head), at.group, values);
+      Groups::store(dense[task % 2].row(at.token, at.place.head), at.group, values);
     });
   }
 
  private:
   QC_HD void decode(const Side& side, const Item& at, const Shared& shared, Group& values) const {
-    const bool rotates = side.codec == Side::Codec::rotated;
+    const bool rotates = side.codec == Codec::rotated;
     const int first = rotates ? 0 : at.group;
     Groups::transform_between(
         rotates ? groups() : 1, at.group - first,
@@ -245,7 +222,7 @@ struct Decode : Cache {
   QC_HD void read(const Side& side, const Item& at, const Shared& shared, Group& values) const {
     const auto stored = [&](const View& halves) { return load_float(at.row(halves).data, QC_F16, at.group); };
     const float scale = stored(side.scale);
-    const float offset = side.codec == Side::Codec::uniform ? stored(zero) : 0;
+    const float offset = side.codec == Codec::uniform ? stored(zero) : 0;
     Words words = {};
     Groups::load_words(at.codes(side), side.bits, words);
     Codes codes;
@@ -254,9 +231,9 @@ struct Decode : Cache {
       QC_UNROLL
       for (int i = 0; i < group_length; ++i) values[i] = value_of(codes[i]);
     };
-    if (side.codec == Side::Codec::rotated)
+    if (side.codec == Codec::rotated)
       return convert([&](uint32_t code) { return shared.levels[code] * scale; });
-    if (side.codec == Side::Codec::fp8) return convert([](uint32_t code) { return E4M3::value(code); });
+    if (side.codec == Codec::fp8) return convert([](uint32_t code) { return E4M3::value(code); });
     // A code is read from the low bits of a float, which is quicker than converting it.
     const uint32_t carrier = float_bits(0x1p23F) | (is_signed ? 0x80 : 0);
     convert([&](uint32_t code) {

@@ -1,12 +1,12 @@
 // TurboQuant's two codecs, on one group of a head. They give the same bits on both devices.
 #pragma once
 
-#include <kernels/common/arguments.hpp>
+#include <kernels/attention/turboquant_cache.hpp>
 
 namespace qc::quantization::turbo {
 using namespace kernels;
 
-inline constexpr int group_length = 32;
+inline constexpr int group_length = TurboCache::group_length;
 inline constexpr int most_groups = 8;
 using Group = float[group_length];
 using Codes = uint32_t[group_length];

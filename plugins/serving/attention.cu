@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "decoding.cuh"
+#include "grouped_attention.cuh"
 #include "paged_decode_sm90.cuh"
 #include "prefill.hpp"
 #include "short_attention.hpp"
@@ -39,25 +39,21 @@ Decoding paged_decoding(const Planning& planning, const AttentionProblem& planne
   return paged_decoding_of<fp8_e4m3>(planning, planned);
 }
 
-// A quicker decoding, for the caches that `serves`.
-struct Shortcut {
-  Decoding decoding;
-  bool (*serves)(const StoredRows&);
-};
-
 template <KvFormat Format>
 std::optional<Shortcut> side_by_side(const Planning& planning, const AttentionProblem& planned) {
   using Shape = SideBySide<Format>;
   if (!Shape::suits(planned)) return std::nullopt;
   const auto kernel =
       planned.dtype == QC_F16 ? paged_decode_sm90<F16, Format> : paged_decode_sm90<BF16, Format>;
-  return Shortcut{{planning, planned, Shape{}, kernel}, Shape::can_copy};
+  return Shortcut{{planning, planned, Shape{}, kernel}, [](const AttentionProblem& problem) {
+                    return Shape::can_copy(problem.k) && Shape::can_copy(problem.v);
+                  }};
 }
 
 std::optional<Shortcut> hopper_shortcut(const Planning& planning, const AttentionProblem& planned) {
   using enum KvFormat;
   if (planned.k.format == q8_0) return side_by_side<q8_0>(planning, planned);
-  if (planned.k.format == q4_0) return side_by_side<q4_0>(planning, planned);
+  if (planned.k.format == q4_0) return q4_0_shortcut(planning, planned);
   if (planned.k.format == fp8_e4m3) return side_by_side<fp8_e4m3>(planning, planned);
   return std::nullopt;
 }
@@ -90,7 +86,7 @@ class PagedAttention : public Kernel {
     if (problem.is_empty()) return;
     if (problem.is_ragged()) return prefill_(call, problem);
     if (short_.serves(problem)) return short_.launch(call, problem, NewTokens(problem));
-    const bool is_quick = shortcut_ && shortcut_->serves(problem.k) && shortcut_->serves(problem.v);
+    const bool is_quick = shortcut_ && shortcut_->serves(problem);
     (is_quick ? shortcut_->decoding : decoding_).launch(call, in, problem);
   }
 

@@ -14,6 +14,16 @@ QC_DEVICE uint32_t mask_xor(uint32_t a, uint32_t mask, uint32_t flipped) {
   return result;
 }
 
+// Pair i has nibble i of both halves of a word, less `zero`. f16 has room to take a byte's two where they
+// lie.
+QC_DEVICE void nibbles_to_f16(uint32_t word, int zero, uint32_t (&pairs)[4]) {
+  QC_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const uint32_t ones = 0x10001U << i % 2 * 4, anchor = pair_power_of_two<F16>(10 - i % 2 * 4);
+    pairs[i] = F16::sub(mask_or(word >> i / 2 * 8, 15 * ones, anchor), anchor + zero * ones);
+  }
+}
+
 // 32 values of a row.
 template <KvFormat Format>
 struct CodedBlock {
@@ -48,13 +58,6 @@ struct CodedBlock {
     return integers<T>(__byte_perm(low, high, 0x5410) >> 8 * which, step);
   }
 
- private:
-  template <class T>
-  QC_DEVICE static uint32_t floats(uint32_t codes, int half) {
-    const uint32_t pair = e4m3_pair_to_f16(codes, half);
-    return T::dtype == QC_F16 ? pair : T::pack(half_of<F16>(pair, 0), half_of<F16>(pair, 1));
-  }
-
   // From the low byte of each half.
   template <class T>
   QC_DEVICE static uint32_t integers(uint32_t codes, int step) {
@@ -65,6 +68,13 @@ struct CodedBlock {
       return T::sub(mask_xor(codes, 255 * ones, anchor + 128 * ones), anchor + 128 * ones);
     // The sign bit doubles what is taken away, from 128 to 256.
     return T::sub(mask_or(codes, 127 * ones, anchor), mask_or(codes, 128 * ones, anchor));
+  }
+
+ private:
+  template <class T>
+  QC_DEVICE static uint32_t floats(uint32_t codes, int half) {
+    const uint32_t pair = e4m3_pair_to_f16(codes, half);
+    return T::dtype == QC_F16 ? pair : T::pack(half_of<F16>(pair, 0), half_of<F16>(pair, 1));
   }
 };
 
@@ -124,15 +134,18 @@ struct EightRowAccumulators {
     for (int e = 0; e < Width / 4; ++e) of[e / 4][e % 4] *= factors[e % 2];
   }
 
-  // row_of(head) is where a head's accumulators go.
-  template <class RowOf>
-  QC_DEVICE void store(int heads, RowOf row_of) const {
+  QC_DEVICE static int usual_column(int m) { return 16 * m + lane_index() / 4 * 2; }
+
+  // row_of(head) is where a head's accumulators go, and column_of(m) where those of of[m] start in their 32.
+  template <class RowOf, class ColumnOf>
+  QC_DEVICE void store(int heads, RowOf row_of, ColumnOf column_of) const {
     QC_UNROLL
     for (int i = 0; i < 2; ++i) {
       if (acc_column(i) >= heads) continue;
-      auto* to = reinterpret_cast<float2*>(row_of(acc_column(i))) + lane_index() / 4;
+      float* const to = row_of(acc_column(i));
       QC_UNROLL
-      for (int step = 0; step < Width / 16; ++step) to[8 * step] = {of[step][i], of[step][2 + i]};
+      for (int step = 0; step < Width / 16; ++step)
+        *reinterpret_cast<float2*>(to + step / 2 * 32 + column_of(step % 2)) = {of[step][i], of[step][2 + i]};
     }
   }
 };

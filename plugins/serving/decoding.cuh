@@ -7,12 +7,13 @@
 
 namespace qc::serving {
 
-class Decoding {
+template <class Problem>
+class DecodingOf {
  public:
-  Decoding() = default;
+  DecodingOf() = default;
 
   template <class Shape, class Function>
-  Decoding(const Planning& planning, const AttentionProblem& planned, Shape /*shape*/, Function kernel)
+  DecodingOf(const Planning& planning, const AttentionProblem& planned, Shape /*shape*/, Function kernel)
       : decode_(planning, kernel, true),
         merge_(planning, merge_parts),
         tile_keys_(Shape::tile_keys),
@@ -52,7 +53,7 @@ class Decoding {
     return plan;
   }
 
-  void launch(const Call& call, Arguments& in, const AttentionProblem& problem) const {
+  void launch(const Call& call, Arguments& in, const Problem& problem) const {
     const DecodeSchedule plan = schedule(in, problem);
     const int pieces = ceil_div(problem.v.length, merged_columns);
     const int64_t all_pieces = int64_t{problem.queries.count} * plan.query_heads * pieces;
@@ -88,11 +89,13 @@ class Decoding {
     return count;
   }
 
-  GpuKernel<AttentionProblem, DecodeSchedule> decode_;
+  GpuKernel<Problem, DecodeSchedule> decode_;
   GpuKernel<PartsToMerge> merge_;
   DecodeSchedule fixed_{};
   Grid grid_{};
   int tile_keys_ = 1, merging_warps_ = 0;
 };
+
+using Decoding = DecodingOf<AttentionProblem>;
 
 }  // namespace qc::serving

@@ -27,7 +27,8 @@ struct HeadAccumulators {
   QC_DEVICE void store(const Part& part) const {
     QC_UNROLL
     for (int half = 0; half < Halves; ++half)
-      acc[half].store(part.rows - 8 * half, [&](int row) { return part.acc(8 * half + row); });
+      acc[half].store(
+          part.rows - 8 * half, [&](int row) { return part.acc(8 * half + row); }, acc[half].usual_column);
   }
 };
 

@@ -6,6 +6,7 @@
 #include <quixicore/sdk/cuda/pipeline.cuh>
 
 #include "paged_decode.cuh"
+#include "row_copies.cuh"
 
 namespace qc::serving {
 
@@ -13,7 +14,7 @@ template <KvFormat Format>
 struct SideBySide : PagedShape<128, Format, 1> {
   using Base = PagedShape<128, Format, 1>;
   static constexpr int width = 128;
-  static constexpr int heads = Format == KvFormat::q4_0 ? 4 : 8;
+  static constexpr int heads = 8;
   static constexpr int least_in_block = heads;
   static constexpr int most_in_block = heads;
   static constexpr int head_bytes = Base::Tile::row_bytes(width);
@@ -42,9 +43,6 @@ struct SideBySide : PagedShape<128, Format, 1> {
            (reinterpret_cast<int64_t>(cache.data) | cache.strides[0] | cache.strides[1]) % 16 == 0;
   }
 };
-
-// What is copied in place of a row that is absent.
-alignas(16) __device__ const uint8_t zero_rows[1088] = {};
 
 #if __CUDA_ARCH__ >= 900
 // Two tiles that a block shares. See attend_to_range.

@@ -21,6 +21,13 @@ inline void read_paged_queries(Arguments& in, AttentionProblem& problem, int32_t
   problem.scoring.sinks = in.view("sinks");
 }
 
+inline void read_paged_scoring(Arguments& in, AttentionProblem& problem, int32_t length) {
+  read_paged_queries(in, problem, length);
+  problem.table.mask = in.view("page_mask");
+  problem.scoring.read(in, length);
+  problem.scoring.causal = true;
+}
+
 inline AttentionProblem read_paged(Arguments& in) {
   AttentionProblem problem(in);
   problem.queries = {in.extent("B"), in.extent("T"), in.view("cu_q")};
@@ -31,10 +38,7 @@ inline AttentionProblem read_paged(Arguments& in) {
   const KvFormat format = read_kv_format(in);
   problem.k = StoredRows::read(in, "k_cache", "k_scale", length, format);
   problem.v = StoredRows::read(in, "v_cache", "v_scale", length, format);
-  read_paged_queries(in, problem, length);
-  problem.table.mask = in.view("page_mask");
-  problem.scoring.read(in, length);
-  problem.scoring.causal = true;
+  read_paged_scoring(in, problem, length);
   return problem;
 }
 
@@ -108,6 +112,7 @@ inline AttentionProblem read_mla(Arguments& in) {
 
 void add_cuda_attention(Plugin& plugin);
 void add_cuda_rope_attention(Plugin& plugin);
+void add_cuda_turbo_attention(Plugin& plugin);
 void add_cuda_latent_attention(Plugin& plugin);
 
 }  // namespace qc::serving

@@ -59,6 +59,8 @@ class ShortKeys {
       key = locate(entry);
       Sequence again = sequence;
       PageEntry entry_again = entry;
+      const bool only_clears = is_guess && __all_sync(~0U, !key.place.exists());  // which need not wait
+      if (only_clears) start_copying_both(key);
       if (is_guess) {
         prefetch(key);
         wait_for_previous_kernel();
@@ -66,11 +68,7 @@ class ShortKeys {
         entry_again = look_up(range.begin);
       }
       new_tokens = {problem_, tokens_};
-      QC_ROLLED
-      for (int side = 0; side < 2 && has_keys(); ++side) {
-        start_copying(side, key);
-        commit_copies();
-      }
+      if (!only_clears) start_copying_both(key);
       if (__all_sync(~0U, again.keys.first == sequence.keys.first && again.cached == sequence.cached &&
                               entry_again.page == entry.page && entry_again.shown == entry.shown))
         break;
@@ -145,6 +143,14 @@ class ShortKeys {
   }
 
  private:
+  QC_DEVICE void start_copying_both(const Key& key) const {
+    QC_ROLLED
+    for (int side = 0; side < 2 && has_keys(); ++side) {
+      start_copying(side, key);
+      commit_copies();
+    }
+  }
+
   QC_DEVICE void find_range() {
     const KeyRange all = problem_.visible_keys(sequence, 0, 0);
     const int share = round_up((all.end - all.begin + block_.blocks - 1) >> (__ffs(block_.blocks) - 1), 16);

@@ -27,6 +27,10 @@ class BenchCases(Case):
             self.check(attention.masked, 2, queries, 40, 32)
         self.check(attention.sparse_index, 256, 20, 10)
 
+    def test_decoding(self):
+        self.check(paged_attention.with_rope, 2, 32)
+        self.check(paged_attention.turboquant, 2, 32, 3, 4)
+
     def test_prompts(self):
         for make in (attention.latent_prefill, attention.biased):
             self.check(make, 2, 32)

@@ -1,6 +1,7 @@
 import torch
+from attending import SCORINGS, AttentionCase, attend, with_tensors
 from caches import Pages
-from checks import E4M3, FLOATS, Case, bits, divided, encoded, like, normal, poisoned
+from checks import E4M3, FLOATS, HALVES, bits, divided, encoded, ints, like, misaligned, normal, poisoned
 
 from bench.method.calls import FAULT_INDEX, FAULT_VALUE
 
@@ -30,15 +31,15 @@ def uniform(x, width, signed, keep):
     return codes.masked_fill(constant[..., None], 0), scale.half(), zero.half()
 
 
-class TurboQuant(Case):
-    def cache(self, pages, length, widths, version):
+class TurboQuant(AttentionCase):
+    def cache(self, pages, length, widths, version, heads=2):
         named = {"key_bits": widths[0], "value_bits": widths[1], "format_version": version}
         named["signs"] = normal(length).sign()
         named["centroids"] = torch.linspace(-1, 1, 2 ** widths[2 - version]).sinh() * 2
         for name, width in zip(("k_codes", "v_codes"), widths, strict=True):
-            named[name] = poisoned(pages.count, pages.rows, 2, length * width // 8, dtype=torch.uint8)
+            named[name] = poisoned(pages.count, pages.rows, heads, length * width // 8, dtype=torch.uint8)
         for name in ("k_scale", "v_scale", "zero"):
-            named[name] = poisoned(pages.count, pages.rows, 2, length // 32, dtype=torch.float16)
+            named[name] = poisoned(pages.count, pages.rows, heads, length // 32, dtype=torch.float16)
         return named
 
     def check_rotated(self, x, codes, scale, named, version):
@@ -112,3 +113,54 @@ class TurboQuant(Case):
         self.assert_refused("need 8", "turboquant", slot_mapping=slot, **named | {"centroids": normal(7)})
         self.call("turboquant_decode", slot_mapping=slot - 1, **named)
         self.assertFalse(named["k"].any() or named["v"].any())
+
+    def check_attention(
+        self,
+        dtype=torch.float16,
+        length=128,
+        widths=(4, 4),
+        version=2,
+        heads=(8, 2),
+        rows=16,
+        lengths=(70, 0, 1, 333),
+        scoring=None,
+        signed=False,
+        size=1.0,
+        place=torch.clone,
+    ):
+        """Against PyTorch over what turboquant_decode gives, which the tests above check."""
+        pages, scoring = Pages(lengths, rows), with_tensors(scoring or {}, heads[0])
+        named = self.cache(pages, length, widths, version, heads[1]) | {"signed": signed}
+        dense = {side: normal(sum(lengths), heads[1], length) + 0.5 for side in "kv"}
+        for operation in ("turboquant", "turboquant_decode"):
+            self.call(operation, slot_mapping=pages.all_slots, **dense, **named)
+        named |= {name: place(named[name]) for name in ("k_codes", "k_scale", "v_codes", "v_scale", "zero")}
+        shown = torch.rand(pages.table.shape) < 0.9
+        q = normal(len(lengths), heads[0], length, dtype=dtype, size=size)
+        scoring = {"scale": length**-0.5 / size} | scoring
+        o, lse = like(q), poisoned(len(q), heads[0])
+        named |= {"block_table": pages.table, "seq_lens": ints(lengths), "page_mask": shown}
+        self.call("turboquant_attention", q=q, o=o, lse=lse, **named, **scoring)
+        for b, (k, v) in enumerate(zip(*(x.split(lengths) for x in dense.values()), strict=True)):
+            present = shown[b].repeat_interleave(rows)[: len(k)]
+            expected = attend(q[b, None], k, v, causal=True, present=present, **scoring)
+            self.assert_attends(o[b, None], lse[b, None], expected)
+
+    def test_attention_in_every_width(self):
+        widths = [(width, 10 - width) for width in range(2, 9)]
+        self.each(self.check_attention, widths=widths, version=(1, 2))
+        self.each(self.check_attention, widths=((8, 8),), version=(1, 2), signed=(False, True))
+        self.each(
+            self.check_attention, dtype=HALVES, length=(64, 128, 256), widths=((4, 4), (3, 3)), version=(1, 2)
+        )
+
+    def test_attention_shapes_and_scoring(self):
+        self.each(self.check_attention, heads=((2, 2), (14, 2), (20, 2), (32, 8)), rows=(1, 5, 64))
+        self.each(self.check_attention, widths=((4, 4), (3, 4)), scoring=SCORINGS)
+        self.each(
+            self.check_attention,
+            lengths=((3000, 33),),
+            heads=((8, 2), (8, 8)),
+            place=(torch.clone, misaligned),
+        )
+        self.each(self.check_attention, dtype=(torch.bfloat16,), size=(1e-12, 1e12), version=(1, 2))

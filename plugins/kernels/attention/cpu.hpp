@@ -33,7 +33,9 @@ inline void store_row(Vector to, std::span<const double> acc, double factor) {
 // The keys and values that some query of a sequence sees in one KV head.
 class DecodedHead {
  public:
-  DecodedHead(const AttentionProblem& problem, const Sequence& sequence, int kv_head)
+  // A problem with a cache of its own kind has decoded(side, place).
+  template <class Problem>
+  DecodedHead(const Problem& problem, const Sequence& sequence, int kv_head)
       : problem_(problem),
         sequence_(sequence),
         scale_(double{problem.scoring.scale} * problem.k.head_scale(kv_head, problem.faults, "k_scale")),
@@ -42,8 +44,13 @@ class DecodedHead {
     parallel_for(std::ssize(rows_), [&](int64_t i) {
       const PageEntry entry = problem.look_up(sequence, range_.begin + static_cast<int>(i), range_.end);
       const RowPlace place = problem.table.place(entry, sequence.batch, kv_head, problem.faults);
-      if (place.exists() || place.is_bad())
-        rows_[i] = {decoded_row(problem.k, place), decoded_row(problem.v, place)};
+      const auto decoded = [&](int side) {
+        if constexpr (requires { problem.decoded(side, place); }) {
+          if (place.exists()) return problem.decoded(side, place);
+        }
+        return decoded_row(side == 0 ? problem.k : problem.v, place);
+      };
+      if (place.exists() || place.is_bad()) rows_[i] = {decoded(0), decoded(1)};
     });
   }
 
@@ -128,7 +135,7 @@ void for_each_kv_head(const AttentionProblem& problem, Body body) {
 }
 
 // Read gives the problem of one operation.
-template <AttentionProblem (*Read)(Arguments&), bool HasVariants = false>
+template <auto Read, bool HasVariants = false>
 class CpuAttention : public Kernel {
  public:
   explicit CpuAttention(const Planning& planning) {
@@ -140,7 +147,7 @@ class CpuAttention : public Kernel {
   void run(const Call& call) const override {
     FirstFault faults;
     Arguments in(call, slots_, &faults);
-    const AttentionProblem problem = Read(in);
+    const auto problem = Read(in);
     if (problem.is_empty()) return;
     mark_stray_outputs(problem);
     for_each_kv_head(problem, [&](const Sequence& sequence, int kv_head) {
