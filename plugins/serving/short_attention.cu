@@ -36,7 +36,7 @@ bool ShortDecoding::serves(const AttentionProblem& problem) const {
   const int keys = window > 0 ? smaller(window, problem.keys.tokens) : problem.keys.tokens;
   const int64_t all_blocks = int64_t{problem.queries.count} * head_groups_ * blocks;
   // With more rounds, the general kernel gains by using all SMs, or by evening out the sequences.
-  const int most_rounds = 2 * all_blocks > multiprocessors_ ? 6 : 2;
+  const int most_rounds = 2 * all_blocks > multiprocessors_ ? 4 : 2;
   return all_blocks <= 2 * multiprocessors_ && keys <= most_rounds * round_keys_ * blocks;
 }
 

@@ -101,7 +101,7 @@ class RopeAttention(AttentionCase):
         self.each(self.check_paged, spare=spares, heads=((2, 2), (7, 1), (20, 1)), length=(128, 256))
         self.each(self.check_paged, spare=spares, scoring=SCORINGS, weighted=(False,))
         self.each(
-            self.check_paged, lengths=((1100,), (1281, 2500), (33,) * 32, (*[900] * 31, 1800)), early=both
+            self.check_paged, lengths=((1100,), (1281, 2500), (33,) * 32, (*[900] * 31, 1200)), early=both
         )
 
     def test_what_takes_two_launches(self):
