@@ -1,5 +1,7 @@
 #include "errors.hpp"
 
+#include <cstring>
+
 namespace qc::core {
 namespace {
 
@@ -56,6 +58,17 @@ void check_other_size(const void* object, uint32_t size, uint32_t known, size_t 
            " knows only the first ", known, " bytes");
     }
   }
+}
+
+qc_launch whole_launch(const qc_launch* launch) {
+  qc_launch whole{};
+  if (launch != nullptr && launch->struct_size == offsetof(qc_launch, next_weights)) {
+    std::memcpy(&whole, launch, launch->struct_size);
+  } else if (launch != nullptr) {
+    whole = sized(launch, QC_LAUNCH_SIZE, "the launch");
+  }
+  whole.struct_size = QC_LAUNCH_SIZE;
+  return whole;
 }
 
 void check_flags(uint32_t flags, uint32_t known, const char* name) {

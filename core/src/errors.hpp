@@ -68,6 +68,9 @@ T& sized(T* pointer, uint32_t known, const char* name) {
   return object;
 }
 
+// A launch of release 0.1.0 ends at its status word.
+QC_API qc_launch whole_launch(const qc_launch* launch);
+
 QC_API void check_flags(uint32_t flags, uint32_t known, const char* name);
 
 }  // namespace qc::core

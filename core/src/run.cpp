@@ -126,14 +126,20 @@ class Run {
   }
 
   void read_launch(const qc_launch* launch) {
-    if (launch != nullptr) launch_ = sized(launch, QC_LAUNCH_SIZE, "the launch");
-    launch_.struct_size = QC_LAUNCH_SIZE;
+    launch_ = whole_launch(launch);
+    // A plugin may pass on a copy that ends at the status word. The hint is for its last step at most.
+    launch_.struct_size = offsetof(qc_launch, next_weights);
     check_flags(launch_.flags, QC_RUN_CONSTANT_WEIGHTS, "the launch");
     const uint64_t needed = plan_.chosen.workspace_bytes;
     const uint64_t offered = launch_.workspace == nullptr ? 0 : launch_.workspace_bytes;
     if (offered < needed)
       fail(QC_INSUFFICIENT_WORKSPACE, "the workspace has ", offered, " bytes, but the plan needs ", needed);
     footprint_.add_bytes("the workspace", launch_.workspace, needed, QC_WORKSPACE_ALIGNMENT, true);
+    if (launch_.next_weights != nullptr) {
+      const qc_weights& next = sized(launch_.next_weights, QC_WEIGHTS_SIZE, "next_weights");
+      if (next.device.type != settings_.device.type || next.device.ordinal != settings_.device.ordinal)
+        fail(QC_INVALID_ARGUMENT, "next_weights are not on the plan's device");
+    }
     if (launch_.status != nullptr) {
       footprint_.add_bytes("the status word", launch_.status, sizeof(uint32_t), alignof(uint32_t), true);
     }

@@ -157,8 +157,6 @@ const qc_tensor* qc_parameter_perm(const qc_parameter* parameter) {
 
 qc_status qc_parameter_load(qc_parameter* parameter, void* memory, uint64_t bytes, const qc_launch* launch) {
   return guard([&] {
-    const qc_launch plain = qc::Launch();
-    load_parameter(not_null(parameter, "parameter"), memory, bytes,
-                   launch != nullptr ? qc::core::sized(launch, QC_LAUNCH_SIZE, "the launch") : plain);
+    load_parameter(not_null(parameter, "parameter"), memory, bytes, qc::core::whole_launch(launch));
   });
 }

@@ -44,7 +44,12 @@ static qc_status run(const void* opaque, const qc_call* call) {
     return QC_INVALID_ARGUMENT;
   }
   const qc_tensor* y = args[1].value.tensor;
-  const qc_status status = host->run(own->softmax, args, 2, call->launch);
+  /* A copy holds only the fields of this version, whatever the host's has. */
+  const struct {
+    qc_launch launch;
+    const void* beyond;
+  } copy = {*call->launch, args};
+  const qc_status status = host->run(own->softmax, args, 2, &copy.launch);
   for (int64_t i = 0; i < y->shape[0] * y->strides[0]; ++i) ((float*)y->data)[i] *= gain;
   return status;
 }

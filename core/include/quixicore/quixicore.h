@@ -255,8 +255,10 @@ typedef struct qc_launch {
                       shared by runs that are ordered along a stream */
   uint64_t workspace_bytes;
   uint32_t* status; /* optional, on the plan's device; faults that only the data shows are ORed into it */
+  const qc_weights* next_weights; /* optional: those of the product that comes next on the stream. A product
+                                     of few tokens starts to bring them into L2. No result depends on it */
 } qc_launch;
-#define QC_LAUNCH_SIZE QC_SIZE_THROUGH(qc_launch, status)
+#define QC_LAUNCH_SIZE QC_SIZE_THROUGH(qc_launch, next_weights)
 
 /* Checks the arguments against the operation's declaration, then runs. On a GPU that only enqueues, with
  * no allocation, waiting or reading back, so it can be captured. On the CPU it returns when done, and a

@@ -99,7 +99,7 @@ class Args {
 struct Launch : qc_launch {
   Launch() : qc_launch{} { struct_size = QC_LAUNCH_SIZE; }
   Launch(void* on_stream, void* scratch, uint64_t scratch_bytes, uint32_t run_flags = 0)
-      : qc_launch{QC_LAUNCH_SIZE, run_flags, on_stream, scratch, scratch_bytes, nullptr} {}
+      : qc_launch{QC_LAUNCH_SIZE, run_flags, on_stream, scratch, scratch_bytes, nullptr, nullptr} {}
 };
 
 // See qc_plan_request.
