@@ -850,6 +850,22 @@ operations:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
     notes: Lists the assignments t * k + j by expert, and pads each expert's to whole blocks with T * k. An id of -1 is left out.
+  moe_choices_qgemm:
+    family: moe
+    status: partial
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: Multiplies the row of each of a token's choices by its expert, and adds the weighted results, in one launch. Formats are affine3, affine6, affine8_f32, bitnet, bnb_fp4, bnb_nf4, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u2_g32, u3_g128, u4_f32, u4_g32, u8_f32.
+  moe_choices_qglu:
+    family: moe
+    status: partial
+    path: plugins/sdk
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: A gated linear unit of each token with each expert that it chose, in one launch and with no sorting. It reads an expert once for each choice, so it suits few tokens. Formats are affine3, affine6, affine8_f32, bitnet, bnb_fp4, bnb_nf4, e5m2, fp4_e2m1, fp8_block, fp8_e4m3, fp8_f32, fp8_gguf, fp8_raw, hqq, iq1_m, iq1_s, iq2_s, iq2_xs, iq2_xxs, iq3_s, iq3_xxs, iq4_nl, iq4_xs, kU4, kU4B8, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, nvfp4, nvfp4_gguf, q1_0, q2_0, q2_K, q3_K, q4_0, q4_1, q4_K, q5_0, q5_1, q5_K, q6_K, q8_0, tq1_0, tq2_0, u2_g32, u3_g128, u4_f32, u4_g32, u8_f32.
   moe_experts:
     family: moe
     status: partial
@@ -1181,6 +1197,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: The gradients of rms_norm. rstd, which is 1 / sqrt(mean(x^2) + eps), is found again unless it is given.
+  rms_norm_linear:
+    family: norms
+    status: partial
+    path: plugins/norms
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: rms_norm, and projected = y * transpose(w) in the same launch. It reads x for each row of w, so it suits a router and a few tokens.
   rope:
     family: attention
     status: implemented
@@ -1199,6 +1223,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Another name for rope.
+  rope_decode_attention:
+    family: serving
+    status: partial
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: rope_kv_insert and then decode_attention, with the same bits, but q stays as it is. Sequence b has the first Lk rows of page first_page + b, or the pages of one row that block_table lists.
   rope_kv_insert:
     family: serving
     status: implemented
@@ -1208,6 +1240,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: rope on k, or qk_norm_rope when it has a norm weight, and then kv_cache_scatter. q is turned in place likewise, whatever its slot.
+  rope_paged_attention:
+    family: serving
+    status: partial
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: rope_kv_insert and then paged_attention_advanced, with the same bits, but q stays as it is. Hopper decodes short contexts in a 16-bit cache in one launch.
   sample_categorical:
     family: sampling
     status: implemented
@@ -1336,6 +1376,14 @@ operations:
     tests: tests/operations
     benchmark: bench
     notes: Encodes keys and values into their slots of a cache, one side rotated and one uniform. A negative slot writes nothing.
+  turboquant_attention:
+    family: serving
+    status: partial
+    path: plugins/serving
+    bindings:
+      c: core/include/quixicore/quixicore.h
+    tests: tests/operations
+    notes: paged_attention_advanced for one query a sequence, over the cache that turboquant writes.
   turboquant_decode:
     family: quantization
     status: implemented

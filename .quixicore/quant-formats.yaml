@@ -28,6 +28,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -58,6 +60,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -79,6 +83,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -100,6 +106,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -121,6 +129,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -142,6 +152,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -163,6 +175,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -184,6 +198,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -205,6 +221,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -226,6 +244,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -247,6 +267,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -268,6 +290,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -289,6 +313,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -310,6 +336,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -331,6 +359,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -352,6 +382,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -373,6 +405,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -394,6 +428,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -415,6 +451,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -436,6 +474,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -457,6 +497,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -478,6 +520,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -499,6 +543,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -520,6 +566,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -541,6 +589,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -562,6 +612,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -583,6 +635,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -604,6 +658,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -625,6 +681,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -646,6 +704,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -667,6 +727,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -688,6 +750,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -709,6 +773,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -730,6 +796,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -751,6 +819,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -772,6 +842,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -793,6 +865,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -814,6 +888,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -835,6 +911,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -856,6 +934,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -877,6 +957,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -898,6 +980,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -919,6 +1003,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -940,6 +1026,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -961,6 +1049,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -982,6 +1072,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -1003,6 +1095,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -1024,6 +1118,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -1045,6 +1141,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu
@@ -1066,6 +1164,8 @@ formats:
       - prepared
     operations:
       - dequantize
+      - moe_choices_qgemm
+      - moe_choices_qglu
       - moe_grouped_qgate_up
       - moe_grouped_qgemm
       - moe_grouped_qswiglu

@@ -15,6 +15,7 @@ operations:
     attributes:
       dtype: {type: dtype, values: [f16, bf16, f32]}
       scoring: {type: choice, values: [softmax, sigmoid, sqrt_softplus], default: softmax}
+      shared: {type: int, default: 0, min: 0, max: 64, description: "Experts from E on, which every token takes after its k."}
       renormalize: {type: bool, default: true}
       scale: {type: float, default: 1}
       groups: {type: int, default: 1, min: 1}
@@ -23,13 +24,15 @@ operations:
     tensors:
       logits: {dtype: dtype, shape: [T, E], if_bad: may_pass}
       bias: {dtype: f32, shape: [E], optional: true, if_bad: may_pass}
-      ids: {dtype: i32, shape: [T, k], access: out}
-      weights: {dtype: f32, shape: [T, k], access: out}
+      shared_logit: {dtype: dtype, shape: [T, 1], optional: true, description: Its sigmoid is their weight. Otherwise that is 1.}
+      ids: {dtype: i32, shape: [T, k + shared], access: out}
+      weights: {dtype: f32, shape: [T, k + shared], access: out}
     rules:
       - {check: "E >= 1 && E <= 1024", message: there are 1 to 1024 experts}
       - {check: "E % groups == 0 && top_groups <= groups", message: groups must divide E and be at least top_groups}
       - check: "k >= 1 && k <= E / groups * top_groups"
         message: k must be from 1 to the count of experts in the best groups
+      - {check: "shared > 0 || !has(shared_logit)", message: shared_logit needs shared experts}
 
   moe_align:
     description: >-
@@ -301,6 +304,7 @@ operations:
       activations: {type: choice, values: [auto, bf16, int8], default: auto, description: bf16 rounds x and the values between the steps to that. int8 is as for qgemm.}
       router_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
       scoring: {type: choice, values: [softmax, sigmoid, sqrt_softplus], default: softmax}
+      shared: {type: int, default: 0, min: 0, max: 64, description: "Experts that every token takes, after the E in each stack."}
       renormalize: {type: bool, default: true}
       scale: {type: float, default: 1}
       groups: {type: int, default: 1, min: 1}
@@ -310,26 +314,29 @@ operations:
       alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
       limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
     weights:
-      w_up: {format: format, shape: [E, 2 * I, K], description: The gate's rows come first.}
-      w_down: {format: down_format, shape: [E, K, I]}
+      w_up: {format: format, shape: [E + shared, 2 * I, K], description: The gate's rows come first.}
+      w_down: {format: down_format, shape: [E + shared, K, I]}
     tensors:
       x: {dtype: dtype, shape: [T, K]}
       logits: {dtype: router_dtype, shape: [T, E], optional: true, if_bad: may_pass}
       router_bias: {dtype: f32, shape: [E], optional: true, if_bad: may_pass}
+      shared_logit: {dtype: router_dtype, shape: [T, 1], optional: true, description: Its sigmoid weights the shared experts.}
       ids: {dtype: i32, shape: [T, k], optional: true, fill: index, limit: E}
       weights: {dtype: f32, shape: [T, k], optional: true, fill: positive, if_bad: spreads}
-      bias_up: {dtype: dtype, shape: [E, 2 * I], optional: true}
-      bias_down: {dtype: dtype, shape: [E, K], optional: true}
-      expert_scale: {dtype: f32, shape: [E], optional: true, if_bad: may_pass, description: Multiplies an expert's result.}
+      bias_up: {dtype: dtype, shape: [E + shared, 2 * I], optional: true}
+      bias_down: {dtype: dtype, shape: [E + shared, K], optional: true}
+      expert_scale: {dtype: f32, shape: [E + shared], optional: true, if_bad: may_pass, description: Multiplies an expert's result.}
       out: {dtype: dtype, shape: [T, K], access: out, may_alias: [x], compare: rows}
     rules:
-      - {check: "E >= 1 && E <= 1024", message: there are 1 to 1024 experts}
+      - {check: "E >= 1 && E + shared <= 1024", message: there are 1 to 1024 experts}
       - {check: "E % groups == 0 && top_groups <= groups", message: groups must divide E and be at least top_groups}
       - check: "k >= 1 && k <= E / groups * top_groups"
         message: k must be from 1 to the count of experts in the best groups
       - check: "has(logits) != has(ids) && has(weights) == has(ids)"
         message: give either logits, or ids and weights
       - {check: "has(logits) || !has(router_bias)", message: router_bias needs logits}
+      - {check: "has(logits) || shared == 0", message: "shared needs logits; with ids, list those experts among the choices"}
+      - {check: "shared > 0 || !has(shared_logit)", message: shared_logit needs shared experts}
 
   moe_experts:
     description: moe_layer for given ids and weights, with the gate and up as two stacks in one format.

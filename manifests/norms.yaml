@@ -23,6 +23,26 @@ operations:
       y: {dtype: y_dtype, shape: [T, D], access: out, may_alias: [x, residual]}
       residual_out: {dtype: dtype, shape: [T, D], access: out, optional: true, may_alias: [x, residual]}
 
+  rms_norm_linear:
+    description: >-
+      rms_norm, and projected = y * transpose(w) in the same launch. It reads x for each row of w, so it suits a router
+      and a few tokens.
+    dims: {T: free, D: fixed, N: fixed}
+    attributes:
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      eps: {type: float, default: 1e-6, min: 0}
+      weight_offset: {type: float, default: 0}
+    tensors:
+      x: {dtype: dtype, shape: [T, D]}
+      weight: {dtype: dtype, shape: [D]}
+      w: {dtype: dtype, shape: [N, D]}
+      residual: {dtype: dtype, shape: [T, D], optional: true}
+      y: {dtype: dtype, shape: [T, D], access: out}
+      projected: {dtype: dtype, shape: [T, N], access: out, compare: rows}
+      residual_out: {dtype: dtype, shape: [T, D], access: out, optional: true}
+    rules:
+      - {check: N >= 1 && D >= 1, message: w must not be empty}
+
   layer_norm:
     description: >-
       As rms_norm, with h centred first and a bias added last. Dropout applies to x before the residual is added.
@@ -139,6 +159,7 @@ operations:
 kernels:
   - {operation: rms_norm, devices: [cpu, cuda]}
   - {operation: layer_norm, devices: [cpu, cuda]}
+  - {operation: rms_norm_linear, devices: [cpu, cuda]}
   - {operation: norm_quant, devices: [cpu, cuda]}
   - {operation: rms_norm_backward, devices: [cpu, cuda]}
   - {operation: layer_norm_backward, devices: [cpu, cuda]}

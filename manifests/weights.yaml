@@ -140,10 +140,22 @@ operations:
         type: bool
         default: false
       launch_shape: {type: int, default: -1, min: -1, max: 1000000, description: "For tuning on a GPU: takes that one of the variant's launch shapes, and not the one that seems fastest."}
+      norm: {type: choice, values: [none, rms], default: none, description: rms takes rms_norm of x + x_residual in place of x.}
+      eps: {type: float, default: 1e-6, min: 0}
+      norm_weight_offset: {type: float, default: 0}
+      gate:
+        description: Takes glu of x and x_up, in that mode, in place of x.
+        type: choice
+        values: [none, swiglu, geglu, geglu_erf, geglu_quick, reglu]
+        default: none
     weights:
       w: {format: format, shape: [N, K]}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
+      norm_weight: {dtype: dtype, shape: [K], optional: true}
+      x_residual: {dtype: dtype, shape: [M, K], optional: true}
+      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits, description: x + x_residual.}
+      x_up: {dtype: dtype, shape: [M, K], optional: true}
       bias: {dtype: bias_dtype, shape: [N], optional: true}
       perm:
         description: The column of x that goes with each column of w (GPTQ act-order).
@@ -153,6 +165,11 @@ operations:
         fill: permutation
       residual: {dtype: y_dtype, shape: [M, N], optional: true}
       y: {dtype: y_dtype, shape: [M, N], access: out, may_alias: [residual], compare: rows}
+    rules:
+      - {check: has(norm_weight) == (norm == 'rms'), message: norm_weight and norm=rms go together}
+      - {check: has(norm_weight) || !(has(x_residual) || has(x_sum)), message: x_residual and x_sum need a norm}
+      - {check: has(x_up) == (gate != 'none'), message: x_up and gate go together}
+      - {check: norm == 'none' || gate == 'none', message: "x takes a norm or a gate, not both"}
 
   qgemm_glu:
     description: A gated linear unit of qgemm's unrounded sums. The gate's rows come first in w, then the up rows.
@@ -168,13 +185,22 @@ operations:
       mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
       alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
       limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
+      norm: {type: choice, values: [none, rms], default: none}
+      eps: {type: float, default: 1e-6, min: 0}
+      norm_weight_offset: {type: float, default: 0}
     weights:
       w: {format: format, shape: [2 * I, K]}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
+      norm_weight: {dtype: dtype, shape: [K], optional: true}
+      x_residual: {dtype: dtype, shape: [M, K], optional: true}
+      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits}
       bias: {dtype: bias_dtype, shape: [2 * I], optional: true}
       perm: {dtype: i32, shape: [K], optional: true, fill: permutation}
       y: {dtype: y_dtype, shape: [M, I], access: out, compare: rows}
+    rules:
+      - {check: has(norm_weight) == (norm == 'rms'), message: norm_weight and norm=rms go together}
+      - {check: has(norm_weight) || !(has(x_residual) || has(x_sum)), message: x_residual and x_sum need a norm}
 
   qgemm_gate_up:
     description: qgemm_glu with the gate and up as two matrices in one format.
@@ -190,17 +216,25 @@ operations:
       mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
       alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
       limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
+      norm: {type: choice, values: [none, rms], default: none}
+      eps: {type: float, default: 1e-6, min: 0}
+      norm_weight_offset: {type: float, default: 0}
     weights:
       w_gate: {format: format, shape: [I, K]}
       w_up: {format: format, shape: [I, K]}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
+      norm_weight: {dtype: dtype, shape: [K], optional: true}
+      x_residual: {dtype: dtype, shape: [M, K], optional: true}
+      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits}
       bias_gate: {dtype: bias_dtype, shape: [I], optional: true}
       bias_up: {dtype: bias_dtype, shape: [I], optional: true}
       perm: {dtype: i32, shape: [K], optional: true, fill: permutation}
       y: {dtype: y_dtype, shape: [M, I], access: out, compare: rows}
     rules:
       - {check: has(bias_gate) == has(bias_up), message: bias_gate and bias_up go together}
+      - {check: has(norm_weight) == (norm == 'rms'), message: norm_weight and norm=rms go together}
+      - {check: has(norm_weight) || !(has(x_residual) || has(x_sum)), message: x_residual and x_sum need a norm}
 
   qgemm_multi:
     description: qgemm of one x by two or three matrices, such as Q, K and V. Those in the first one's format share a launch.
@@ -215,12 +249,18 @@ operations:
       activations: {type: choice, values: [auto, bf16, int8], default: auto}
       variant: {type: choice, values: [auto, stream_sm80, stream_sm90, tile_sm80, tile_sm90], default: auto}
       batch_invariant: {type: bool, default: false}
+      norm: {type: choice, values: [none, rms], default: none}
+      eps: {type: float, default: 1e-6, min: 0}
+      norm_weight_offset: {type: float, default: 0}
     weights:
       w0: {format: format, shape: [N0, K]}
       w1: {format: format1, shape: [N1, K]}
       w2: {format: format2, shape: [N2, K], optional: true}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
+      norm_weight: {dtype: dtype, shape: [K], optional: true}
+      x_residual: {dtype: dtype, shape: [M, K], optional: true}
+      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits}
       bias0: {dtype: bias_dtype, shape: [N0], optional: true}
       bias1: {dtype: bias_dtype, shape: [N1], optional: true}
       bias2: {dtype: bias_dtype, shape: [N2], optional: true}
@@ -229,6 +269,8 @@ operations:
       y2: {dtype: y_dtype, shape: [M, N2], access: out, compare: rows, optional: true}
     rules:
       - {check: has(w2) == has(y2), message: w2 and y2 go together}
+      - {check: has(norm_weight) == (norm == 'rms'), message: norm_weight and norm=rms go together}
+      - {check: has(norm_weight) || !(has(x_residual) || has(x_sum)), message: x_residual and x_sum need a norm}
 
   qgemm_select:
     description: >-
@@ -358,3 +400,68 @@ operations:
       y: {dtype: y_dtype, shape: [C, I], access: out, compare: rows}
     rules:
       - {check: has(bias_gate) == has(bias_up), message: bias_gate and bias_up go together}
+
+  moe_choices_qglu:
+    description: >-
+      A gated linear unit of each token with each expert that it chose, in one launch and with no sorting. It reads an
+      expert once for each choice, so it suits few tokens.
+    family: moe
+    dims: {T: bound, k: fixed, E: free, I: fixed, K: fixed}
+    attributes:
+      format: {type: format}
+      merged: {type: bool, default: false, description: "w_up has the gate's rows too, before its own."}
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      activations: {type: choice, values: [auto, bf16], default: auto}
+      variant: {type: choice, values: [auto, stream_sm80, stream_sm90], default: auto}
+      mode: {type: choice, values: [swiglu, geglu, geglu_erf, geglu_quick, reglu, swiglu_oai, swiglu_clamp], default: swiglu}
+      alpha: {type: float, default: 1.702, description: The slope in swiglu_oai's sigmoid.}
+      limit: {type: float, default: 7, min: 0, description: Where swiglu_oai and swiglu_clamp clamp.}
+    weights:
+      w_up: {format: format, shape: [E, (1 + merged) * I, K]}
+      w_gate: {format: format, shape: [E, I, K], optional: true}
+    tensors:
+      x: {dtype: dtype, shape: [T, K]}
+      ids:
+        description: Where one is negative, its row of y is left as it is.
+        dtype: i32
+        shape: [T, k]
+        fill: index
+        limit: E
+        if_bad: skips
+      bias_gate: {dtype: bias_dtype, shape: [E, I], optional: true}
+      bias_up: {dtype: bias_dtype, shape: [E, (1 + merged) * I], optional: true}
+      y: {dtype: y_dtype, shape: [T * k, I], access: out, compare: rows}
+    rules:
+      - {check: k >= 1, message: a token chooses at least one expert}
+      - {check: has(w_gate) != merged, message: give either w_gate or merged}
+      - {check: has(bias_gate) == (has(bias_up) && !merged), message: bias_gate goes with w_gate and bias_up}
+
+  moe_choices_qgemm:
+    description: >-
+      Multiplies the row of each of a token's choices by its expert, and adds the weighted results, in one launch.
+    family: moe
+    dims: {T: bound, k: fixed, E: free, N: fixed, K: fixed}
+    attributes:
+      format: {type: format}
+      follows_qglu:
+        description: A promise that the run before on the stream is moe_choices_qglu, so that ids and weights can be read while that runs.
+        type: bool
+        default: false
+      dtype: {type: dtype, values: [f16, bf16, f32]}
+      y_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      bias_dtype: {type: dtype, values: [f16, bf16, f32], default: dtype}
+      activations: {type: choice, values: [auto, bf16], default: auto}
+      variant: {type: choice, values: [auto, stream_sm80, stream_sm90], default: auto}
+    weights:
+      w: {format: format, shape: [E, N, K]}
+    tensors:
+      xs: {dtype: dtype, shape: [T * k, K]}
+      ids: {dtype: i32, shape: [T, k], fill: index, limit: E, description: A negative one adds nothing.}
+      weights: {dtype: f32, shape: [T, k], fill: positive, if_bad: spreads}
+      bias: {dtype: bias_dtype, shape: [E, N], optional: true}
+      expert_scale: {dtype: f32, shape: [E], optional: true, if_bad: may_pass, description: Multiplies an expert's result.}
+      y: {dtype: y_dtype, shape: [T, N], access: out, compare: rows}
+    rules:
+      - {check: k >= 1, message: a token chooses at least one expert}

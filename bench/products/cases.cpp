@@ -53,9 +53,11 @@ void Subject::check(const host::OwnedTensor& y, const std::function<double(int64
                     const char* when, Row& row) {
   const host::RowError error = host::sampled_error(y, expected);
   row.error = error;
-  const double tolerance = row.asked.find("activations=int8") != std::string::npos
+  const auto asks = [&](const char* setting) { return row.asked.find(setting) != std::string::npos; };
+  const qc_dtype narrowest = asks("activations=bf16") ? qc_dtype{QC_BF16} : y.view().dtype;
+  const double tolerance = asks("activations=int8")
                                ? host::int8_product_tolerance
-                               : host::product_tolerance(y.view().dtype, weights(Layout::prepared).view());
+                               : host::product_tolerance(narrowest, weights(Layout::prepared).view());
   if (error.relative <= tolerance) return;
   throw std::runtime_error(cat(when, ", row ", error.row, " of y has a relative error of ",
                                scientific(error.relative), "; the limit is ", tolerance));

@@ -92,7 +92,14 @@ class CaseMaker {
     for (const std::string& flag : declaration_.flags) call.numbers[flag] = random_.below(2);
     call.optionals.clear();
     for (const Parameter& parameter : declaration_.parameters) {
-      if (parameter.optional && random_.below(2) == 0) call.optionals.insert(parameter.name);
+      if (!parameter.optional) continue;
+      const bool is_given = random_.below(2) == 0;
+      if (is_given) call.optionals.insert(parameter.name);
+      // Optional weights may have a format attribute of their own, which comes and goes with them.
+      if (!parameter.is_weights || parameter.format_attribute == declaration_.format_attributes.front())
+        continue;
+      if (is_given) call.words.emplace(parameter.format_attribute, format_);
+      if (!is_given) call.words.erase(parameter.format_attribute);
     }
   }
 

@@ -8,6 +8,13 @@ const std::vector<SizeTable>& transformer_tables() {
   using enum Effort;
   static const std::vector<std::string> unpaged{"B", "Lq", "Lk", "Tq", "Tk", "Hq", "Hkv", "D", "window"};
   static const std::vector<SizeTable> tables{
+      {{"T", "D", "N"},
+       {{smoke, {1, 2048, 5}},
+        {smoke, {3, 77, 33}},
+        {light, {0, 8, 1}},
+        {full, {9, 20008, 3}},
+        {full, {600, 1024, 40}}},
+       "rms_norm_linear"},
       {{"T", "D"},
        {{smoke, {3, 384}},
         {smoke, {37, 100}},

@@ -9,11 +9,14 @@ Tensor Scratch::take(qc_dtype dtype, std::initializer_list<int64_t> shape) {
 }
 
 // A block holds twice what an expert gets on average, or all the tokens.
-std::vector<Dispatch> Dispatch::plan_all(const Planning& planning, int64_t rows_serve) {
-  const int64_t most = planning.extent("T"), k = planning.extent("k"), experts = planning.extent("E");
+std::vector<Dispatch> Dispatch::plan_all(const Planning& planning, int64_t rows_serve,
+                                         int64_t unsorted_tokens) {
+  const Sizes all_sizes = planned_sizes(planning);
+  const int64_t most = all_sizes.tokens, k = all_sizes.k, experts = all_sizes.experts;
   std::vector<Dispatch> all;
   for (const int block : {1, 8, 16, 32, 64, 128}) {
-    const int64_t suited = block == 1 ? 1 : larger<int64_t>(block * experts / (2 * k), block);
+    const int64_t suited = block == 1 ? unsorted_tokens : larger<int64_t>(block * experts / (2 * k), block);
+    if (suited == 0) continue;
     all.push_back({planning, {block < 128 ? smaller(most, suited) : most, k, experts, block}, rows_serve});
     if (all.back().bounds_.tokens == most) break;
   }

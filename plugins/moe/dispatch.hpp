@@ -21,6 +21,13 @@ struct Sizes {
   }
 };
 
+// The shared experts count among both.
+inline Sizes planned_sizes(const Planning& planning) {
+  const bool may_share = std::string_view(planning.raw().operation) == "moe_layer";
+  const int64_t shared = may_share ? planning.extent("shared") : 0;
+  return {planning.extent("T"), planning.extent("k") + shared, planning.extent("E") + shared, 1};
+}
+
 // Cuts the tensors between the steps from the workspace. With none, it only counts their bytes.
 class Scratch {
  public:
@@ -44,14 +51,16 @@ class Dispatch {
     Tensor sorted, inverse;  // Unused with blocks of 1.
   };
 
-  // One for each size of block, the last of which reaches the plan's bound.
-  static std::vector<Dispatch> plan_all(const Planning& planning, int64_t rows_serve);
+  // One for each size of block, the last of which reaches the plan's bound. The first leaves that many tokens
+  // unsorted, unless it is 0.
+  static std::vector<Dispatch> plan_all(const Planning& planning, int64_t rows_serve,
+                                        int64_t unsorted_tokens);
 
   [[nodiscard]] const Sizes& bounds() const { return bounds_; }
   [[nodiscard]] Sizes sizes(int64_t tokens) const {
     return {tokens, bounds_.k, bounds_.experts, bounds_.block};
   }
-  // A single token's choices are the blocks' experts as they stand, and x is their rows.
+  // Each choice is then a block. run() serves one such token, whose row stands for all of them.
   [[nodiscard]] bool keeps_order() const { return bounds_.block == 1; }
 
   // The dtype of the values between the steps, and that of the rows that the first product gets.
@@ -71,17 +80,14 @@ class Dispatch {
   SubPlan align_, gather_;
 };
 
-inline Arg dtype_arg(const char* name, qc_dtype dtype) {
-  return {name, dtype == QC_F32 ? "f32" : dtype == QC_F16 ? "f16" : "bf16"};
-}
-
 // A kernel made of Steps for each size of block. Steps(planning, dispatch) has workspace_bytes() and
 // run(call).
 template <class Steps>
 class ByBlockSize : public Kernel {
  public:
   explicit ByBlockSize(const Planning& planning) : tokens_(planning.slot("T")) {
-    for (const Dispatch& dispatch : Dispatch::plan_all(planning, Steps::rows_serve(planning))) {
+    for (const Dispatch& dispatch :
+         Dispatch::plan_all(planning, Steps::rows_serve(planning), Steps::unsorted_tokens(planning))) {
       steps_.emplace_back(dispatch.bounds().tokens, Steps(planning, dispatch));
       workspace_bytes = larger(workspace_bytes, steps_.back().second.workspace_bytes());
       variant = "blocks of " + std::to_string(dispatch.bounds().block);

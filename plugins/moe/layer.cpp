@@ -1,20 +1,71 @@
 // moe_layer and moe_experts: route, dispatch, two products and the weighted sum, each planned through the
-// registry. So the experts may be in any plugin's format.
+// registry. So the experts may be in any plugin's format. A few tokens need only the routing and two
+// products.
 #include "dispatch.hpp"
 #include "operations.hpp"
 
 namespace qc::moe {
 namespace {
 
+constexpr int64_t most_unsorted_tokens = 32;
+
+bool is_merged(const Planning& planning) { return std::string_view(planning.raw().operation) == "moe_layer"; }
+
+std::pair<SubPlan, SubPlan> plan_choices(const Planning& planning, int64_t tokens) {
+  const auto given = [&](const char* name) { return Arg(planning.value(name)); };
+  const qc_dtype between = planning.text("activations") == "bf16" ? QC_BF16 : planning.dtype("dtype");
+  const Arg bias_dtype = renamed(given("dtype"), "bias_dtype"), choices{"k", planned_sizes(planning).k};
+  return {{planning,
+           "moe_choices_qglu",
+           {given("format"),
+            {"merged", is_merged(planning)},
+            given("dtype"),
+            dtype_arg("y_dtype", between),
+            bias_dtype,
+            given("activations"),
+            {"T", tokens},
+            choices,
+            given("I"),
+            given("K"),
+            given("mode"),
+            given("alpha"),
+            given("limit")}},
+          {planning,
+           "moe_choices_qgemm",
+           {renamed(given("down_format"), "format"),
+            {"follows_qglu", true},
+            dtype_arg("dtype", between),
+            renamed(given("dtype"), "y_dtype"),
+            bias_dtype,
+            given("activations"),
+            {"T", tokens},
+            choices,
+            renamed(given("K"), "N"),
+            renamed(given("I"), "K")}}};
+}
+
 class Layer {
  public:
-  static int64_t rows_serve(const Planning& planning) { return planning.extent("k"); }
+  static int64_t rows_serve(const Planning& planning) { return planned_sizes(planning).k; }
+
+  // Up to here, fewer than a quarter of the choices are expected to repeat an expert.
+  static int64_t unsorted_tokens(const Planning& planning) {
+    if (planning.text("activations") == "int8") return 0;
+    try {
+      plan_choices(planning, 1);
+    } catch (const Error& error) {
+      if (error.status() != QC_NOT_IMPLEMENTED) throw;
+      return 0;  // A format need not have those products.
+    }
+    const Sizes sizes = planned_sizes(planning);
+    return clamped<int64_t>(sizes.experts / (2 * sizes.k), 1, most_unsorted_tokens);
+  }
 
   Layer(const Planning& planning, Dispatch dispatch)
       : dispatch_(std::move(dispatch)),
         device_(planning.raw().device),
         inner_(planning.extent("I")),
-        is_merged_(std::string_view(planning.raw().operation) == "moe_layer"),
+        is_merged_(is_merged(planning)),
         x_(planning.slot("x")),
         ids_(planning.slot("ids")),
         weights_(planning.slot("weights")),
@@ -30,7 +81,11 @@ class Layer {
       w_gate_ = planning.slot("w_gate");
       bias_gate_ = planning.slot("bias_gate");
     }
-    plan_products(planning);
+    if (dispatch_.keeps_order()) {
+      std::tie(up_, down_) = plan_choices(planning, dispatch_.bounds().tokens);
+    } else {
+      plan_products(planning);
+    }
   }
 
   [[nodiscard]] uint64_t workspace_bytes() const {
@@ -40,37 +95,22 @@ class Layer {
 
   void run(const Call& call, int64_t tokens) const {
     Between between = take(call.launch().workspace, tokens);
-    const Tensor results = between.rows.xs;  // The rows are not needed by then.
     const bool routes = is_merged_ && call.tensor(logits_) != nullptr;
     const qc_tensor& ids = routes ? between.ids : *call.tensor(ids_);
     const Arg weights = routes ? Arg("weights", between.weights) : Arg(call[weights_]);
-    // Otherwise the inverse, or the router, has dealt with negative ids.
-    const bool sum_needs_ids = (dispatch_.keeps_order() && !routes) || call.tensor(expert_scale_) != nullptr;
-    const uint64_t used = between.bytes;
     run_all(
         [&] {
           if (routes)
-            route_.run(call, used,
-                       {call[logits_], renamed(call[router_bias_], "bias"), {"ids", ids}, weights});
-        },
-        [&] { dispatch_.run(call, used, *call.tensor(x_), ids, between.rows); },
-        [&] { multiply_up(call, between); },
-        [&] {
-          down_.run(call, used,
-                    {{"xs", between.gated},
-                     renamed(call[w_down_], "w"),
-                     {"block_expert", between.rows.block_expert},
-                     renamed(call[bias_down_], "bias"),
-                     {"y", results}});
+            route_.run(call, between.bytes,
+                       {call[logits_],
+                        renamed(call[router_bias_], "bias"),
+                        call[shared_logit_],
+                        {"ids", ids},
+                        weights});
         },
         [&] {
-          sum_.run(call, used,
-                   {{"y", results},
-                    {"inverse", dispatch_.keeps_order() ? nullptr : &between.rows.inverse},
-                    weights,
-                    {"ids", sum_needs_ids ? &ids : nullptr},
-                    call[expert_scale_],
-                    call[out_]});
+          dispatch_.keeps_order() ? run_unsorted(call, between, ids, weights)
+                                  : run_sorted(call, between, ids, weights);
         });
   }
 
@@ -93,9 +133,10 @@ class Layer {
     const auto given = [&](const char* name) { return Arg(planning.value(name)); };
     logits_ = planning.slot("logits");
     router_bias_ = planning.slot("router_bias");
+    shared_logit_ = planning.slot("shared_logit");
     route_ = SubPlan(
         planning, "moe_route_topk",
-        {renamed(given("router_dtype"), "dtype"), given("E"), given("k"), given("scoring"),
+        {renamed(given("router_dtype"), "dtype"), given("E"), given("k"), given("shared"), given("scoring"),
          given("renormalize"), given("scale"), given("groups"), given("top_groups"), given("group_score")});
   }
 
@@ -105,14 +146,63 @@ class Layer {
     const Arg rows{"C", dispatch_.bounds().rows()}, block{"block", dispatch_.bounds().block};
     const Arg bias_dtype = renamed(given("dtype"), "bias_dtype");
     up_ = SubPlan(planning, is_merged_ ? "moe_grouped_qswiglu" : "moe_grouped_qgate_up",
-                  {given("format"), dtype_arg("dtype", dispatch_.rows_dtype()), dtype_arg("y_dtype", between),
-                   bias_dtype, given("activations"), rows, given("I"), given("K"), block, given("mode"),
-                   given("alpha"), given("limit")});
+                  {given("format"), dtype_arg("dtype", between), bias_dtype, given("activations"), rows,
+                   given("I"), given("K"), block, given("mode"), given("alpha"), given("limit")});
     down_ = SubPlan(planning, "moe_grouped_qgemm",
                     {renamed(given("down_format"), "format"), dtype_arg("dtype", between), bias_dtype,
                      given("activations"), rows, renamed(given("K"), "N"), renamed(given("I"), "K"), block});
-    sum_ = SubPlan(planning, "moe_unpermute_weighted_reduce",
-                   {dtype_arg("dtype", between), renamed(given("dtype"), "out_dtype"), given("k")});
+    sum_ = SubPlan(
+        planning, "moe_unpermute_weighted_reduce",
+        {dtype_arg("dtype", between), renamed(given("dtype"), "out_dtype"), {"k", dispatch_.bounds().k}});
+  }
+
+  void run_unsorted(const Call& call, const Between& between, const qc_tensor& ids,
+                    const Arg& weights) const {
+    const Arg chosen{"ids", ids}, y{"y", between.gated};
+    const qc_weights* w_down = call.weights(w_down_);
+    run_all(
+        [&] {
+          if (is_merged_)
+            return up_.run(call, between.bytes, {call[x_], chosen, y, call[w_up_], call[bias_up_]}, w_down);
+          up_.run(call, between.bytes,
+                  {call[x_], chosen, y, call[w_gate_], call[bias_gate_], call[w_up_], call[bias_up_]},
+                  w_down);
+        },
+        [&] {
+          down_.run(call, between.bytes,
+                    {{"xs", between.gated},
+                     chosen,
+                     weights,
+                     renamed(call[w_down_], "w"),
+                     renamed(call[bias_down_], "bias"),
+                     call[expert_scale_],
+                     renamed(call[out_], "y")},
+                    call.launch().next_weights);
+        });
+  }
+
+  void run_sorted(const Call& call, Between& between, const qc_tensor& ids, const Arg& weights) const {
+    const Tensor results = between.rows.xs;  // The rows are not needed by then.
+    const uint64_t used = between.bytes;
+    run_all([&] { dispatch_.run(call, used, *call.tensor(x_), ids, between.rows); },
+            [&] { multiply_up(call, between); },
+            [&] {
+              down_.run(call, used,
+                        {{"xs", between.gated},
+                         renamed(call[w_down_], "w"),
+                         {"block_expert", between.rows.block_expert},
+                         renamed(call[bias_down_], "bias"),
+                         {"y", results}});
+            },
+            [&] {
+              sum_.run(call, used,
+                       {{"y", results},
+                        {"inverse", between.rows.inverse},
+                        weights,
+                        {"ids", call.tensor(expert_scale_) != nullptr ? &ids : nullptr},
+                        call[expert_scale_],
+                        call[out_]});
+            });
   }
 
   void multiply_up(const Call& call, const Between& between) const {
@@ -130,7 +220,7 @@ class Layer {
   int64_t inner_;
   bool is_merged_;  // moe_layer, which may route too
   Slot x_, ids_, weights_, w_up_, bias_up_, w_down_, bias_down_, expert_scale_, out_;
-  Slot logits_, router_bias_, w_gate_, bias_gate_;
+  Slot logits_, router_bias_, shared_logit_, w_gate_, bias_gate_;
   SubPlan route_, up_, down_, sum_;
 };
 

@@ -11,6 +11,8 @@ class ProductByIds {
     return planning.integer("x_per_choice") != 0 ? 1 : planning.extent("k");
   }
 
+  static int64_t unsorted_tokens(const Planning& /*planning*/) { return 1; }
+
   ProductByIds(const Planning& planning, Dispatch dispatch)
       : dispatch_(std::move(dispatch)),
         device_(planning.raw().device),

@@ -20,16 +20,17 @@ struct Route {
   };
 
   int64_t tokens;
-  int32_t experts, k, groups, top_groups;
+  int32_t experts, k, shared_experts, groups, top_groups;
   Scoring scoring = Scoring::softmax;
   bool renormalises, ranks_by_two;
   float scale;
-  View logits, bias, ids, weights;
+  View logits, bias, shared_logit, ids, weights;
 
   explicit Route(Arguments& in)
       : tokens(in.integer("T")),
         experts(in.extent("E")),
         k(in.extent("k")),
+        shared_experts(in.extent("shared")),
         groups(in.extent("groups")),
         top_groups(in.extent("top_groups")),
         renormalises(in.flag("renormalize")),
@@ -37,6 +38,7 @@ struct Route {
         scale(in.real("scale")),
         logits(in.view("logits")),
         bias(in.view("bias")),
+        shared_logit(in.view("shared_logit")),
         ids(in.view("ids")),
         weights(in.view("weights")) {
     const std::string_view name = in.word("scoring");
@@ -70,6 +72,11 @@ struct Route {
       const float own = shared.scores[shared.chosen[place]];
       ids.at<int32_t>(token, place) = shared.chosen[place];
       weights.at<float>(token, place) = (renormalises && total > 0 ? own / total : own) * scale;
+    });
+    cg.for_each(shared_experts, [&](int i) {
+      ids.at<int32_t>(token, k + i) = experts + i;
+      weights.at<float>(token, k + i) =
+          shared_logit.present() ? 1 / (1 + expf(-shared_logit.row(token).get(0))) : 1;
     });
   }
 

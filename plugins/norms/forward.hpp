@@ -1,4 +1,4 @@
-// rms_norm, layer_norm and norm_quant. A task is a token.
+// rms_norm, layer_norm, rms_norm_linear and norm_quant. A task is a token.
 #pragma once
 
 #include <kernels/common/dropout.hpp>
@@ -111,6 +111,52 @@ struct Normalise : NormInput {
       } else {
         cg.store(y.row(token), column, result(moments, column, sum));
       }
+      if (residual_out.present()) cg.store(residual_out.row(token), column, sum);
+    });
+  }
+};
+
+// A task is a token and a row of w, and works out the norm for itself.
+struct NormaliseAndProject : NormInput {
+  static constexpr bool has_common_f32 = true;
+
+  int32_t rows;
+  View w, y, projected;
+
+  explicit NormaliseAndProject(Arguments& in)
+      : NormInput(in),
+        rows(in.extent("N")),
+        w(in.rows("w")),
+        y(in.rows("y")),
+        projected(in.view("projected")) {}
+
+  [[nodiscard]] Tasks tasks() const { return {tokens * rows, length}; }
+  [[nodiscard]] static bool is_common() { return true; }
+  [[nodiscard]] QC_HD View row_of_w(int64_t row) const { return {w.row(row).data, w.dtype}; }
+
+  using NormInput::prefetch;
+  template <class ThreadGroup>
+  QC_HD void prefetch(const ThreadGroup& cg, int64_t task) const {
+    if (task < rows) cg.prefetch(row_of_w(task), length);
+  }
+
+  template <class ThreadGroup>
+  QC_HD void run(const ThreadGroup& cg, int64_t task) const {
+    const auto [token, row] = TokenPart(task, rows);
+    const auto result = finisher<false>(cg);
+    const View own_row = row_of_w(row);
+    const auto w_at = cg.reader(own_row, length);
+    const auto sums = hold_sum<false>(cg, token);
+    const Moments moments = moments_of(sums, Norm::rms);
+    const auto both_of = [&](int column, const auto& sum) {
+      return both(cg.rounded(dtype, result(moments, column, sum)), w_at(column));
+    };
+    const float product =
+        sums.map(both_of).sum([](const auto& pair, int i) { return pair.first[i] * pair.second[i]; });
+    if (cg.leads()) projected.row(token).put(row, product);
+    if (row > 0) return;
+    sums.each([&, token = token](int column, const auto& sum) {
+      cg.store(y.row(token), column, result(moments, column, sum));
       if (residual_out.present()) cg.store(residual_out.row(token), column, sum);
     });
   }

@@ -25,6 +25,7 @@ void add_rowwise_operations(Plugin& plugin) {
   using Mixed = RowwiseAndBlockwise<Device, Blocks>;
   add_jobs<Device, Normalise<rms>>(plugin, "rms_norm");
   add_jobs<Device, Normalise<layer>>(plugin, "layer_norm");
+  add_jobs<Device, NormaliseAndProject>(plugin, "rms_norm_linear");
   add_jobs<Device, NormaliseAndQuantize>(plugin, "norm_quant");
   add_jobs<Mixed, InputGradient<rms>, ParameterGradients<rms>>(plugin, "rms_norm_backward");
   add_jobs<Mixed, InputGradient<layer>, ParameterGradients<layer>>(plugin, "layer_norm_backward");

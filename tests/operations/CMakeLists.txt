@@ -9,7 +9,7 @@ configure_file(faulty/faulty.yaml faulty/faulty.yaml COPYONLY)
 quixicore_add_test(operations
   SOURCES conformance_test.cpp devices.cpp encoders_test.cpp harness_test.cpp host_test.cpp known_blocks_test.cpp
           large_test.cpp prepare_test.cpp products.cpp qgemm_int8_test.cpp qgemm_numbers_test.cpp qgemm_streams_test.cpp vectors_test.cpp
-          contract_test.cpp embedding_test.cpp experts_test.cpp fusions_test.cpp routes.cpp scales_test.cpp selection_test.cpp
+          contract_test.cpp decoding_test.cpp embedding_test.cpp experts_test.cpp fusions_test.cpp routes.cpp scales_test.cpp selection_test.cpp
   LIBRARIES quixicore_harness nlohmann_json::nlohmann_json TBB::tbb
   SUITES data gpu gpu_data gpu_smoke)
 add_dependencies(test_operations faulty quixicore_plugins)

@@ -261,11 +261,37 @@ class Layer(Case):
             self.assertEqual(call.status.item(), 0)
             self.assert_rows(x, expected)
 
-        self.each(check, sizes=((1, 2, 8), (40, 3, 5), (8192, 8, 32)), routes=(False, True))
+        self.each(check, sizes=((1, 2, 8), (4, 3, 24), (40, 3, 5), (8192, 8, 32)), routes=(False, True))
+
+    def test_shared_experts_follow_the_routed_ones(self):
+        def check(tokens, is_gated):
+            experts, k, shared = 14, 2, 2
+            (w_up, up), (w_down, down) = (
+                packed_weights(normal(experts + shared, rows, 64, size=0.1), "q4_0") for rows in (128, 64)
+            )
+            x, logits, gate = (
+                normal(tokens, 64, dtype=torch.float16),
+                normal(tokens, experts),
+                normal(tokens, 1),
+            )
+            ids = best(logits, k)
+            shares = torch.zeros(tokens, experts).scatter(1, ids, logits.gather(1, ids).softmax(1))
+            shares = torch.cat(
+                [shares, (gate.sigmoid() if is_gated else torch.ones(tokens, 1)).expand(-1, shared)], 1
+            )
+            expected = sum(
+                swiglu(x.double() @ up[each].double().T) @ down[each].double().T * shares[:, each, None]
+                for each in range(experts + shared)
+            )
+            named, out = {"shared": shared, "shared_logit": gate if is_gated else None}, like(x)
+            self.call("moe_layer", x=x, logits=logits, k=k, w_up=w_up, w_down=w_down, out=out, **named)
+            self.assert_rows(out, expected)
+
+        self.each(check, tokens=(1, 2, 40), is_gated=(False, True))
 
     def test_two_stacks_with_biases_scales_and_strided_ids(self):
         def check(tokens, activations):
-            experts, k = 6, 3
+            experts, k = 12, 3
             (w_gate, gate), (w_up, up), (w_down, down) = (
                 packed_weights(normal(experts, rows, cols, size=0.1), "q4_0")
                 for rows, cols in ((96, 64), (96, 64), (64, 96))
@@ -291,7 +317,7 @@ class Layer(Case):
             self.call("moe_experts", x=x, out=out, **stacks, **biases, **named)
             self.assert_rows(out, expected, torch.bfloat16 if activations == "bf16" else torch.float16)
 
-        self.each(check, tokens=(1, 5, 200), activations=("auto", "bf16"))
+        self.each(check, tokens=(1, 2, 5, 200), activations=("auto", "bf16"))
 
     def test_one_product_by_ids(self):
         def check(tokens, x_per_choice):

@@ -45,6 +45,31 @@ class Forward(Case):
 
         self.each(check, kind=("rms", "layer"), dtype=FLOATS, length=LENGTHS)
 
+    def test_with_a_router(self):
+        def check(dtype, length):
+            x, residual, w = (normal(rows, length, dtype=dtype) for rows in (3, 3, 40))
+            weight, total, y, projected = (
+                normal(length, dtype=dtype),
+                like(x),
+                like(x),
+                poisoned(3, 40, dtype=dtype),
+            )
+            self.call(
+                "rms_norm_linear",
+                x=x,
+                residual=residual,
+                weight=weight,
+                w=w,
+                y=y,
+                projected=projected,
+                residual_out=total,
+            )
+            self.assert_bits(total, x + residual)
+            self.assert_elements(y, normed("rms", total, weight))
+            self.assert_rows(projected, y.double() @ w.double().T)
+
+        self.each(check, dtype=FLOATS, length=LENGTHS)
+
     def test_a_result_in_another_dtype(self):
         def check(dtype, y_dtype, length):
             x, residual = (normal(3, length, dtype=dtype) for _ in range(2))

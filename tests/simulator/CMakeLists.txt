@@ -124,6 +124,7 @@ add_simulated_test(kernels "every kernel runs*" "${first_formats}")
 add_simulated_test(decoders "every kernel runs*" "${QUIXICORE_SIMULATED_FORMATS}"
   --subcase=qgemm,*quantize,*prepare,quantized_embedding,sparse_gemv)
 add_simulated_test(int8 "in int8*" ${first_format})
+add_simulated_test(decoding "when decoding*" "${first_formats}")
 add_simulated_test(bad_data "bad data leads*" ${first_format})
 # Short contexts have a kernel of their own, which needs a cluster of multiprocessors for each head.
 add_simulated_test(large_gpu "every kernel runs*" ${first_format} --subcase=paged_attention_advanced,decode_attention,rope_paged_attention)

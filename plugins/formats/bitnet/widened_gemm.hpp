@@ -13,7 +13,7 @@ namespace qc::formats {
 class WidenedGemm {
  public:
   WidenedGemm(const Planning& planning, const IntProduct& planned)
-      : gpu_(planning.raw().device.ordinal),
+      : gpu_(planning),
         widen_(planning, widening_kernel()),
         scales_offset_(sizeof(uint16_t) * planned.tokens * planned.cols),
         bytes_(scales_offset_ + planned.tokens * sizeof(float)) {
@@ -63,7 +63,7 @@ class WidenedGemm {
     GpuKernel<HopperParams> kernel;
   };
 
-  int32_t gpu_;
+  PlannedGpu gpu_;
   GpuKernel<IntProduct, uint4*, float*> widen_;
   uint64_t scales_offset_, bytes_;
   std::vector<MainLoop> loops_;  // by size class

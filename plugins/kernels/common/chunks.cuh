@@ -17,6 +17,16 @@ template <qc_dtype Dtype>
 struct Chunk {
   uint4 parts[float_bytes(Dtype) / 2];
 
+  QC_DEVICE static Chunk of(const float* values) {
+    Chunk chunk;
+    auto* words = reinterpret_cast<uint32_t*>(chunk.parts);
+    QC_UNROLL
+    for (int i = 0; i < sizeof chunk / 4; ++i)
+      words[i] =
+          Dtype == QC_F32 ? float_bits(values[i]) : PairOf<Dtype>::pack(values[2 * i], values[2 * i + 1]);
+    return chunk;
+  }
+
   QC_DEVICE float operator[](int i) const {
     const uint32_t word = reinterpret_cast<const uint32_t*>(parts)[i * float_bytes(Dtype) / 4];
     if constexpr (Dtype == QC_F32) return float_from_bits(word);

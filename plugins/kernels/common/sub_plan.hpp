@@ -12,6 +12,10 @@ inline Arg renamed(qc_arg arg, const char* name) {
   return arg;
 }
 
+inline Arg dtype_arg(const char* name, qc_dtype dtype) {
+  return {name, dtype == QC_F32 ? "f32" : dtype == QC_F16 ? "f16" : "bf16"};
+}
+
 class SubPlan {
  public:
   SubPlan() = default;
@@ -30,8 +34,11 @@ class SubPlan {
   [[nodiscard]] uint64_t workspace_bytes() const { return host().plan_workspace_bytes(plan_.get()); }
 
   // It gets the call's workspace from `offset` on.
-  void run(const Call& call, uint64_t offset, std::initializer_list<Arg> args) const {
+  void run(const Call& call, uint64_t offset, std::initializer_list<Arg> args,
+           const qc_weights* next_weights = nullptr) const {
     qc_launch launch = call.launch();
+    launch.struct_size = QC_LAUNCH_SIZE;
+    launch.next_weights = next_weights;
     launch.workspace = static_cast<char*>(launch.workspace) + offset;
     launch.workspace_bytes -= offset;
     uint32_t faults = 0;  // tells bad data from other failures, which have the same status

@@ -33,6 +33,8 @@ constexpr FormatOperation format_operations[] = {
     {"qgemm_gate_up", add_cpu_gemm, QC_ON_CUDA(add_cuda_gemm)},
     {"moe_grouped_qgate_up", add_cpu_gemm, QC_ON_CUDA(add_cuda_gemm)},
     {"recode", add_cpu_recode, nullptr},
+    {"moe_choices_qglu", add_cpu_gemm, QC_ON_CUDA(add_cuda_gemm)},
+    {"moe_choices_qgemm", add_cpu_gemm, QC_ON_CUDA(add_cuda_gemm)},
 };
 
 // A manifest that lists its kernels itself gets the first rows only: those of release 0.1.0. Add rows at the

@@ -1,6 +1,9 @@
 #include <kernels/qgemm/arguments.hpp>
 
 #include <kernels/common/activation_names.hpp>
+#include <kernels/common/arguments.hpp>
+
+#include <utility>
 
 #include <kernels/codec/arguments.hpp>
 
@@ -12,29 +15,34 @@ Glu planned_glu(const Planning& planning) {
                    static_cast<float>(planning.real("limit")));
 }
 
-Rows rows_of(const qc_tensor* tensor) {
-  if (tensor == nullptr) return {};
-  return {tensor->data, tensor->rank == 2 ? tensor->strides[0] : 0};
-}
+Arg left_out(const char* name) { return {name, static_cast<const Tensor*>(nullptr)}; }
 
 }  // namespace
 
 GemmKernel::GemmKernel(const Planning& planning) {
   const std::string_view operation = planning.raw().operation;
   const bool grouped = operation.starts_with("moe_");
+  const bool by_choices = operation.starts_with("moe_choices");
+  if (by_choices) choices_ = planning.extent("k");
   request_.geometry = format_code().geometry;
-  request_.tokens = planning.extent(grouped ? "C" : "M");
+  request_.tokens =
+      Arguments::checked_extent("the count of choices", int64_t{choices_} * planning.extent(by_choices ? "T"
+                                                                                            : grouped  ? "C"
+                                                                                                      : "M"));
   request_.cols = planning.extent("K");
   request_.gated = operation.ends_with("glu") || operation.ends_with("gate_up");
   request_.variant = planning.text("variant");
-  request_.batch_invariant = planning.integer("batch_invariant") != 0;
+  request_.batch_invariant = !by_choices && planning.integer("batch_invariant") != 0;
 
   fixed_.cols = request_.cols;
   fixed_.k_blocks = static_cast<int32_t>(request_.geometry.k_blocks(request_.cols));
   fixed_.x_dtype = fixed_.epilogue.bias_dtype = fixed_.epilogue.y_dtype = planning.dtype("dtype");
   if (operation != "qgemm_select") plan_dtypes(planning);
-  x_ = planning.slot(grouped ? "xs" : "x");
-  if (grouped) {
+  x_ = planning.slot(grouped && operation != "moe_choices_qglu" ? "xs" : "x");
+  if (!grouped && operation != "qgemm_select") plan_prologue(planning);
+  if (by_choices) {
+    plan_choices(planning);
+  } else if (grouped) {
     block_expert_ = planning.slot("block_expert");
     request_.block_tokens = fixed_.block_tokens = planning.extent("block");
   } else if (operation != "qgemm_multi") {
@@ -52,14 +60,50 @@ GemmKernel::GemmKernel(const Planning& planning) {
   if (operation == "qgemm_select") plan_selection(planning);
   if (operation == "qgemm_multi") {
     plan_matrices(planning);
-  } else if (operation.ends_with("gate_up")) {
+  } else if (operation.ends_with("gate_up") ||
+             (by_choices && request_.gated && planning.integer("merged") == 0)) {
     plan_gate_and_up(planning);
   } else {
+    const bool is_up = by_choices && request_.gated;
     if (request_.gated) fixed_.up_row = planning.extent("I");
     request_.rows = request_.gated ? 2 * fixed_.up_row : planning.extent("N");
-    matrices_.push_back(
-        {planning.slot("w"), planning.slot("bias"), top_k_ > 0 ? Slot{} : planning.slot("y"), {}});
+    matrices_.push_back({planning.slot(is_up ? "w_up" : "w"), planning.slot(is_up ? "bias_up" : "bias"),
+                         top_k_ > 0 ? Slot{} : planning.slot("y")});
   }
+}
+
+void GemmKernel::plan_prologue(const Planning& planning) {
+  const bool may_gate = std::string_view(planning.raw().operation) == "qgemm";
+  // So that a tensor without its attribute meets the declaration's rule, which says what is missing.
+  for (const char* name : {"norm_weight", "x_residual", "x_sum", may_gate ? "x_up" : "x"})
+    static_cast<void>(planning.slot(name));
+  request_.has_norm = planning.text("norm") != "none";
+  if (request_.has_norm) {
+    prologue_ = PrologueStep::norm(planning, rounds_to_bf16_ ? QC_BF16 : dtype());
+  } else if (may_gate && planning.text("gate") != "none") {
+    prologue_ = PrologueStep::gate(planning);
+  } else {
+    return;
+  }
+  reserve(uint64_t{1} * request_.tokens * request_.cols * float_bytes(prologue_->dtype));
+  normed_bytes_ = reserved_;
+}
+
+// Each choice is a token of the product. Those that are to be added up may first go to the workspace.
+void GemmKernel::plan_choices(const Planning& planning) {
+  block_expert_ = planning.slot("ids");
+  request_.block_tokens = fixed_.block_tokens = 1;
+  fixed_.by_choices = Divisor(choices_);
+  if (request_.gated) {
+    fixed_.by_tokens_per_row = fixed_.by_choices;
+    fixed_.starts_next_late = true;
+    return;
+  }
+  fixed_.choices_are_ready = planning.integer("follows_qglu") != 0;
+  request_.summed_choices = choices_;
+  sum_ = {planning.slot("weights"), planning.slot("expert_scale")};
+  sum_dtype_ = std::exchange(fixed_.epilogue.y_dtype, QC_F32);
+  reserve(sizeof(float) * request_.tokens * planning.extent("N"));
 }
 
 void GemmKernel::plan_dtypes(const Planning& planning) {
@@ -78,36 +122,42 @@ void GemmKernel::plan_dtypes(const Planning& planning) {
 void GemmKernel::plan_gate_and_up(const Planning& planning) {
   fixed_.up_matrix = 1;
   request_.rows = 2 * round_up(planning.extent("I"), n_tile_rows);
-  matrices_.push_back({planning.slot("w_gate"), planning.slot("bias_gate"), planning.slot("y"), {}});
-  matrices_.push_back({planning.slot("w_up"), planning.slot("bias_up"), planning.slot("y"), {}});
+  matrices_.push_back({planning.slot("w_gate"), planning.slot("bias_gate"), planning.slot("y")});
+  matrices_.push_back({planning.slot("w_up"), planning.slot("bias_up"), planning.slot("y")});
 }
 
 // Matrices in this plugin's format share a launch. Each of the others gets its own plugin's qgemm.
 void GemmKernel::plan_matrices(const Planning& planning) {
   for (int i = 0; i < Problem::max_matrices; ++i) {
     const auto named = [&](const char* stem) { return stem + std::to_string(i); };
-    MatrixSlots slots{planning.slot(named("w").c_str()),
-                      planning.slot(named("bias").c_str()),
-                      planning.slot(named("y").c_str()),
-                      {}};
+    MatrixSlots slots{planning.slot(named("w").c_str()), planning.slot(named("bias").c_str()),
+                      planning.slot(named("y").c_str())};
     const qc_arg format = planning.value(i == 0 ? "format" : named("format").c_str());
     if (format.kind == QC_ARG_NONE) continue;
     const int32_t rows = planning.extent(named("N").c_str());
     if (std::string_view(format.value.string) == format_code().name) {
       request_.rows += round_up(rows, n_tile_rows);
     } else {
-      slots.delegate = SubPlan(planning, "qgemm",
-                               {{"format", format.value.string},
-                                planning.value("dtype"),
-                                planning.value("bias_dtype"),
-                                planning.value("y_dtype"),
-                                planning.value("activations"),
-                                planning.value("variant"),
-                                planning.value("batch_invariant"),
-                                {"M", request_.tokens},
-                                {"N", rows},
-                                {"K", request_.cols}});
-      workspace_bytes = std::max(workspace_bytes, slots.delegate->workspace_bytes());
+      const auto plan = [&](qc_dtype x_dtype, int32_t tokens, bool norms) {
+        SubPlan delegate(planning, "qgemm",
+                         {{"format", format.value.string},
+                          dtype_arg("dtype", x_dtype),
+                          planning.value("bias_dtype"),
+                          planning.value("y_dtype"),
+                          planning.value("activations"),
+                          planning.value("variant"),
+                          planning.value("batch_invariant"),
+                          {"norm", norms ? "rms" : "none"},
+                          norms ? Arg(planning.value("eps")) : left_out("eps"),
+                          norms ? Arg(planning.value("norm_weight_offset")) : left_out("norm_weight_offset"),
+                          {"M", tokens},
+                          {"N", rows},
+                          {"K", request_.cols}});
+        workspace_bytes = std::max(workspace_bytes, normed_bytes_ + delegate.workspace_bytes());
+        return delegate;
+      };
+      slots.delegate = plan(prologue_ ? prologue_->dtype : dtype(), request_.tokens, false);
+      if (prologue_) slots.norming_delegate = plan(dtype(), request_.is_int8 ? request_.tokens : 1, true);
     }
     matrices_.push_back(std::move(slots));
   }
@@ -143,28 +193,16 @@ Selected GemmKernel::selected(const Call& call) const {
   return {top_k_, call.data<int32_t>(selection_.index), call.data<float>(selection_.score)};
 }
 
-void GemmKernel::run_delegate(const Call& call, const MatrixSlots& slots) const {
-  slots.delegate->run(call, 0,
-                      {call[x_], renamed(call[slots.w], "w"), renamed(call[slots.bias], "bias"),
-                       renamed(call[slots.y], "y")});
+void GemmKernel::run_delegate(const Call& call, const MatrixSlots& slots, const qc_tensor& x,
+                              bool applies_prologue) const {
+  const Arg w = renamed(call[slots.w], "w"), bias = renamed(call[slots.bias], "bias"),
+            y = renamed(call[slots.y], "y");
+  if (!applies_prologue) return slots.delegate->run(call, normed_bytes_, {{"x", x}, w, bias, y});
+  slots.norming_delegate.run(call, normed_bytes_,
+                             {{"x", x}, w, bias, y, call[prologue_->weight], call[prologue_->residual]});
 }
 
-void GemmKernel::run(const Call& call) const {
-  const qc_tensor& x = *call.tensor(x_);
-  if (x.shape[0] == 0) return;
-  Problem problem = fixed_;
-  problem.x = rows_of(&x);
-  problem.tokens = static_cast<int32_t>(x.shape[0]);
-  problem.status = call.launch().status;
-  problem.constant_weights = (call.launch().flags & QC_RUN_CONSTANT_WEIGHTS) != 0;
-  if (block_expert_) {
-    problem.block_expert = call.data<const int32_t>(*block_expert_);
-  } else {
-    problem.block_tokens = problem.tokens;
-  }
-  if (residual_) problem.epilogue.residual = rows_of(call.tensor(*residual_));
-  if (top_k_ > 0) problem.epilogue.selection = selection(call);
-
+void GemmKernel::add_matrices(const Call& call, Problem& problem) const {
   for (const MatrixSlots& slots : matrices_) {
     const qc_weights* w = call.weights(slots.w);
     if (w == nullptr)
@@ -179,11 +217,45 @@ void GemmKernel::run(const Call& call) const {
   // With no expert to stand in for a bad one, nothing may be read.
   if (problem.matrices[0].w.experts == 0)
     problem.matrices[0].w.info.cols = problem.matrices[1].w.info.cols = problem.cols = 0;
+}
+
+void GemmKernel::run(const Call& call) const {
+  qc_tensor x = *call.tensor(x_);
+  if (x.shape[0] == 0) return;
+  Problem problem = fixed_;
+  problem.x = rows_of(&x);
+  problem.tokens = static_cast<int32_t>(x.shape[0] * (request_.gated ? choices_ : 1));
+  problem.status = call.launch().status;
+  problem.constant_weights = (call.launch().flags & QC_RUN_CONSTANT_WEIGHTS) != 0;
+  if (block_expert_) {
+    const Rows ids = rows_of(call.tensor(*block_expert_));
+    problem.block_expert = static_cast<const int32_t*>(ids.data);
+    if (call.tensor(*block_expert_)->rank == 2) problem.choices_gap = ids.stride - choices_;
+  } else {
+    problem.block_tokens = problem.tokens;
+  }
+  if (residual_) problem.epilogue.residual = rows_of(call.tensor(*residual_));
+  if (top_k_ > 0) problem.epilogue.selection = selection(call);
+  add_matrices(call, problem);
+
+  Extras extras{perm_ ? call.data<const int32_t>(*perm_) : nullptr,
+                prologue_ ? prologue_->of(call) : Prologue{}};
+  if (request_.summed_choices > 0) {
+    extras.sum = {choices_, rows_of(call.tensor(sum_.weights)), call.data<const float>(sum_.expert_scale),
+                  std::exchange(problem.matrices[0].y, {call.launch().workspace, request_.rows}), sum_dtype_};
+  }
+  const bool norms = prologue_ && problem.matrix_count > 0 && applies_prologue(problem, extras);
+  if (prologue_ && !norms) {
+    x = prologue_->run(call, x);
+    problem.x = {x.data, problem.cols};
+    problem.x_dtype = x.dtype;
+    extras.prologue = {};
+  }
   // The odd matrix is usually a small one, which leaves room for the others to start beside it.
   for (const MatrixSlots& slots : matrices_) {
-    if (slots.delegate) run_delegate(call, slots);
+    if (slots.delegate) run_delegate(call, slots, x, norms);
   }
-  if (problem.matrix_count > 0) multiply(call, problem, perm_ ? call.data<const int32_t>(*perm_) : nullptr);
+  if (problem.matrix_count > 0) multiply(call, problem, extras);
 }
 
 }  // namespace qc::kernels

@@ -1,15 +1,22 @@
 // Turns a call of any of the matmul operations into a Problem, for the kernels of both devices.
 #pragma once
 
-#include <kernels/common/sub_plan.hpp>
 #include <kernels/format/code.hpp>
-#include <kernels/qgemm/problem.hpp>
+#include <kernels/qgemm/epilogue/weighted_sum.hpp>
+#include <kernels/qgemm/prologue_step.hpp>
 
 #include <optional>
 
 #include <kernels/qgemm/heuristics/choice.hpp>
 
 namespace qc::kernels {
+
+// What only some of the operations have.
+struct Extras {
+  const int32_t* perm = nullptr;
+  Prologue prologue{};
+  WeightedSum sum{};
+};
 
 class GemmKernel : public Kernel {
  public:
@@ -18,8 +25,12 @@ class GemmKernel : public Kernel {
  protected:
   explicit GemmKernel(const Planning& planning);
 
-  // The problem has at least one token and one row. `perm` may be null.
-  virtual void multiply(const Call& call, Problem& problem, const int32_t* perm) const = 0;
+  // The problem has at least one token and one row.
+  virtual void multiply(const Call& call, Problem& problem, const Extras& extras) const = 0;
+  // Whether multiply() would. If not, it gets an x to which that is done already.
+  [[nodiscard]] virtual bool applies_prologue(const Problem& /*problem*/, const Extras& /*extras*/) const {
+    return false;
+  }
 
   [[nodiscard]] const GemmRequest& request() const { return request_; }
   [[nodiscard]] qc_dtype dtype() const { return fixed_.x_dtype; }
@@ -39,18 +50,27 @@ class GemmKernel : public Kernel {
   struct MatrixSlots {
     Slot w, bias, y;
     // Set when the weights are in another plugin's format.
-    std::optional<SubPlan> delegate;
+    std::optional<SubPlan> delegate = {};
+    SubPlan norming_delegate = {};  // for when this product applies the norm itself
   };
 
   struct SelectionSlots {
     Slot temperature, seed, offset, index, score;
   };
 
+  struct ChoiceSlots {
+    Slot weights, expert_scale;
+  };
+
+  void plan_prologue(const Planning& planning);
+  void plan_choices(const Planning& planning);
   void plan_dtypes(const Planning& planning);
   void plan_gate_and_up(const Planning& planning);
   void plan_matrices(const Planning& planning);
   void plan_selection(const Planning& planning);
-  void run_delegate(const Call& call, const MatrixSlots& slots) const;
+  void add_matrices(const Call& call, Problem& problem) const;
+  void run_delegate(const Call& call, const MatrixSlots& slots, const qc_tensor& x,
+                    bool applies_prologue) const;
   [[nodiscard]] Selection selection(const Call& call) const;
 
   GemmRequest request_{};
@@ -60,6 +80,11 @@ class GemmKernel : public Kernel {
   uint64_t reserved_ = 0;
   Slot x_;
   std::optional<Slot> perm_, residual_, block_expert_;
+  std::optional<PrologueStep> prologue_;
+  uint64_t normed_bytes_ = 0;
+  int32_t choices_ = 1;
+  qc_dtype sum_dtype_ = QC_F32;
+  ChoiceSlots sum_;
   std::vector<MatrixSlots> matrices_;
   SelectionSlots selection_;
 };

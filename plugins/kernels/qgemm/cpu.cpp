@@ -70,7 +70,9 @@ struct RowProducts {
 
 class CpuGemm : public GemmKernel {
  public:
-  explicit CpuGemm(const Planning& planning) : GemmKernel(planning) {
+  explicit CpuGemm(const Planning& planning)
+      : GemmKernel(planning),
+        is_by_choices_(std::string_view(planning.raw().operation).starts_with("moe_choices")) {
     const auto tokens = static_cast<uint64_t>(request().tokens);
     x_offset_ = reserve(tokens * request().cols * sizeof(float));
     if (top_k() > 0) keys_offset_ = reserve(tokens * request().rows * sizeof(uint64_t));
@@ -79,13 +81,15 @@ class CpuGemm : public GemmKernel {
   }
 
  private:
-  void multiply(const Call& call, Problem& problem, const int32_t* perm) const override {
+  void multiply(const Call& call, Problem& problem, const Extras& extras) const override {
+    const int32_t* perm = extras.perm;
     auto* x = workspace<float>(call, x_offset_);
     const std::string perm_fault = perm != nullptr ? fault_in(perm, workspace<uint8_t>(call, x_offset_)) : "";
     parallel_for(problem.tokens, [&](int64_t token) {
       for (int64_t i = 0; i < problem.cols; ++i) {
-        const int64_t from = token * problem.x.stride + (perm != nullptr ? perm[i] : i);
-        const float value = perm_fault.empty() ? load_float(problem.x.data, dtype(), from) : NAN;
+        const int64_t from =
+            problem.x_offset({static_cast<int32_t>(token), 1, 0}) + (perm != nullptr ? perm[i] : i);
+        const float value = perm_fault.empty() ? load_float(problem.x.data, problem.x_dtype, from) : NAN;
         x[token * problem.cols + i] = rounds_to_bf16() ? bf16_to_float(float_to_bf16(value)) : value;
       }
       if (request().is_int8) round_token_to_int8(x + token * problem.cols, problem.cols);
@@ -97,6 +101,12 @@ class CpuGemm : public GemmKernel {
       parallel_for(problem.token_tiles * outputs, [&](int64_t task) {
         const TokenTile tile = problem.token_tile(static_cast<int32_t>(task / outputs));
         if (tile.count > 0) finish_output(call, problem, matrix, x, tile, task % outputs);
+      });
+    }
+    if (const WeightedSum& sum = extras.sum; sum.choices > 0) {
+      parallel_for(problem.tokens / sum.choices, [&](int64_t token) {
+        for (int64_t row = 0; row < request().rows; ++row)
+          sum.finish(problem, static_cast<int32_t>(token), row);
       });
     }
     if (top_k() > 0) select(call, problem.tokens);
@@ -158,18 +168,20 @@ class CpuGemm : public GemmKernel {
     }
   }
 
-  static void check_experts(const Call& call, const Problem& problem) {
+  void check_experts(const Call& call, const Problem& problem) const {
     const int64_t experts = problem.matrices[0].w.experts;
     for (int32_t block = 0;
          problem.block_expert != nullptr && block < ceil_div(problem.tokens, problem.block_tokens); ++block) {
-      if (problem.block_expert[block] < experts) continue;
+      if (problem.expert_of(block) < experts) continue;
       fail_on_data(call, QC_FAULT_INDEX,
-                   "block_expert[" + std::to_string(block) + "] is " +
-                       std::to_string(problem.block_expert[block]) + ", but the weights have " +
+                   (is_by_choices_ ? "choice " + std::to_string(block) + " of ids is "
+                                   : "block_expert[" + std::to_string(block) + "] is ") +
+                       std::to_string(problem.expert_of(block)) + ", but the weights have " +
                        std::to_string(experts) + " experts");
     }
   }
 
+  bool is_by_choices_;
   uint64_t x_offset_ = 0;
   uint64_t keys_offset_ = 0;
 };

@@ -2,6 +2,7 @@
 #include <quixicore/sdk/cuda/launch.hpp>
 
 #include <map>
+#include <utility>
 
 #include <kernels/format/kernels.hpp>
 #include <kernels/format/operations.hpp>
@@ -17,15 +18,15 @@ class CudaGemm : public GemmKernel {
  public:
   explicit CudaGemm(const Planning& planning)
       : GemmKernel(planning),
-        gpu_(planning.raw().device.ordinal),
+        gpu_(planning),
         plain_(planning, codec_kernels().plain_gemm),
         redo_(planning, codec_kernels().redo_n_tiles),
         score_(planning, codec_kernels().score_n_tiles),
         stage_(planning, gemm_helpers().stage),
         reduce_split_k_(planning, gemm_helpers().reduce_split_k),
         gate_(planning, gemm_helpers().gate),
-        rank_(planning, gemm_helpers().rank),
-        redoing_blocks_(4 * planning.raw().gpu->multiprocessors) {
+        add_choices_(planning, gemm_helpers().add_choices),
+        rank_(planning, gemm_helpers().rank) {
     const auto tokens = static_cast<uint64_t>(request().tokens);
     const auto rows = static_cast<uint64_t>(request().rows);
     staged_offset_ = reserve(tokens * request().cols * float_bytes(rounds_to_bf16() ? QC_BF16 : dtype()));
@@ -99,6 +100,9 @@ class CudaGemm : public GemmKernel {
                         plain_.compiled_arch(), ampere_kernel(operands(), 128).address != nullptr};
     GemmRequest sized = request();
     sized.gated = request().gated && !gates_apart();
+    if (scales_x()) sized.summed_choices = 0;
+    sized.has_norm = request().has_norm && !scales_x() && (!rounds_to_bf16() || dtype() == QC_F32);
+    sized.rounds_f32 = request().rounds_f32 && !request().has_norm;  // The norm does that.
     if (sized.tokens == 0 || sized.rows == 0 || sized.cols == 0) {
       variant = "plain";
       reason = "the product is empty";
@@ -126,27 +130,50 @@ class CudaGemm : public GemmKernel {
     return loops_[size_class(problem.tokens)];
   }
 
+  [[nodiscard]] bool streams(const Problem& problem) const {
+    const Variant loop = main_loop(problem).choice.variant;
+    return loop == Variant::stream_sm80 || loop == Variant::stream_sm90;
+  }
+
   [[nodiscard]] bool main_loop_takes_x(const Problem& problem) const {
     const Variant loop = main_loop(problem).choice.variant;
-    const bool streams = loop == Variant::stream_sm80 || loop == Variant::stream_sm90;
     const Rows& x = problem.x;
     // A tensor map cannot describe rows that overlap.
-    return (dtype() == operands() || request().is_int8 || (request().rounds_f32 && streams)) &&
-           (reinterpret_cast<uintptr_t>(x.data) | float_bytes(dtype()) * x.stride) % 16 == 0 &&
+    return (problem.x_dtype == operands() || request().is_int8 ||
+            (request().rounds_f32 && streams(problem))) &&
+           (reinterpret_cast<uintptr_t>(x.data) | float_bytes(problem.x_dtype) * x.stride) % 16 == 0 &&
            (x.stride >= problem.cols || loop != Variant::tile_sm90);
   }
 
-  void multiply(const Call& call, Problem& problem, const int32_t* perm) const override {
-    const auto* const matrices_end = problem.matrices + problem.matrix_count;
-    const bool tensor_cores = problem.cols > 0 && !gates_one_group() &&
-                              std::all_of(std::cbegin(problem.matrices), matrices_end,
-                                          [](const Matrix& m) { return m.w.prepared; });
+  [[nodiscard]] bool takes_tensor_cores(const Problem& problem) const {
+    return problem.cols > 0 && !gates_one_group() &&
+           std::all_of(problem.matrices, problem.matrices + problem.matrix_count,
+                       [](const Matrix& m) { return m.w.prepared; });
+  }
+
+  [[nodiscard]] bool applies_prologue(const Problem& problem, const Extras& extras) const override {
+    const Prologue& prologue = extras.prologue;
+    const auto is_aligned = [&](const Rows& rows) {
+      return (reinterpret_cast<uintptr_t>(rows.data) | float_bytes(dtype()) * rows.stride) % 16 == 0;
+    };
+    if (!takes_tensor_cores(problem) || !main_loop_takes_x(problem) || extras.perm != nullptr ||
+        reinterpret_cast<uintptr_t>(prologue.weight) % 16 != 0 || !is_aligned(prologue.residual) ||
+        !is_aligned(prologue.sum) || !is_aligned(prologue.up))
+      return false;
+    if (int8_) return !request().has_norm || problem.cols <= most_normed_int8_cols;
+    return main_loop(problem).choice.stream.normed_cols > 0;
+  }
+
+  void multiply(const Call& call, Problem& problem, const Extras& extras) const override {
+    const int32_t* const perm = extras.perm;
+    const bool tensor_cores = takes_tensor_cores(problem);
     if (int8_ && !tensor_cores && problem.cols > 0) {
       throw Error(
           QC_UNSUPPORTED_LAYOUT,
           "on a GPU, activations=int8 takes prepared weights, but these are canonical; run prepare first");
     }
     const Rows given = problem.x;
+    const Divisor by_tokens_per_row = problem.by_tokens_per_row;
     if (perm != nullptr || (tensor_cores ? !main_loop_takes_x(problem) : rounds_to_bf16()))
       stage(call, problem, perm, tensor_cores && !request().is_int8);
     problem.epilogue.selection.keys = workspace<uint64_t>(call, keys_offset_);
@@ -155,14 +182,16 @@ class CudaGemm : public GemmKernel {
       multiply_plainly(call, problem);
     } else {
       Problem product = gates_apart() ? ungated(call, problem) : problem;
-      run_main_loop(call, product);
+      run_main_loop(call, product, extras);
       if (scales_x()) {
         // What follows works in f32 itself.
         problem.x = given;
+        problem.by_tokens_per_row = product.by_tokens_per_row = by_tokens_per_row;
         problem.x_dtype = product.x_dtype = QC_F32;
         if (perm != nullptr) stage(call, problem, perm, false);
         product.x = problem.x;
-        redo_.launch(call, {.blocks = dim3(redoing_blocks_), .threads = codec_threads, .dependent = true},
+        redo_.launch(call,
+                     {.blocks = dim3(4 * gpu_.multiprocessors), .threads = codec_threads, .dependent = true},
                      product.cut_tokens(plain_gemm_tokens));
       }
       if (gates_apart()) {
@@ -170,21 +199,20 @@ class CudaGemm : public GemmKernel {
                      problem.cut_tokens(1), static_cast<const float*>(product.matrices[0].y.data));
       }
     }
+    if (extras.sum.choices > 0 && (!tensor_cores || scales_x()))
+      add_choices_.launch(call, grid_for(int64_t{problem.tokens} * request().rows, helper_threads),
+                          problem.cut_tokens(1), extras.sum);
     if (top_k() > 0) select(call, problem);
   }
 
   void stage(const Call& call, Problem& problem, const int32_t* perm, bool for_tensor_cores) const {
     TokenScale* token_scale =
         for_tensor_cores && scales_x() ? workspace<TokenScale>(call, token_scale_offset_) : nullptr;
-    const Staging job{problem.x,
-                      dtype(),
-                      rounds_to_bf16(),
-                      problem.cols,
-                      perm,
-                      sum_of_hashes_,
-                      workspace<void>(call, staged_offset_),
-                      token_scale,
-                      problem.n_tiles,
+    const Staging job{problem.x,       std::exchange(problem.by_tokens_per_row, {}),
+                      problem.x_dtype, rounds_to_bf16() && problem.x_dtype != QC_BF16,
+                      problem.cols,    perm,
+                      sum_of_hashes_,  workspace<void>(call, staged_offset_),
+                      token_scale,     problem.n_tiles,
                       problem.status};
     stage_.launch(call, {.blocks = dim3(problem.tokens), .threads = helper_threads, .dependent = true}, job);
     problem.x = {job.staged, problem.cols};
@@ -215,11 +243,11 @@ class CudaGemm : public GemmKernel {
     return product;
   }
 
-  void run_main_loop(const Call& call, Problem& problem) const {
+  void run_main_loop(const Call& call, Problem& problem, const Extras& extras) const {
     const MainLoop& loop = main_loop(problem);
-    const Int8Scales scales =
-        int8_ ? int8_->run(call, workspace<char>(call, int8_offset_), problem, loop.choice.expands)
-              : Int8Scales{};
+    const Int8Scales scales = int8_ ? int8_->run(call, workspace<char>(call, int8_offset_), problem,
+                                                 extras.prologue, loop.choice.expands)
+                                    : Int8Scales{};
     if (loop.choice.variant == Variant::tile_sm90) {
       launch_hopper(call, gpu_, loop.hopper, loop.choice, problem, scales);
     } else if (loop.choice.variant == Variant::tile_sm80) {
@@ -234,13 +262,23 @@ class CudaGemm : public GemmKernel {
       grid.dependent = true;
       reduce_split_k_.launch(call, grid, problem.cut_tokens(1), partials, config.split_k);
     } else {
-      const StreamConfig& config = loop.choice.stream;
-      problem.cut_tokens(config.tokens);
-      loop.stream.launch(call,
-                         {dim3(config.split_k(), config.grid_n), config.threads(), config.shared_bytes(),
-                          config.split_k(), true},
-                         {problem, config, {problem, config}});
+      stream(call, problem, extras);
     }
+  }
+
+  void stream(const Call& call, Problem& problem, const Extras& extras) const {
+    StreamConfig config = main_loop(problem).choice.stream;
+    problem.cut_tokens(config.sums_choices ? 1 : config.tokens);
+    const qc_weights* next = call.launch().next_weights;
+    // Within a model, idle blocks would keep out the launch after this one.
+    if (next != nullptr && !config.sums_choices)
+      config.grid_n =
+          smaller(config.grid_n, problem.token_tiles * problem.n_tiles / problem.n_tile_granule());
+    const Grid grid{dim3(config.split_k(), config.grid_n), config.threads(), config.shared_bytes(),
+                    config.split_k(), true};
+    main_loop(problem).stream.launch(
+        call, config.sums_choices ? grid : spread(call, gpu_, grid),
+        {problem, config, {problem, config}, extras.prologue, {next, problem}, extras.sum});
   }
 
   void score_n_tiles(const Call& call, const Problem& problem, const uint64_t* listed, int count,
@@ -266,15 +304,15 @@ class CudaGemm : public GemmKernel {
     rank_.launch(call, grid, ranking);
   }
 
-  int32_t gpu_;
+  PlannedGpu gpu_;
   GpuKernel<Problem> plain_, redo_;
   GpuKernel<Problem, const uint64_t*, int, uint64_t*> score_;
   GpuKernel<Staging> stage_;
   GpuKernel<Problem, const float4*, int> reduce_split_k_;
   GpuKernel<Problem, const float*> gate_;
+  GpuKernel<Problem, WeightedSum> add_choices_;
   GpuKernel<Ranking> rank_;
   std::optional<Int8Staging> int8_;
-  int redoing_blocks_;
   uint32_t sum_of_hashes_ = 0;
   std::vector<MainLoop> loops_;  // by size class
   uint64_t staged_offset_ = 0;

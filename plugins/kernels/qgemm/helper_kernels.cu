@@ -12,11 +12,16 @@ namespace {
 // size for each k-block of x's length, that is less than the other roundings.
 constexpr float least_trusted_weight = 0x1p-9F;
 
+template <class T>
+QC_DEVICE const T* own_row(const Staging& job) {
+  return static_cast<const T*>(job.x.data) + job.by_tokens_per_row.quotient(blockIdx.x) * job.x.stride;
+}
+
 // By the whole block. False if perm is no permutation.
 template <class From, class To, class Convert>
 QC_DEVICE bool gather_row(const Staging& job, Convert convert) {
   constexpr int width = 16 / sizeof(To);
-  const From* from = static_cast<const From*>(job.x.data) + blockIdx.x * job.x.stride;
+  const From* from = own_row<From>(job);
   uint4* to = static_cast<uint4*>(job.staged) + int64_t{blockIdx.x} * (job.cols / width);
   uint32_t hashes = 0;
   for (int first = threadIdx.x * width; first < job.cols; first += blockDim.x * width) {
@@ -39,7 +44,7 @@ QC_DEVICE bool gather_row(const Staging& job, Convert convert) {
 
 // The row's largest magnitude moves to [2^14, 2^15), so nothing overflows f16 and little underflows.
 QC_DEVICE void narrow_row(const Staging& job) {
-  const float* row = static_cast<const float*>(job.x.data) + blockIdx.x * job.x.stride;
+  const float* row = own_row<float>(job);
   uint32_t exponent = 15;
   for (int i = threadIdx.x; i < job.cols; i += blockDim.x)
     exponent = larger(exponent, bit_field(float_bits(row[i]), 23, 8));
@@ -63,7 +68,7 @@ QC_DEVICE void narrow_row(const Staging& job) {
 
 // Aligned rows with no perm are the usual case, and move in vectors.
 QC_DEVICE void round_f32_row(const Staging& job) {
-  const float* row = static_cast<const float*>(job.x.data) + blockIdx.x * job.x.stride;
+  const float* row = own_row<float>(job);
   if (job.perm != nullptr || reinterpret_cast<uintptr_t>(row) % sizeof(float4) != 0) {
     gather_row<float, uint16_t>(job, [](float value) { return float_to_bf16(value); });
     return;
@@ -117,6 +122,13 @@ __global__ void __launch_bounds__(helper_threads)
   }
 }
 
+__global__ void __launch_bounds__(helper_threads)
+    add_choices(const __grid_constant__ Problem problem, const WeightedSum sum) {
+  const int64_t rows = problem.matrices[0].w.info.rows;
+  for (int64_t index = grid_thread(); index < problem.tokens / sum.choices * rows; index += grid_threads())
+    sum.finish(problem, static_cast<int32_t>(index / rows), index % rows);
+}
+
 // Keys are distinct, apart from 0. Each thread offers its best key, and only a round's winner looks again.
 __global__ void __launch_bounds__(helper_threads) rank_keys(const Ranking job) {
   let_next_kernel_start();
@@ -149,11 +161,12 @@ __global__ void __launch_bounds__(helper_threads) rank_keys(const Ranking job) {
 
 }  // namespace
 
-GemmHelpers gemm_helpers() { return {stage_tokens, reduce_split_k, apply_gate, rank_keys}; }
+GemmHelpers gemm_helpers() { return {stage_tokens, reduce_split_k, apply_gate, add_choices, rank_keys}; }
 
-KernelAddress<Quantizing> quantizing_kernel(qc_dtype dtype) {
-  if (dtype == QC_F32) return quantize_tokens<QC_F32>;
-  return dtype == QC_F16 ? quantize_tokens<QC_F16> : quantize_tokens<QC_BF16>;
+KernelAddress<Quantizing> quantizing_kernel(qc_dtype dtype, bool has_prologue) {
+  if (dtype == QC_F32) return has_prologue ? quantize_tokens<QC_F32, true> : quantize_tokens<QC_F32, false>;
+  if (dtype == QC_F16) return has_prologue ? quantize_tokens<QC_F16, true> : quantize_tokens<QC_F16, false>;
+  return has_prologue ? quantize_tokens<QC_BF16, true> : quantize_tokens<QC_BF16, false>;
 }
 
 }  // namespace qc::kernels

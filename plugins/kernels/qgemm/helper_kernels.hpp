@@ -1,8 +1,8 @@
 // The kernels that run before and after a main loop. None depends on the format.
 #pragma once
 
+#include <kernels/qgemm/epilogue/weighted_sum.hpp>
 #include <kernels/qgemm/int8_rule.hpp>
-#include <kernels/qgemm/problem.hpp>
 #include <quixicore/sdk/cuda/launch.hpp>
 
 namespace qc::kernels {
@@ -15,6 +15,7 @@ QC_HD uint32_t column_hash(uint32_t column) { return random_bits(1, column, 0); 
 // perm is a permutation, every row gets a NaN.
 struct Staging {
   Rows x;
+  Divisor by_tokens_per_row;
   qc_dtype dtype;
   bool rounds_to_bf16;
   int32_t cols;
@@ -39,6 +40,7 @@ struct Ranking {
 // Rows of x, aligned to 16 bytes, become int8. Int8Scales has the layout of the other two outputs.
 struct Quantizing {
   Rows x;
+  Prologue prologue;
   int32_t cols;
   const int32_t* block_expert;  // may be null
   Divisor by_block_tokens;
@@ -51,15 +53,18 @@ struct Quantizing {
 inline constexpr int helper_threads = 512;
 inline constexpr int most_quantizing_threads = 512;
 inline constexpr int rotations_per_thread = 2;
+// A norm needs the whole row in registers.
+inline constexpr int most_normed_int8_cols = most_quantizing_threads * rotations_per_thread * rotated_cols;
 
 struct GemmHelpers {
   KernelAddress<Staging> stage;
   KernelAddress<Problem, const float4*, int> reduce_split_k;  // a thread for each quad
   KernelAddress<Problem, const float*> gate;                  // of accumulators that are [tokens, rows]
+  KernelAddress<Problem, WeightedSum> add_choices;
   KernelAddress<Ranking> rank;
 };
 
 GemmHelpers gemm_helpers();
-KernelAddress<Quantizing> quantizing_kernel(qc_dtype dtype);
+KernelAddress<Quantizing> quantizing_kernel(qc_dtype dtype, bool has_prologue);
 
 }  // namespace qc::kernels

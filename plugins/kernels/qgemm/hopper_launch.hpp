@@ -3,7 +3,7 @@
 
 #include <kernels/qgemm/heuristics/choice.hpp>
 #include <kernels/qgemm/params.hpp>
-#include <quixicore/sdk/cuda/launch.hpp>
+#include <kernels/qgemm/spreading.hpp>
 
 namespace qc::kernels {
 
@@ -22,7 +22,7 @@ inline bool has_plain_end(const Problem& problem) {
          std::all_of(problem.matrices, problem.matrices + problem.matrix_count, is_plain);
 }
 
-inline void launch_hopper(const Call& call, int32_t gpu, const GpuKernel<HopperParams>& kernel,
+inline void launch_hopper(const Call& call, const PlannedGpu& gpu, const GpuKernel<HopperParams>& kernel,
                           const GemmChoice& choice, Problem& problem, const Int8Scales& scales) {
   const HopperConfig& config = choice.hopper;
   const bool stores_directly = choice.expands && config.split_k == 1 && has_plain_end(problem);
@@ -30,15 +30,17 @@ inline void launch_hopper(const Call& call, int32_t gpu, const GpuKernel<HopperP
   const HopperSchedule schedule(
       problem.cut_tokens(even_tile_length(problem.block_tokens, config.shape.tokens)), config);
   const int bytes = config.shape.is_int8 ? 1 : 2;
-  const TensorMap x = make_tensor_map(gpu, {problem.x.data, bytes, problem.tokens, problem.cols,
-                                            bytes * problem.x.stride, schedule.box_rows});
+  const TensorMap x = make_tensor_map(gpu.ordinal, {problem.x.data, bytes, problem.tokens, problem.cols,
+                                                    bytes * problem.x.stride, schedule.box_rows});
   const uint32_t clusters = config.persistent_blocks > 0
                                 ? smaller<uint32_t>(schedule.tiles, config.persistent_blocks)
                                 : schedule.tiles;
-  kernel.launch(call,
-                {dim3(clusters * config.split_k), config.threads(), config.shared_bytes(),
-                 config.split_k * config.multicast, true},
-                {problem, config, schedule, scales, stores_directly, x});
+  kernel.launch(
+      call,
+      spread(call, gpu,
+             {dim3(clusters * config.split_k), config.threads(), config.shared_bytes(),
+              config.split_k * config.multicast, true}),
+      {problem, config, schedule, scales, stores_directly, {call.launch().next_weights, problem}, x});
 }
 
 }  // namespace qc::kernels

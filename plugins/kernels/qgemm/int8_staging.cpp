@@ -5,7 +5,8 @@
 namespace qc::kernels {
 
 Int8Staging::Int8Staging(const Planning& planning, const GemmRequest& request, bool may_expand)
-    : quantize_(planning, quantizing_kernel(planning.dtype("dtype"))),
+    : quantize_(planning, quantizing_kernel(planning.dtype("dtype"), false)),
+      quantize_after_prologue_(planning, quantizing_kernel(planning.dtype("dtype"), true)),
       measure_(planning, codec_kernels().measure_rows),
       expand_(planning, codec_kernels().expand_weights, true),
       geometry_(request.geometry),
@@ -23,7 +24,8 @@ Int8Staging::Int8Staging(const Planning& planning, const GemmRequest& request, b
            (may_expand ? Layout<Expanded>::geometry().prepared_bytes(request.rows, request.cols) : 0);
 }
 
-Int8Scales Int8Staging::run(const Call& call, char* workspace, Problem& problem, bool expands) const {
+Int8Scales Int8Staging::run(const Call& call, char* workspace, Problem& problem, const Prologue& prologue,
+                            bool expands) const {
   auto* const of_rows = reinterpret_cast<float*>(workspace + row_scales_offset_);
   const bool measures = geometry_.int8_scale_bytes == 0;
   if (measures) measure(call, problem, of_rows);
@@ -31,6 +33,7 @@ Int8Scales Int8Staging::run(const Call& call, char* workspace, Problem& problem,
     expand(call, problem, {nullptr, nullptr, of_rows},
            reinterpret_cast<uint8_t*>(workspace + expanded_offset_));
   const Quantizing job{problem.x,
+                       prologue,
                        problem.cols,
                        problem.block_expert,
                        Divisor(problem.block_tokens),
@@ -40,7 +43,9 @@ Int8Scales Int8Staging::run(const Call& call, char* workspace, Problem& problem,
                        expands || measures};
   const int warps = ceil_div(problem.cols, 32 * rotations_per_thread * rotated_cols);
   const int threads = 32 * even_tile_length(warps, most_quantizing_threads / 32);
-  quantize_.launch(call, {.blocks = dim3(problem.tokens), .threads = threads, .dependent = true}, job);
+  const bool has_prologue = prologue.weight != nullptr || prologue.up.data != nullptr;
+  (has_prologue ? quantize_after_prologue_ : quantize_)
+      .launch(call, {.blocks = dim3(problem.tokens), .threads = threads, .dependent = true}, job);
   problem.x = {workspace, problem.cols};
   problem.x_dtype = QC_I8;
   return {job.scales, job.shifts, of_rows};

@@ -15,13 +15,14 @@ class Int8Staging {
   [[nodiscard]] uint64_t workspace_bytes() const { return bytes_; }
 
   // The rows of the problem's x must be aligned to 16 bytes. It gets the codes in place of its operands.
-  Int8Scales run(const Call& call, char* workspace, Problem& problem, bool expands) const;
+  Int8Scales run(const Call& call, char* workspace, Problem& problem, const Prologue& prologue,
+                 bool expands) const;
 
  private:
   void measure(const Call& call, const Problem& problem, float* scales) const;
   void expand(const Call& call, Problem& problem, const Int8Scales& scales, uint8_t* to) const;
 
-  GpuKernel<Quantizing> quantize_;
+  GpuKernel<Quantizing> quantize_, quantize_after_prologue_;
   GpuKernel<RowMeasuring> measure_;
   GpuKernel<Expanding> expand_;
   Geometry geometry_;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <vector_types.h>
+#include <kernels/qgemm/epilogue/weighted_sum.hpp>
+#include <kernels/qgemm/prefetch.hpp>
 #include <kernels/qgemm/scheduler/schedules.hpp>
 #include <quixicore/sdk/cuda/tensor_map.hpp>
 
@@ -43,6 +45,9 @@ struct StreamParams {
   Problem problem;
   StreamConfig config;
   StreamSchedule schedule;
+  Prologue prologue;
+  Prefetch prefetch;
+  WeightedSum sum;
 };
 
 struct AmpereParams {
@@ -59,6 +64,7 @@ struct HopperParams {
   HopperSchedule schedule;
   Int8Scales scales;
   bool stores_directly;  // See epilogue/direct_sm90.cuh.
+  Prefetch prefetch;
   TensorMap x;
 };
 

@@ -19,7 +19,7 @@ QC_DEVICE float row_products(const Problem& problem, const PackedWeights& w, Tok
     QC_UNROLL
     for (int token = 0; token < Tokens; ++token) {
       if (token >= tile.count) break;
-      const int64_t first = (tile.first + token) * problem.x.stride + column;
+      const int64_t first = problem.x_offset(tile) + token * problem.x.stride + column;
       QC_UNROLL
       for (int i = 0; i < 4; ++i)
         acc[token] = fmaf(weights[i], load_float(problem.x.data, problem.x_dtype, first + i), acc[token]);

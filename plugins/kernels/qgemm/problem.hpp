@@ -33,6 +33,15 @@ struct EpilogueParams {
   Selection selection;
 };
 
+// x becomes rms_norm(x + residual), or gate(x) * up, or stays as it is. All the tensors have x's dtype.
+struct Prologue {
+  const void* weight;  // null for no norm
+  Rows residual, sum;  // may be null
+  float eps, weight_offset;
+  Rows up;  // null for no gate
+  Activation gate;
+};
+
 struct Matrix {
   PackedWeights w;
   Rows bias;  // a row for each expert; may be null
@@ -78,9 +87,14 @@ struct Problem {
   int32_t token_tiles;
   int32_t tiles_per_block;
   Divisor by_tiles_per_block;
+  Divisor by_tokens_per_row;  // of x. Above 1, a token is one choice of an expert, and has a block to itself.
   const int32_t* block_expert;  // may be null
+  Divisor by_choices;           // It may come in rows of a token's choices,
+  int64_t choices_gap;          // with so many entries between them.
   uint32_t* status;             // may be null
   bool constant_weights;        // they may be read before the previous kernel has finished
+  bool starts_next_late;        // A streaming kernel then lets it start only once it has its own inputs.
+  bool choices_are_ready;       // The previous kernel did so, and had them as inputs.
   bool has_outer_scale;         // in any matrix
   int32_t matrix_count;
   int32_t up_matrix;  // With a gate, the up rows are those of this matrix
@@ -134,12 +148,16 @@ struct Problem {
     return *this;
   }
 
+  [[nodiscard]] QC_HD int32_t expert_of(int32_t block) const {
+    return block_expert[block + by_choices.quotient(block) * choices_gap];
+  }
+
   [[nodiscard]] QC_HD TokenTile token_tile(int32_t index) const {
     const int32_t length = tile_tokens;
     if (block_expert == nullptr) return {index * length, smaller(length, tokens - index * length), 0};
     const int32_t block = by_tiles_per_block.quotient(index);
     const int32_t first = block * block_tokens + (index - block * tiles_per_block) * length;
-    const int32_t expert = block_expert[block];
+    const int32_t expert = expert_of(block);
     if (expert < 0) return {first, 0, 0};
     const bool exists = expert < matrices[0].w.experts;
 #ifdef __CUDA_ARCH__
@@ -147,6 +165,11 @@ struct Problem {
 #endif
     return {first, clamped(smaller((block + 1) * block_tokens, tokens) - first, 0, length),
             exists ? expert : -1};
+  }
+
+  // Where the first token's row starts in x, in elements.
+  [[nodiscard]] QC_HD int64_t x_offset(TokenTile tile) const {
+    return by_tokens_per_row.quotient(tile.first) * x.stride;
   }
 
   [[nodiscard]] QC_HD RedoFlags redo_flags() const { return {epilogue.token_scale, tokens, n_tiles}; }

@@ -1,4 +1,5 @@
-// Quantizes x by the rule of int8_rule.hpp. A block takes a token, and a thread two rotations of each pass.
+// Quantizes x by the rule of int8_rule.hpp, after its norm or gate if it has one. A block takes a token, and
+// a thread two rotations of each pass.
 #pragma once
 
 #include <kernels/common/chunks.cuh>
@@ -14,17 +15,13 @@ struct KTileNotes {
   float inverse_scales[most_int8_cols / k_tile_cols];
 };
 
-template <qc_dtype Dtype>
+template <qc_dtype Dtype, bool HasPrologue>
 class TokenQuantizer {
   static constexpr uint32_t k_tile_lanes = k_tile_cols / rotated_cols;
 
  public:
   QC_DEVICE TokenQuantizer(const Quantizing& job, KTileNotes& notes)
-      : job_(job),
-        notes_(notes),
-        rotations_(job.cols / rotated_cols),
-        row_(reinterpret_cast<const Chunk<Dtype>*>(static_cast<const char*>(job.x.data) +
-                                                   blockIdx.x * job.x.stride * float_bytes(Dtype))) {}
+      : job_(job), notes_(notes), rotations_(job.cols / rotated_cols) {}
 
   // The second loop goes backwards, so its first pass finds the values still in registers.
   QC_DEVICE void run() {
@@ -54,13 +51,51 @@ class TokenQuantizer {
   }
 
   // A thread past the end repeats the last rotation, which changes no k-tile's magnitude.
-  QC_DEVICE void load(uint32_t first) {
+  [[nodiscard]] QC_DEVICE Chunk<Dtype>* place(const Rows& rows, uint32_t rotation) const {
+    return reinterpret_cast<Chunk<Dtype>*>(static_cast<char*>(rows.data) +
+                                           blockIdx.x * rows.stride * float_bytes(Dtype)) +
+           2 * smaller(rotation, rotations_ - 1);
+  }
+
+  // Each value becomes change(value, that of the rows), rounded as the separate operation would leave it.
+  template <class Change>
+  QC_DEVICE void combine(uint32_t first, const Rows& rows, Change change) {
     for_each_own(first, [&](uint32_t rotation, float* values) {
-      const Chunk<Dtype>* own = row_ + 2 * smaller(rotation, rotations_ - 1);
+      const Chunk<Dtype>* own = place(rows, rotation);
       const Chunk<Dtype> chunks[2] = {own[0], own[1]};
       QC_UNROLL
-      for (int i = 0; i < rotated_cols; ++i) values[i] = chunks[i / chunk_length][i % chunk_length];
-      rotate_columns(values);
+      for (int i = 0; i < rotated_cols; ++i)
+        values[i] = change(values[i], chunks[i / chunk_length][i % chunk_length]);
+    });
+  }
+
+  QC_DEVICE void load(uint32_t first) {
+    combine(first, job_.x, [](float /*old*/, float x) { return x; });
+    if constexpr (HasPrologue) job_.prologue.weight != nullptr ? normalise() : gate(first);
+    for_each_own(first, [&](uint32_t /*rotation*/, float* values) { rotate_columns(values); });
+  }
+
+  QC_DEVICE void gate(uint32_t first) {
+    const Prologue& prologue = job_.prologue;
+    combine(first, prologue.up, [&](float x, float up) { return rounded_to(Dtype, prologue.gate(x) * up); });
+  }
+
+  QC_DEVICE void normalise() {
+    const Prologue& norm = job_.prologue;
+    if (norm.residual.data != nullptr)
+      combine(0, norm.residual, [](float x, float residual) { return rounded_to(Dtype, x + residual); });
+    float squares = 0;
+    for_each_own(0, [&](uint32_t rotation, const float* values) {
+      if (rotation >= rotations_) return;
+      QC_UNROLL
+      for (int i = 0; i < rotated_cols; ++i) squares = fmaf(values[i], values[i], squares);
+      QC_UNROLL
+      for (int i = 0; i < 2 && norm.sum.data != nullptr; ++i)
+        place(norm.sum, rotation)[i] = Chunk<Dtype>::of(values + i * chunk_length);
+    });
+    const float rstd = 1 / sqrtf(block_reduce(squares, Add{}) / static_cast<float>(job_.cols) + norm.eps);
+    combine(0, {const_cast<void*>(norm.weight), 0}, [&](float x, float weight) {
+      return rounded_to(Dtype, x * rstd * (weight + norm.weight_offset));
     });
   }
 
@@ -112,11 +147,10 @@ class TokenQuantizer {
   const Quantizing& job_;
   KTileNotes& notes_;
   const uint32_t rotations_;
-  const Chunk<Dtype>* const row_;
   float values_[rotations_per_thread][rotated_cols];
 };
 
-template <qc_dtype Dtype>
+template <qc_dtype Dtype, bool HasPrologue>
 __global__ void __launch_bounds__(most_quantizing_threads, 2)
     quantize_tokens(const __grid_constant__ Quantizing job) {
   __shared__ KTileNotes notes;
@@ -124,7 +158,7 @@ __global__ void __launch_bounds__(most_quantizing_threads, 2)
   // The product waits only for this kernel, so one block does wait for the work on the weights.
   if (!job.follows_expansion || blockIdx.x + 1 == gridDim.x) wait_for_previous_kernel();
   if (job.block_expert != nullptr && job.block_expert[job.by_block_tokens.quotient(blockIdx.x)] < 0) return;
-  TokenQuantizer<Dtype>(job, notes).run();
+  TokenQuantizer<Dtype, HasPrologue>(job, notes).run();
 }
 
 }  // namespace qc::kernels

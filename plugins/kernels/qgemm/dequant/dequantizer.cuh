@@ -28,7 +28,7 @@ auto choose_decoder() {
   } else if constexpr (decoding == codebook) {
     return std::type_identity<CodebookDecoder<F, T>>{};
   } else if constexpr (HasIntegers<F>) {
-    return std::type_identity<IntegerDecoder<F, T>>{};
+    return std::type_identity<IntegerDecoder<F, T, Mode>>{};
   } else {
     return std::type_identity<FloatDecoder<F, T>>{};
   }

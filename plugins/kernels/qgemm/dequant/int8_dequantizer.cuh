@@ -94,6 +94,9 @@ class Int8Dequantizer {
       float most[2] = {1.0F / 512, 1.0F / 512};
       QC_UNROLL
       for (int step = column / rotated_cols; step < (column + group_length) / rotated_cols; ++step) {
+        // Padding need not decode to zero.
+        if (blocks.corner.column + blocks.k_tile * k_tile_cols + step * rotated_cols >= blocks.corner.cols())
+          break;
         uint32_t values[4];
         decoder_.decode(step, values);
         QC_UNROLL

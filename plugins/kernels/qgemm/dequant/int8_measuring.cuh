@@ -24,6 +24,7 @@ QC_DEVICE Magnitude measure_tile(const PackedWeights& w, int64_t expert, int64_t
   const uint8_t* const tiles = w.data + expert * w.expert_bytes + L::tile_offset(first_row, 0, w.info.cols);
   const auto k_blocks = static_cast<int>(L::geometry().k_blocks(w.info.cols));
   Int8Dequantizer<F, DecoderOf<F, F16>> tile(0);
+  tile.start(corner);
   Magnitude largest[2];
 #pragma unroll 2
   for (int k_block = warp_index(); k_block < k_blocks; k_block += warps) {

@@ -7,13 +7,20 @@ namespace qc::kernels {
 
 // A code ORed into the mantissa of a power of two is that power plus the code, so one logic instruction
 // and one exact subtraction convert two integers.
-template <class F, class T>
+template <class F, class T, DequantMode Mode>
 class IntegerDecoder : public DecoderDefaults {
   static constexpr int bits = F::Codes::bits;
+  // The caller can subtract from a whole group's sum instead, if all the codes of a row have one place.
+  static constexpr bool leaves_bias = Mode == DequantMode::unscaled && bits <= T::mantissa_bits;
+  static constexpr int lower_row_place = 2 * bits <= T::mantissa_bits ? bits : 0;
 
  public:
   static constexpr float centre = centre_value<F>;
   static constexpr int subtracted = static_cast<int>(centre) + F::Element::zero;
+
+  QC_DEVICE static constexpr float excess(int row) {
+    return leaves_bias ? (1 << (T::mantissa_bits - row * lower_row_place)) + subtracted : 0;
+  }
 
   QC_DEVICE explicit IntegerDecoder(uint32_t /*memory*/) {}
 
@@ -26,7 +33,7 @@ class IntegerDecoder : public DecoderDefaults {
         a[i] = decode_wide(words_.of[2 * step + i / 2] >> i % 2 * 8);
       } else {
         const Biased pair = biased(4 * step + i);
-        a[i] = T::sub(pair.values, pair.bias);
+        a[i] = leaves_bias ? pair.values : T::sub(pair.values, pair.bias);
       }
     }
   }
@@ -58,14 +65,16 @@ class IntegerDecoder : public DecoderDefaults {
   QC_DEVICE Biased biased(int pair) const {
     const int word = pair * bits / 16;
     const int position = pair * bits % 16;
-    if (position + bits > 16) {
-      const int low_bits = 16 - position;
-      const uint32_t low = mask_or(words_.of[word] >> position, pair_mask(low_bits, 0), magic(0));
-      return {mask_or(words_.of[word + 1] << low_bits, pair_mask(bits - low_bits, low_bits), low), bias(0)};
-    }
+    const int low_bits = smaller(bits, 16 - position);
     // A code may lie anywhere in the mantissa, so neighbouring pairs share one shift.
-    const int place = position % (T::mantissa_bits - bits + 1);
-    return {mask_or(words_.of[word] >> (position - place), pair_mask(bits, place), magic(place)),
+    const int place = leaves_bias       ? pair % 2 * lower_row_place
+                      : low_bits < bits ? 0
+                                        : position % (T::mantissa_bits - bits + 1);
+    const uint32_t moved = words_.of[word] >> larger(position - place, 0) << larger(place - position, 0);
+    const uint32_t low = mask_or(moved, pair_mask(low_bits, place), magic(place));
+    if (low_bits == bits) return {low, bias(place)};
+    const int high_place = place + low_bits;
+    return {mask_or(words_.of[word + 1] << high_place, pair_mask(bits - low_bits, high_place), low),
             bias(place)};
   }
 

@@ -25,7 +25,9 @@ struct GemmRequest {
   int32_t launch_shape = -1;  // When it is not negative, that one of those on offer, however slow.
   bool rounds_f32 = false;    // x is f32, and is to be taken as bf16
   bool is_int8 = false;
-  bool is_expanded = false;  // Then the geometry is that of layout/expanded.hpp.
+  bool is_expanded = false;    // Then the geometry is that of layout/expanded.hpp.
+  bool has_norm = false;       // that a streaming kernel could apply
+  int32_t summed_choices = 0;  // If it is not 0, that many tokens at a time are weighted and added up.
 
   [[nodiscard]] int32_t n_tiles() const { return ceil_div(rows, n_tile_rows); }
   // The most tokens that can go in one tile.

@@ -27,6 +27,7 @@ struct CostModel {
   double stream_start_late = 1810;      // To start only after the launch before
   double stream_launch = 1760;          // Any launch
   double stream_split_k = 199;          // A cluster's reduction
+  double stream_norm_launch = 4000;     // A norm in a launch of its own
   double stream_expert_pass = 0.75;     // Passes lost where a share has two experts
   double stream_expert_pairing = 0.98;  // The factor on experts' time with two blocks on an SM
 
@@ -69,6 +70,14 @@ struct CostModel {
 // Above this many tokens, expanding the weights to int8 once is quicker than decoding them for each tile.
 inline constexpr int most_unexpanded_tokens = 768;
 inline constexpr long long most_expanded_bytes = 1 << 29;
+
+// Bytes of the next product's weights. More would hold up the small reads with which every launch starts. A
+// brief product has most of its own before it starts, and so leaves the memory idle for longer. A small one
+// fetches its own.
+inline constexpr long long prefetched_bytes = 4 << 20;
+inline constexpr long long prefetched_by_brief_product = 8 << 20;
+inline constexpr long long brief_product_bytes = 16 << 20;
+inline constexpr unsigned least_prefetched_weights = 6 << 20;
 
 inline constexpr CostModel built_in_costs;
 

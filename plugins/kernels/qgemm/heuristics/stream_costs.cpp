@@ -33,6 +33,13 @@ int round_trips(const GemmRequest& request, const StreamConfig& config) {
   return request.rounds_f32 ? ceil_div(k_tiles, StreamConfig::rounded_at_once) : 0;
 }
 
+// Every block normalises all of x, which for more than one token takes longer than a launch.
+int normed_cols(const GemmRequest& request, const StreamConfig& config) {
+  const int cols = round_up(request.cols, request.geometry.k_block_cols);
+  const bool fits = cols <= config.consumer_warps() * StreamConfig::normed_per_warp;
+  return request.has_norm && request.tokens == 1 && fits ? cols : 0;
+}
+
 double estimate(const GemmRequest& request, const Target& target, const StreamConfig& config, int resident) {
   const Geometry& geometry = request.geometry;
   const int64_t n_tiles = request.token_tiles(config.tokens) * request.n_tiles();
@@ -76,8 +83,9 @@ double estimate(const GemmRequest& request, const Target& target, const StreamCo
   const double starting = starts_early(config, target, resident) ? 0
                           : resident == 2                        ? cost.stream_start_paired
                                                                  : cost.stream_start_late;
-  const double cycles =
-      passes * per_pass + cost.stream_launch + cost.stream_split_k * config.split_k_bits + starting;
+  const double cycles = passes * per_pass + cost.stream_launch + cost.stream_split_k * config.split_k_bits +
+                        starting +
+                        (request.has_norm && config.normed_cols == 0 ? cost.stream_norm_launch : 0);
   if (request.block_tokens == 0) return cycles;
   return (cycles + (passes > 1 ? cost.stream_expert_pass * per_pass : 0)) *
          (resident == 2 ? cost.stream_expert_pairing : 1);
@@ -92,6 +100,7 @@ void list_depths(const GemmRequest& request, const Target& target, StreamConfig 
     if (warps_k % request.geometry.k_tiles_per_k_block() != 0 ||
         config.threads() > 32 * StreamConfig::max_warps)
       continue;
+    config.normed_cols = normed_cols(request, config);
     config.lay_out(request.geometry);
     const bool half = 2 * config.threads() <= 32 * StreamConfig::max_warps;
     for (int sharing = half ? 2 : 1; sharing >= resident; --sharing) {
@@ -107,6 +116,43 @@ void list_depths(const GemmRequest& request, const Target& target, StreamConfig 
   }
 }
 
+// A block takes one n-tile of a token's experts side by side, so each of its warps along N has its own row of
+// x.
+void list_summing_configs(const GemmRequest& request, const Target& target, StreamConfig config,
+                          const Offer<StreamConfig>& offer) {
+  const int64_t tiles = int64_t{request.tokens / request.summed_choices} * request.n_tiles();
+  config.grid_n = static_cast<int>(clamped<int64_t>(tiles, 1, target.multiprocessors));
+  config.token_warps = 1;
+  config.sums_choices = true;
+  const int k_tiles_per_k_block = request.geometry.k_tiles_per_k_block();
+  const auto k_tiles = static_cast<int>(request.geometry.k_blocks(request.cols)) * k_tiles_per_k_block;
+  const CostModel& cost = *target.costs;
+  constexpr int most_side_by_side = 9;
+  const bool may_split = config.bulk_copies && 2 * tiles <= target.multiprocessors;
+  for (config.warps_n = 1; config.warps_n <= smaller(request.summed_choices, most_side_by_side);
+       ++config.warps_n) {
+    const int parts = ceil_div(request.summed_choices, config.warps_n);
+    config.split_k_bits = may_split && parts == 2 ? 1 : 0;
+    config.tokens = config.warps_n;
+    for (config.warps_k = k_tiles_per_k_block; config.threads() <= 32 * StreamConfig::max_warps;
+         config.warps_k += k_tiles_per_k_block) {
+      config.lay_out(request.geometry);
+      // Half an SM can start beside the launch before.
+      const int sharing =
+          config.split_k_bits > 0 && 2 * config.threads() <= 32 * StreamConfig::max_warps ? 2 : 1;
+      config.stages = smaller((shared_budget(target, sharing) - config.stages_offset) / config.stage_bytes,
+                              StreamConfig::max_stages);
+      if (config.stages < 2) continue;
+      const double stage =
+          overlapped((ceil_div(config.consumer_warps(), 4) + cost.stream_stalled_warps) * cost.stream_issue,
+                     cost.stream_latency / (config.stages - 1));
+      offer(config,
+            (parts >> config.split_k_bits) * (ceil_div(k_tiles, config.warps_k) * stage + cost.stream_pass) +
+                (sharing == 2 ? 0 : cost.stream_start_late));
+    }
+  }
+}
+
 }  // namespace
 
 void list_stream_configs(const GemmRequest& request, const Target& target, bool hopper,
@@ -114,6 +160,7 @@ void list_stream_configs(const GemmRequest& request, const Target& target, bool 
   StreamConfig config{};
   config.tokens = smaller(request.tile_tokens(), StreamConfig::max_tokens);
   config.bulk_copies = hopper;
+  if (request.summed_choices > 0) return list_summing_configs(request, target, config, offer);
   const int granule = request.gated ? 2 : 1;
   const int64_t tiles = request.token_tiles(config.tokens);
   const int most_splits = hopper && tiles == 1 && request.geometry.k_blocks(request.cols) > 1 ? 2 : 1;

@@ -15,12 +15,14 @@ QC_HD constexpr int acc_stride(int n_tiles) { return n_tiles * n_tile_rows + 4; 
 struct StreamConfig {
   static constexpr int max_tokens = 16;
   static constexpr int max_stages = 8;
-  static constexpr int barrier_bytes = 256;
+  static constexpr int barrier_bytes = 384;
+  static constexpr int lane_sums_offset = 128;  // 32 floats, for a norm or a sum of choices
   static constexpr int reduce_barrier_offset = barrier_bytes - 8;
   // At 96 registers an SM holds 20 warps: one such block, or two of half the size.
   static constexpr int max_warps = 20;
   static constexpr int max_token_warps = 3;
-  static constexpr int rounded_at_once = 8;  // k-tiles of f32 activations that a token warp has in flight
+  static constexpr int rounded_at_once = 8;    // k-tiles of f32 activations that a token warp has in flight
+  static constexpr int normed_per_warp = 512;  // columns of x that a consumer warp holds for a norm
 
   int tokens;        // in a pass
   int grid_n;        // clusters along N, which take equal shares of the n-tiles
@@ -31,13 +33,17 @@ struct StreamConfig {
   int stages;
   bool bulk_copies;  // by the copy engine, not by cp.async
   bool roomy_table;
+  bool sums_choices;   // See scheduler/choices.cuh.
   int prefetch_bytes;  // of each n-tile of the first pass, which go to L2 once the ring is full
+  int normed_cols;     // If it is not 0, the consumers can apply a norm to one token, and keep that many
+                       // columns.
 
   // Set by lay_out().
   int n_tile_bytes;  // one n-tile's weights in a stage
   int x_offset;      // within a stage
   int x_stride;
   int stage_bytes;
+  int normed_offset;
   int decoders_offset;
   int stages_offset;
   int reduce_buffer_quads;  // accumulators received from each block of the cluster
@@ -54,7 +60,8 @@ struct StreamConfig {
     const int acc_bytes = warps_k * tokens * acc_stride(warps_n) * 4;
     stage_bytes = round_up(larger(x_offset + tokens * x_stride, acc_bytes), 128);
     reduce_buffer_quads = split_k_bits > 0 ? ceil_div(tokens, split_k()) * warps_n * (n_tile_rows / 4) : 0;
-    decoders_offset = barrier_bytes + split_k() * reduce_buffer_quads * 16;
+    normed_offset = barrier_bytes + split_k() * reduce_buffer_quads * 16;
+    decoders_offset = normed_offset + 2 * normed_cols;
     stages_offset = decoders_offset + (roomy_table ? geometry.decoder.roomy_table : geometry.decoder.table) +
                     2 * consumer_warps() * geometry.decoder.per_tile;
   }

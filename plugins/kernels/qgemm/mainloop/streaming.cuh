@@ -10,6 +10,8 @@
 #pragma once
 
 #include <kernels/qgemm/dequant/dequantizer.cuh>
+#include <kernels/qgemm/mainloop/next_weights.cuh>
+#include <kernels/qgemm/mainloop/normed_token.cuh>
 #include <kernels/qgemm/mma/mma_sync.cuh>
 #include <kernels/qgemm/params.hpp>
 #include <quixicore/sdk/cuda/cluster.cuh>
@@ -17,28 +19,36 @@
 
 namespace qc::kernels {
 
-// Shared memory: | ring's barriers | 16 zero bytes | epilogue's barrier | reduce buffer | tables | stages |
-template <class F, class Mma>
+// Shared memory: | ring's barriers | lane sums | 16 zero bytes | epilogue's barrier | reduce buffer |
+//                | normed x | tables | stages |
+template <class F, class Mma, bool MayHaveNorm>
 class StreamingMainloop {
   using L = Layout<F>;
 
  public:
   static constexpr bool is_warp_specialized = true;
-  static constexpr bool lets_next_kernel_start = true;
-  static constexpr int max_threads = 32 * StreamConfig::max_warps;
+  static constexpr bool lets_next_kernel_start = false;  // It chooses when.
+  // Claiming 24 warps keeps the kernel to 80 registers. Half an SM of it then leaves room for attention to
+  // start.
+  static constexpr int max_threads =
+      32 * (MayHaveNorm && !DecodesWholeBlocks<F> ? 24 : StreamConfig::max_warps);
   static constexpr int min_blocks = 1;
 
   QC_DEVICE explicit StreamingMainloop(const StreamParams& params)
-      : problem_(params.problem),
+      : params_(params),
+        problem_(params.problem),
         config_(params.config),
         by_warps_n_(params.schedule.by_warps_n),
         ring_(shared_address(shared_), config_.stages) {
+    if (!problem_.starts_next_late) let_next_kernel_start();
+    if (warp_ == 1) prefetch_parameter(params);
     if (warp_ == 0) {
       if (threadIdx.x == 0) {
         Barrier{shared_address(shared_) + StreamConfig::reduce_barrier_offset}.init(1);
         *zeros() = {};
       }
-      ring_.init((config_.bulk_copies ? 1 : 32) + 32 * config_.token_warps, config_.consumer_warps());
+      ring_.init((config_.bulk_copies ? 1 : 32) + (has_norm() ? 0 : 32 * config_.token_warps),
+                 config_.consumer_warps());
     }
     __syncthreads();
 #if __CUDA_ARCH__ >= 900
@@ -55,7 +65,12 @@ class StreamingMainloop {
   template <class Scheduler>
   QC_DEVICE void produce(Scheduler& scheduler) {
     const int producer = warp_ - config_.consumer_warps();
-    producer == 0 ? produce_weights(scheduler) : produce_tokens(scheduler, producer - 1);
+    if (producer == 0) {
+      produce_weights(scheduler);
+      prefetch_next_weights(problem_, params_.prefetch);
+    } else if (!has_norm()) {
+      produce_tokens(scheduler, producer - 1);
+    }
     wait_for_previous_kernel();
     wait_for_all_copies();
   }
@@ -63,6 +78,11 @@ class StreamingMainloop {
   QC_DEVICE void start_consuming() const {
     fill_decoder_table<F, typename Mma::Decoder>(shared_ + config_.decoders_offset,
                                                  32 * config_.consumer_warps());
+    using T = typename Mma::Operand;
+    if (!has_norm()) return;
+    if (T::dtype == QC_BF16 && problem_.x_dtype == QC_F32)
+      return NormedToken<T, QC_F32>(params_).write_to(shared_);
+    NormedToken<T, T::dtype>(params_).write_to(shared_);
   }
 
   template <class Scheduler, class Done>
@@ -77,19 +97,23 @@ class StreamingMainloop {
     const int n_tile = warp_ - k_tile * config_.warps_n;
     const int own_k_block = k_tile / L::k_tiles_per_k_block;
     const int weights_offset = n_tile * config_.n_tile_bytes + own_k_block * L::k_block_bytes;
-    const Place corner = problem_.corner(tile.tokens.expert(), tile.first_n_tile + n_tile);
-    Mma mma({config_.x_offset + k_tile * k_tile_cols * 2, config_.x_stride, tile.tokens.count,
-             shared_address(zeros())},
+    const WarpWork work = scheduler.work_of(n_tile);
+    const Place corner = problem_.corner(work.expert, work.n_tile);
+    const int x_offset =
+        has_norm() ? config_.normed_offset : config_.x_offset + work.first_token * config_.x_stride;
+    Mma mma({x_offset + k_tile * k_tile_cols * 2, config_.x_stride, work.tokens, shared_address(zeros())},
             shared_ + config_.decoders_offset, warp_);
     start_decoding<F>(problem_, mma.tiles, corner, tile.k);
     wait_for_previous_kernel();
+    let_next_kernel_start();
     with_constant_k_tile<F>(k_tile, [&](int within_k_block) {
       QC_ROLLED
       for (int first = tile.k.begin; first < tile.k.end; first += stage_k_blocks()) {
         ring_.wait_full();
         const int k_block = first + own_k_block;
         if (n_tile < tile.n_tiles && k_block < tile.k.end)
-          mma.add_k_tile(scratch(), weights_offset, within_k_block,
+          mma.add_k_tile(scratch() + weights_offset,
+                         has_norm() ? shared_ + first * L::k_block_cols * 2 : scratch(), within_k_block,
                          corner.moved(0, k_block * L::k_block_cols));
         ring_.release();
         ring_.advance();
@@ -115,6 +139,8 @@ class StreamingMainloop {
   QC_DEVICE static void finish_consuming() {}
 
  private:
+  [[nodiscard]] QC_DEVICE bool has_norm() const { return MayHaveNorm && params_.prologue.weight != nullptr; }
+
   [[nodiscard]] QC_DEVICE float4* zeros() const {
     return reinterpret_cast<float4*>(shared_ + StreamConfig::barrier_bytes) - 2;
   }
@@ -127,9 +153,9 @@ class StreamingMainloop {
     if (!problem_.constant_weights) wait_for_previous_kernel();
     int ring_full_at = tile.k.begin + config_.stages * stage_k_blocks();
     do {
-      const int n_tile = tile.first_n_tile + smaller(lane_index(), tile.n_tiles - 1);
+      const WarpWork work = scheduler.work_of(smaller(lane_index(), tile.n_tiles - 1));
       const uint8_t* from =
-          problem_.n_tile_data<L>(tile.tokens.expert(), n_tile) + int64_t{tile.k.begin} * L::k_block_bytes;
+          problem_.n_tile_data<L>(work.expert, work.n_tile) + int64_t{tile.k.begin} * L::k_block_bytes;
       QC_ROLLED
       for (int k_block = tile.k.begin;; k_block += stage_k_blocks(), from += config_.n_tile_bytes) {
         const int left = tile.k.end - k_block;
@@ -147,8 +173,8 @@ class StreamingMainloop {
     const int stage_length = config_.warps_k * k_tile_cols;
     const int end = tile.k.end * L::k_block_cols;
     do {
-      const uint16_t* x =
-          static_cast<const uint16_t*>(problem_.x.data) + (tile.tokens.first + warp) * problem_.x.stride;
+      const uint16_t* x = static_cast<const uint16_t*>(problem_.x.data) + problem_.x_offset(tile.tokens) +
+                          warp * problem_.x.stride;
       wait_for_previous_kernel();
       QC_ROLLED
       for (int first = tile.k.begin * L::k_block_cols;; first += stage_length) {
@@ -240,7 +266,7 @@ class StreamingMainloop {
   // f32 goes through registers, a k-tile of a token at a time. Several are loaded before the first is stored.
   QC_DEVICE void round_tokens(TokenTile tile, int warp, int first, int length) const {
     constexpr int at_once = StreamConfig::rounded_at_once;
-    const float* x = static_cast<const float*>(problem_.x.data) + tile.first * problem_.x.stride + first;
+    const float* x = static_cast<const float*>(problem_.x.data) + problem_.x_offset(tile) + first;
     int token = length > 0 ? warp : tile.count;
     int column = lane_index() * 4;
     while (token < tile.count) {
@@ -264,6 +290,7 @@ class StreamingMainloop {
     ring_.full().arrive();
   }
 
+  const StreamParams& params_;
   const Problem& problem_;
   const StreamConfig& config_;
   const Divisor& by_warps_n_;

@@ -9,6 +9,7 @@
 // them.
 #pragma once
 
+#include <kernels/qgemm/mainloop/next_weights.cuh>
 #include <kernels/qgemm/mma/token_scales.cuh>
 #include <kernels/qgemm/mma/wgmma.cuh>
 #include <kernels/qgemm/params.hpp>
@@ -24,6 +25,7 @@ class WarpSpecializedMainloop {
   static constexpr int box_bytes = shape.box_bytes();
   static constexpr int box_cols = shape.box_cols();
   static constexpr bool is_int8 = shape.is_int8;
+  static constexpr bool is_brief = shape.tokens <= 32;  // so the pauses between launches matter
 
  public:
   static constexpr bool needs_wgmma = true;
@@ -34,7 +36,9 @@ class WarpSpecializedMainloop {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   QC_DEVICE explicit WarpSpecializedMainloop(const HopperParams& given)
-      : params_(given), problem_(given.problem), config_(given.config), rings_(given.config) {}
+      : params_(given), problem_(given.problem), config_(given.config), rings_(given.config) {
+    if (is_brief && warp_ == 2) prefetch_parameter(given);
+  }
 
   // A large block's rings count all its warps, since the next tile may need them.
   QC_DEVICE void start(const WorkTile& tile) {
@@ -221,6 +225,7 @@ class WarpSpecializedMainloop {
         rings_.weights.advance();
       }
     } while (scheduler.next());
+    if constexpr (is_brief) prefetch_next_weights(problem_, params_.prefetch);
   }
 
   template <class Scheduler>

@@ -76,12 +76,11 @@ struct MmaSync {
           x.offset + smaller(8 * i + Octets::token(), x.count - 1) * x.stride + Octets::octet() * 16;
   }
 
-  // From a stage that holds whole k-blocks.
-  QC_DEVICE void add_k_tile(const uint8_t* stage, int k_block_offset, int k_tile, const Place& corner) {
+  // From whole k-blocks. StagedTokens' offset counts from `stage`.
+  QC_DEVICE void add_k_tile(const uint8_t* k_block, const uint8_t* stage, int k_tile, const Place& corner) {
     QC_UNROLL
     for (int i = 0; i < 2; ++i)
-      load_k_tile<F>(tiles[i], stage + k_block_offset + i * Layout<F>::tile_bytes, k_tile,
-                     corner.moved(i * tile_rows, 0));
+      load_k_tile<F>(tiles[i], k_block + i * Layout<F>::tile_bytes, k_tile, corner.moved(i * tile_rows, 0));
     multiply(
         [&](int token_tile, int step) { return shared_address(stage) + x_offsets[token_tile] + step * 32; });
   }

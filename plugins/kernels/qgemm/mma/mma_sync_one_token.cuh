@@ -27,23 +27,31 @@ class MmaSyncOneToken {
   Decoder tiles[2];
 
   QC_DEVICE MmaSyncOneToken(const StagedTokens& x, const uint8_t* decoders, int /*warp*/)
-      : tiles{Decoder(shared_address(decoders)), Decoder(shared_address(decoders))},
-        x_offset_(x.offset),
-        zeros_(x.zeros) {}
+      : tiles{Decoder(shared_address(decoders)), Decoder(shared_address(decoders))}, x_offset_(x.offset) {
+    // This lane stands for one column and for 8 of every 32 weights.
+    const int own_part = Octets::token() / 2 + Octets::token() % 2 * 4;
+    QC_UNROLL
+    for (int i = 0; i < steps_per_k_tile / 2; ++i) {
+      const int first = 32 * i + Octets::octet() * 8;
+      reads_x_[i] = first / part_length == own_part ? 1 : 0;
+      b_offsets_[i] = reads_x_[i] != 0 ? x.offset + 2 * first : x.zeros;
+      // Or ptxas would work them out again for every k-tile.
+      asm volatile("" : "+r"(reads_x_[i]), "+r"(b_offsets_[i]));
+    }
+  }
 
-  QC_DEVICE void add_k_tile(const uint8_t* stage, int k_block_offset, int k_tile, const Place& corner) {
+  QC_DEVICE void add_k_tile(const uint8_t* k_block, const uint8_t* stage, int k_tile, const Place& corner) {
     const uint8_t* x = stage + x_offset_;
-    const uint8_t* k_block = stage + k_block_offset;
     float unscaled[2][4] = {};
 
     QC_UNROLL
     for (int i = 0; i < 2; ++i)
       load_k_tile<F>(tiles[i], k_block + i * L::tile_bytes, k_tile, corner.moved(i * tile_rows, 0));
-    multiply_codes(shared_address(x), unscaled);
+    multiply_codes(shared_address(stage), unscaled);
     QC_UNROLL
     for (int i = 0; i < parts_per_lane; ++i) {
       const int column = (4 * i + lane_index() % 4) * part_length;
-      const float x_total = has_offset ? add_part(x + 2 * column) : 0;
+      const float x_total = has_offset || Decoder::excess(0) != 0 ? add_part(x + 2 * column) : 0;
       QC_UNROLL
       for (int tile = 0; tile < 2; ++tile) {
         GroupOf<F> rows[2];
@@ -53,7 +61,9 @@ class MmaSyncOneToken {
         QC_UNROLL
         for (int row = 0; row < 2; ++row) {
           float& sum = acc_[2 * tile + row];
-          sum = fmaf(rows[row].scale * Decoder::gain, unscaled[tile][2 * row + i], sum);
+          float part = unscaled[tile][2 * row + i];
+          if constexpr (Decoder::excess(0) != 0) part = fmaf(-Decoder::excess(row), x_total, part);
+          sum = fmaf(rows[row].scale * Decoder::gain, part, sum);
           if constexpr (has_offset) sum = fmaf(weight_of(rows[row], Decoder::centre), x_total, sum);
         }
       }
@@ -70,14 +80,11 @@ class MmaSyncOneToken {
   }
 
  private:
-  QC_DEVICE void multiply_codes(uint32_t x, float (&unscaled)[2][4]) const {
-    // This lane stands for one column and for 8 of every 32 weights.
-    const int own_part = Octets::token() / 2 + Octets::token() % 2 * 4;
+  QC_DEVICE void multiply_codes(uint32_t stage, float (&unscaled)[2][4]) const {
     QC_UNROLL
     for (int step = 0; step < steps_per_k_tile; step += 2) {
-      const int first = 16 * step + Octets::octet() * 8;
       uint32_t b[4];
-      Octets::load(b, first / part_length == own_part ? x + 2 * first : zeros_);
+      Octets::load(b, stage * reads_x_[step / 2] + b_offsets_[step / 2]);
       QC_UNROLL
       for (int i = 0; i < 4; ++i) {
         uint32_t a[4];
@@ -103,7 +110,7 @@ class MmaSyncOneToken {
   }
 
   int x_offset_;
-  uint32_t zeros_;
+  uint32_t reads_x_[steps_per_k_tile / 2], b_offsets_[steps_per_k_tile / 2];  // for each two steps
 
   float acc_[4] = {};
 };

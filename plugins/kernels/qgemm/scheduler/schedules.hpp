@@ -35,6 +35,14 @@ struct WorkTile {
   Share k;  // in k-blocks; for the multistage main loop, in k-tiles
 };
 
+// What some warps of the streaming main loop multiply. The tokens count from the tile's first.
+struct WarpWork {
+  int expert;
+  int n_tile;
+  int first_token;
+  int tokens;
+};
+
 struct StreamSchedule {
   EvenSplit n_split;  // of the n-tiles of all token tiles, end to end
   Divisor by_n_tiles, by_warps_n;

@@ -47,6 +47,11 @@ class StreamScheduler {
 
   [[nodiscard]] QC_DEVICE bool is_last() const { return left_.begin == left_.end; }
 
+  // Of the warps that are i-th along N.
+  [[nodiscard]] QC_DEVICE WarpWork work_of(int i) const {
+    return {tile.tokens.expert(), tile.first_n_tile + i, 0, tile.tokens.count};
+  }
+
  private:
   // Blocks of rows that have no expert usually come last. Clusters that got only those would stand idle.
   [[nodiscard]] QC_DEVICE Share share_of_used_tiles() const {
@@ -56,7 +61,7 @@ class StreamScheduler {
 #pragma unroll 4
     for (int block = lane_index(); block < problem.by_tiles_per_block.quotient(problem.token_tiles);
          block += 32)
-      used = problem.block_expert[block] >= 0 ? block + 1 : used;
+      used = problem.expert_of(block) >= 0 ? block + 1 : used;
     const int all = __reduce_max_sync(~0U, used) * problem.tiles_per_block * problem.n_tiles;
     // A share that ends within an expert costs a pass more, so whole passes are dealt if that is nearly even.
     const bool by_passes =
