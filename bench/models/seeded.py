@@ -81,7 +81,7 @@ def encoded_runs(format: str) -> Any:
 
 
 def write_model(path: Path, shapes: Shapes, only_format: str | None = None) -> int:
-    """Gives the bytes of the matrices that are multiplied."""
+    """Gives the bytes of the matrices that one token is multiplied by."""
     writer, random, multiplied = gguf.GGUFWriter(path, shapes.architecture), np.random.default_rng(1), 0
     for key, size in shapes.settings().items():
         writer.add_uint32(f"{shapes.architecture}.{key}", size)
@@ -104,7 +104,11 @@ def write_model(path: Path, shapes: Shapes, only_format: str | None = None) -> i
         writer.add_tensor(
             f"{name}.weight", data.view(np.int8), shape, qc.describe_format(format)["gguf_type"]
         )
-        multiplied += 0 if name == "token_embd" else data.nbytes
+        multiplied += (
+            0
+            if name == "token_embd"
+            else data.nbytes // shape[0] * (shapes.active if len(shape) == 3 else shape[0])
+        )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

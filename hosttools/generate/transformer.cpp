@@ -4,6 +4,7 @@ namespace qc::generate {
 namespace {
 
 constexpr int64_t kMostFusedCandidates = 512;
+constexpr int64_t kMostFusedLogits = 1024;
 
 std::string block_name(int64_t layer) { return "blk." + std::to_string(layer) + "."; }
 
@@ -21,7 +22,8 @@ Transformer::Transformer(const Architecture& architecture, Parameters& parameter
       positions_(for_tokens(memory.tensor(QC_I64, {tokens_}))),
       slots_(for_tokens(memory.tensor(QC_I64, {tokens_}))),
       rope_table_(memory.tensor(QC_F32, {capacity.positions, sizes_.rotary})),
-      hidden_(activation("hidden", sizes_.width)),
+      hidden_(&activation("hidden", sizes_.width)),
+      spare_(&activation("spare", sizes_.width)),
       normed_(activation("normed", sizes_.width)),
       delta_(activation("delta", sizes_.width)) {
   memory.fill(rope_table_, [this] { return host::encode(sizes_.rope_table(capacity_.positions), QC_F32); });
@@ -48,14 +50,29 @@ const Tensor& Transformer::by_heads(const Tensor& flat) {
   return for_tokens(memory_.view(flat, {tokens_, flat.shape[1] / sizes_.head_size, sizes_.head_size}));
 }
 
-void Transformer::add_norm(Program& program, const std::string& name, const Tensor* delta,
-                           const Tensor& out) {
-  program.add("rms_norm", {{"x", hidden_},
+void Transformer::add_norm(Program& program, const std::string& name, const Tensor& out) {
+  program.add("rms_norm", {{"x", *hidden_},
                            {"weight", parameters_.vector(name + ".weight", sizes_.width)},
                            {"eps", sizes_.eps},
-                           {"residual", delta},
-                           {"residual_out", delta != nullptr ? &hidden_ : nullptr},
+                           {"residual", has_delta_ ? &delta_ : nullptr},
+                           {"residual_out", has_delta_ ? hidden_ : nullptr},
                            {"y", out}});
+}
+
+// Every block of the product reads the hidden state, so the sum cannot take its place.
+void Transformer::add_normed_product(Program& program, const std::string& norm, const char* operation,
+                                     std::vector<Arg> args) {
+  std::vector<Arg> fused = args;
+  fused.insert(fused.end(), {{"x", *hidden_},
+                             {"norm", "rms"},
+                             {"norm_weight", parameters_.vector(norm + ".weight", sizes_.width)},
+                             {"eps", sizes_.eps},
+                             {"x_residual", has_delta_ ? &delta_ : nullptr},
+                             {"x_sum", spare_}});
+  if (program.try_add(operation, fused)) return std::swap(hidden_, spare_);
+  add_norm(program, norm, normed_);
+  args.emplace_back("x", normed_);
+  program.add(operation, args);
 }
 
 void Transformer::add_product(Program& program, Matrix matrix, const Tensor* bias, const Tensor& x,
@@ -84,18 +101,19 @@ void Transformer::add_attention(Program& program, int64_t layer, const Sequences
   };
   const std::array weights{packed("attn_q", q), packed("attn_k", k), packed("attn_v", v)};
   if (std::ranges::count(weights, nullptr) == 0) {
-    program.add("qgemm_multi", {{"x", normed_},
-                                {"w0", *weights[0]},
-                                {"w1", *weights[1]},
-                                {"w2", *weights[2]},
-                                {"bias0", bias("attn_q", q)},
-                                {"bias1", bias("attn_k", k)},
-                                {"bias2", bias("attn_v", v)},
-                                {"y0", q},
-                                {"y1", k},
-                                {"y2", v},
-                                program.activations()});
+    add_normed_product(program, block + "attn_norm", "qgemm_multi",
+                       {{"w0", *weights[0]},
+                        {"w1", *weights[1]},
+                        {"w2", *weights[2]},
+                        {"bias0", bias("attn_q", q)},
+                        {"bias1", bias("attn_k", k)},
+                        {"bias2", bias("attn_v", v)},
+                        {"y0", q},
+                        {"y1", k},
+                        {"y2", v},
+                        program.activations()});
   } else {
+    add_norm(program, block + "attn_norm", normed_);
     add_linear(program, block + "attn_q", normed_, q);
     add_linear(program, block + "attn_k", normed_, k);
     add_linear(program, block + "attn_v", normed_, v);
@@ -109,26 +127,25 @@ void Transformer::add_attention(Program& program, int64_t layer, const Sequences
   const auto head_norm = [&](const char* name) {
     return sizes_.described.has("head_norms") ? &parameters_.vector(block + name, sizes_.head_size) : nullptr;
   };
-  program.add("rope_kv_insert", {{"q", by_heads(q)},
-                                 {"k", by_heads(k)},
-                                 {"v", by_heads(v)},
-                                 {"q_norm_weight", head_norm("attn_q_norm.weight")},
-                                 {"k_norm_weight", head_norm("attn_k_norm.weight")},
-                                 {"eps", sizes_.eps},
-                                 {"positions", positions_},
-                                 {"cos_sin", rope_table_},
-                                 {"interleaved", sizes_.described.has("interleaved_rope")},
-                                 {"slot_mapping", slots_},
-                                 {"k_cache", *k_cache},
-                                 {"v_cache", *v_cache}});
-  program.add("paged_attention_advanced", {{"q", by_heads(q)},
-                                           {"k_cache", *k_cache},
-                                           {"v_cache", *v_cache},
-                                           {"block_table", sequences.block_table},
-                                           {"seq_lens", sequences.lengths},
-                                           {"cu_q", sequences.first_tokens},
-                                           {"o", by_heads(o)}});
+  program.add("rope_paged_attention", {{"q", by_heads(q)},
+                                       {"k", by_heads(k)},
+                                       {"v", by_heads(v)},
+                                       {"q_norm_weight", head_norm("attn_q_norm.weight")},
+                                       {"k_norm_weight", head_norm("attn_k_norm.weight")},
+                                       {"eps", sizes_.eps},
+                                       {"positions", positions_},
+                                       {"cos_sin", rope_table_},
+                                       {"interleaved", sizes_.described.has("interleaved_rope")},
+                                       {"slot_mapping", slots_},
+                                       {"k_cache", *k_cache},
+                                       {"v_cache", *v_cache},
+                                       {"read_early", true},
+                                       {"block_table", sequences.block_table},
+                                       {"seq_lens", sequences.lengths},
+                                       {"cu_q", sequences.first_tokens},
+                                       {"o", by_heads(o)}});
   add_linear(program, block + "attn_output", o, delta_);
+  has_delta_ = true;
 }
 
 void Transformer::add_feed_forward(Program& program, const std::string& block) {
@@ -139,14 +156,45 @@ void Transformer::add_feed_forward(Program& program, const std::string& block) {
                                   : parameters_.joined({block + "ffn_gate.weight", block + "ffn_up.weight"},
                                                        {inner, sizes_.width});
   if (both != nullptr) {
-    program.add("qgemm_glu", {{"w", *both}, {"x", normed_}, {"y", gated}, program.activations()});
+    add_normed_product(program, block + "ffn_norm", "qgemm_glu",
+                       {{"w", *both}, {"y", gated}, program.activations()});
   } else {
     const Tensor& up = activation("up", inner);
+    add_norm(program, block + "ffn_norm", normed_);
     add_linear(program, block + "ffn_gate", normed_, gated);
     add_linear(program, block + "ffn_up", normed_, up);
+    const qc_weights* down = parameters_.matrix(block + "ffn_down.weight", sizes_.width, inner).packed;
+    const Tensor* bias = parameters_.optional_vector(block + "ffn_down.bias", sizes_.width);
+    if (down != nullptr && program.try_add("qgemm", {{"w", *down},
+                                                     {"x", gated},
+                                                     {"gate", "swiglu"},
+                                                     {"x_up", up},
+                                                     {"bias", bias},
+                                                     {"y", delta_},
+                                                     program.activations()}))
+      return;
     program.add("glu", {{"a", gated}, {"b", up}, {"y", gated}});
   }
   add_linear(program, block + "ffn_down", gated, delta_);
+}
+
+void Transformer::add_router(Program& program, const std::string& block, const Tensor& logits) {
+  const Tensor* router =
+      parameters_.matrix(block + "ffn_gate_inp.weight", sizes_.experts, sizes_.width).dense;
+  if (router == nullptr || parameters_.has(block + "ffn_gate_inp.bias") ||
+      tokens_ * sizes_.experts > kMostFusedLogits) {
+    add_norm(program, block + "ffn_norm", normed_);
+    return add_linear(program, block + "ffn_gate_inp", normed_, logits);
+  }
+  program.add("rms_norm_linear", {{"x", *hidden_},
+                                  {"weight", parameters_.vector(block + "ffn_norm.weight", sizes_.width)},
+                                  {"eps", sizes_.eps},
+                                  {"w", *router},
+                                  {"residual", delta_},
+                                  {"residual_out", *spare_},
+                                  {"y", normed_},
+                                  {"projected", logits}});
+  std::swap(hidden_, spare_);
 }
 
 // Qwen2's shared expert is a layer of one, weighted by the sigmoid of its router's logit.
@@ -163,7 +211,11 @@ void Transformer::add_experts(Program& program, const std::string& block, bool s
                        "`quixi quantize` does that");
   }
   const Tensor& logits = activation("router", experts);
-  add_linear(program, block + (shared ? "ffn_gate_inp_shexp" : "ffn_gate_inp"), normed_, logits);
+  if (shared) {
+    add_linear(program, block + "ffn_gate_inp_shexp", normed_, logits);
+  } else {
+    add_router(program, block, logits);
+  }
   program.add("moe_layer", {{"x", normed_},
                             {"logits", logits},
                             {"w_up", *up},
@@ -180,22 +232,21 @@ void Transformer::add_layers(Program& program, const Sequences& sequences) {
   program.add(table.packed != nullptr ? "quantized_embedding" : "embedding_lookup",
               {table.packed != nullptr ? Arg("table", *table.packed) : Arg("table", *table.dense),
                {"ids", ids_},
-               {"out", hidden_}});
+               {"out", *hidden_}});
+  has_delta_ = false;
   for (int64_t layer = 0; layer < sizes_.layers; ++layer) {
     const std::string block = block_name(layer);
-    add_norm(program, block + "attn_norm", layer > 0 ? &delta_ : nullptr, normed_);
     add_attention(program, layer, sequences);
-    add_norm(program, block + "ffn_norm", &delta_, normed_);
     if (sizes_.experts == 0 || parameters_.has(block + "ffn_gate.weight")) {
       add_feed_forward(program, block);
       continue;
     }
     add_experts(program, block, false);
     if (!sizes_.described.has("shared_expert")) continue;
-    add_norm(program, block + "ffn_norm", &delta_, delta_);  // Only for its sum, which frees delta_.
+    add_norm(program, block + "ffn_norm", delta_);  // Only for its sum, which frees delta_.
     add_experts(program, block, true);
   }
-  add_norm(program, "output_norm", &delta_, normed_);
+  add_norm(program, "output_norm", normed_);
 }
 
 Matrix Transformer::head() {

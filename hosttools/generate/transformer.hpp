@@ -58,12 +58,15 @@ class Transformer {
   Matrix head();
   const Tensor* head_bias() { return parameters_.optional_vector("output.bias", sizes_.vocabulary); }
 
-  void add_norm(Program& program, const std::string& name, const Tensor* delta, const Tensor& out);
+  void add_norm(Program& program, const std::string& name, const Tensor& out);
+  void add_normed_product(Program& program, const std::string& norm, const char* operation,
+                          std::vector<Arg> args);
   void add_product(Program& program, Matrix matrix, const Tensor* bias, const Tensor& x, const Tensor& y,
                    Arg activations);
   void add_linear(Program& program, const std::string& name, const Tensor& x, const Tensor& y);
   void add_attention(Program& program, int64_t layer, const Sequences& sequences);
   void add_feed_forward(Program& program, const std::string& block);
+  void add_router(Program& program, const std::string& block, const Tensor& logits);
   void add_experts(Program& program, const std::string& block, bool shared);
 
   const Architecture& sizes_;
@@ -79,10 +82,12 @@ class Transformer {
   const Tensor& positions_;
   const Tensor& slots_;
   const Tensor& rope_table_;
-  // Each block reads `normed_` and writes `delta_`, which the next norm adds to `hidden_`.
-  const Tensor& hidden_;
+  // Each block writes `delta_`, which the next norm adds to `hidden_`.
+  const Tensor* hidden_;
+  const Tensor* spare_;
   const Tensor& normed_;
   const Tensor& delta_;
+  bool has_delta_ = false;
 };
 
 }  // namespace qc::generate
