@@ -23,7 +23,7 @@ add_custom_command(OUTPUT facts.cpp COMMAND note_ggml_facts facts.cpp DEPENDS no
 
 add_library(ggml-quixi MODULE facts.cpp
   attention.cpp backend.cpp buffer.cpp call.cpp device.cpp entry.cpp executor.cpp graph.cpp library.cpp norm.cpp
-  patterns.cpp program.cpp projection.cpp rope.cpp stream.cpp weights.cpp)
+  patterns.cpp program.cpp projection.cpp rope.cpp rope_attention.cpp stream.cpp weights.cpp)
 target_link_libraries(ggml-quixi PRIVATE ggml_libraries quixicore_hosttools ${CMAKE_DL_LIBS})
 # ggml closes a back end that it already knows, and does that each time that it looks for them.
 target_link_options(ggml-quixi PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL LINKER:--no-undefined)

@@ -1,6 +1,7 @@
 // One of the library's operations, on ggml's tensors, in place of some nodes.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "graph.hpp"
@@ -13,6 +14,9 @@ std::optional<Tensor> as_matrix(const ggml_tensor& tensor);
 
 // Those of ggml's axes, outermost first. The last must be contiguous.
 Tensor view_of(const ggml_tensor& tensor, const std::vector<int>& axes);
+
+// Whether the back end takes a node that the library could run.
+using IsOurs = std::function<bool(const ggml_tensor&)>;
 
 struct Call {
   struct Operand {
@@ -46,6 +50,7 @@ struct Call {
   std::vector<WeightsOperand> weights = {};
   std::vector<ScratchOperand> scratch = {};
   bool is_product = false;
+  bool starts_afresh = false;  // It reads early what an earlier launch wrote, so none may still be running.
   const ggml_tensor* angles_of = nullptr;  // a ROPE node, whose angles must first be put in `scratch`
 
   // These take tensors that as_matrix() does, and pass over a null one.

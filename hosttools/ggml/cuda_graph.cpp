@@ -33,6 +33,13 @@ bool can_capture(ggml_backend_t stock, int32_t gpu) {
          std::getenv("GGML_CUDA_DISABLE_GRAPHS") == nullptr;
 }
 
+// Only kernels overlap, so this parts those before it from those after.
+void touch(int32_t gpu, void* stream, void* word) {
+  check_cuda(cudaSetDevice(gpu), "choosing the GPU");
+  check_cuda(cudaMemsetAsync(word, 0, sizeof(uint32_t), static_cast<cudaStream_t>(stream)),
+             "clearing a word");
+}
+
 // The mode is relaxed, since stock's kernels may allocate.
 std::function<void()> capture(int32_t gpu, void* stream, const std::function<void()>& enqueue) {
   auto* const captured = static_cast<cudaStream_t>(stream);

@@ -42,6 +42,21 @@ void move_together(std::span<ggml_tensor*> nodes, const Call& call) {
   std::stable_partition(first, end, is_member);
 }
 
+// Attention may take over all between it and Q, K and V, so its result must not get their memory.
+void keep_until_attention(std::span<ggml_tensor*> nodes, const std::vector<Call>& calls,
+                          ggml_backend_graph_optimize_params& allocator) {
+  std::unordered_map<const ggml_tensor*, const Call*> ending_at;
+  for (const Call& call : calls) ending_at[call.nodes.back()] = &call;
+  const Call* last = nullptr;
+  for (ggml_tensor* node : nodes) {
+    if (const auto found = ending_at.find(node); found != ending_at.end()) last = found->second;
+    if (last == nullptr || !is_attention(*node)) continue;
+    for (const Call::Operand& operand : std::exchange(last, nullptr)->operands) {
+      if (operand.is_output) allocator.add_alloc_dep(allocator.user_data, operand.source, node);
+    }
+  }
+}
+
 }  // namespace
 
 Executor::Executor(WrappedDevice& device, ggml_backend_t stock)
@@ -81,6 +96,7 @@ void Executor::arrange(ggml_cgraph& graph, ggml_backend_graph_optimize_params& a
         allocator.add_alloc_dep(allocator.user_data, operand.source, call.nodes.back());
     }
   }
+  keep_until_attention(nodes, calls, allocator);
   // Stock sees only its own runs of nodes, or it would move others in among ours.
   const auto optimize = stock()->iface.graph_optimize;
   const auto is_ours = [ours = nodes_of(calls)](const ggml_tensor* node) { return ours.contains(node); };

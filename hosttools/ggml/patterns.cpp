@@ -6,6 +6,7 @@
 #include "norm.hpp"
 #include "projection.hpp"
 #include "rope.hpp"
+#include "rope_attention.hpp"
 
 namespace qc::ggml {
 namespace {
@@ -82,8 +83,7 @@ struct GatedUnit {
 
 class Matcher {
  public:
-  Matcher(const Graph& graph, const std::function<bool(const ggml_tensor&)>& is_ours)
-      : graph_(graph), is_ours_(is_ours) {}
+  Matcher(const Graph& graph, const IsOurs& is_ours) : graph_(graph), is_ours_(is_ours) {}
 
   std::vector<Call> find_all() {
     for (ggml_tensor* node : graph_.working()) {
@@ -105,6 +105,7 @@ class Matcher {
         if (node->op == GGML_OP_RMS_NORM && !accept(norm(node, true))) accept(norm(node, false));
       }
       narrow_activations();
+      fold_norms(graph_, is_ours_, calls_);
     }
     return std::move(calls_);
   }
@@ -267,10 +268,14 @@ class Matcher {
     RopeCalls ropes(graph_, scratch);
     for (ggml_tensor* node : graph_.working()) {
       if (graph_.is_whole_split()) accept(ropes.of(node));
-      if (is_router(*node) && is_ours_(*node)) accept(router(node));
+      // For so many tokens stock uses only a few SMs.
+      const bool is_slow =
+          ggml_nrows(node) >= 4 && ggml_nrows(node) <= 16 && ggml_nelements(node) > most_fused_logits;
+      if (is_slow && is_router(*node) && is_ours_(*node)) accept(router(node));
       if (!is_attention(*node) || !is_ours_(*node)) continue;
       for (Call& call : attention.of(node)) calls_.push_back(std::move(call));
     }
+    join_rope_and_attention(graph_, calls_);
   }
 
   static Call router(ggml_tensor* node) {
@@ -317,7 +322,7 @@ class Matcher {
     std::unordered_set<const ggml_tensor*> narrowed;
     for (Call& call : calls_) {
       Call::Operand* result = call.find(call.find("o") != nullptr ? "o" : "y");
-      if (result == nullptr) continue;
+      if (result == nullptr || std::string_view(call.operation) == "rope_decode_attention") continue;
       const ggml_op operation = result->source->op;
       const bool may_be =
           operation == GGML_OP_GLU || operation == GGML_OP_FLASH_ATTN_EXT || result->view.dtype == QC_BF16;
@@ -333,14 +338,14 @@ class Matcher {
   }
 
   const Graph& graph_;
-  const std::function<bool(const ggml_tensor&)>& is_ours_;
+  const IsOurs& is_ours_;
   std::unordered_set<const ggml_tensor*> covered_;
   std::vector<Call> calls_;
 };
 
 }  // namespace
 
-std::vector<Call> find_calls(const Graph& graph, const std::function<bool(const ggml_tensor&)>& is_ours) {
+std::vector<Call> find_calls(const Graph& graph, const IsOurs& is_ours) {
   return Matcher(graph, is_ours).find_all();
 }
 

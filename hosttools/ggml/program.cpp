@@ -84,7 +84,7 @@ bool is_to_be_prepared(const ggml_tensor& weights) {
 }
 
 Launcher::Launcher(const Call& call, Device device, Plans& plans, const Buffer& scratch)
-    : operation_(call.operation), args_(call.attributes) {
+    : operation_(call.operation), starts_afresh_(call.starts_afresh), args_(call.attributes) {
   for (const Call::Operand& operand : call.operands) {
     tensors_.emplace_back(operand.view).device = device;
     args_.emplace_back(operand.name, tensors_.back());
@@ -123,7 +123,10 @@ void Launcher::add_weights(const Call::WeightsOperand& operand, Device device) {
 }
 
 void Launcher::launch(const Stream& stream, const Buffer& workspace) const {
-  plan_->run(args_, {stream.handle(), workspace.data(), workspace.bytes(), flags_});
+  if (starts_afresh_) stream.end_overlap();
+  Launch launch(stream.handle(), workspace.data(), workspace.bytes(), flags_);
+  launch.next_weights = next_weights_;
+  plan_->run(args_, launch);
   if (is_under_test()) count_launch(operation_);
 }
 
@@ -169,6 +172,10 @@ void Program::add_stock_nodes(Nodes nodes) {
 }
 
 void Program::add_step(Step step) {
+  if (step.launcher != nullptr && step.launcher->has_weights()) {
+    if (last_product_ != nullptr) last_product_->precede(*step.launcher);
+    last_product_ = step.launcher.get();
+  }
   if (pieces_.empty() || pieces_.back().is_stocks) pieces_.emplace_back();
   pieces_.back().steps.push_back(std::move(step));
 }

@@ -19,17 +19,22 @@ class Launcher {
   Launcher& operator=(const Launcher&) = delete;
 
   [[nodiscard]] uint64_t workspace_bytes() const { return plan_->workspace_bytes(); }
+  [[nodiscard]] bool has_weights() const { return !weights_.empty(); }
+  // That one must outlive this.
+  void precede(const Launcher& next) { next_weights_ = &next.weights_.front(); }
   void launch(const Stream& stream, const Buffer& workspace) const;
 
  private:
   void add_weights(const Call::WeightsOperand& operand, Device device);
 
   const char* operation_;
+  bool starts_afresh_;
   const Plan* plan_ = nullptr;
   std::vector<Arg> args_;
   std::deque<Tensor> tensors_;
   std::deque<Weights> weights_;
   std::deque<Arg> planes_;
+  const qc_weights* next_weights_ = nullptr;
   uint32_t flags_ = QC_RUN_CONSTANT_WEIGHTS;
 };
 
@@ -78,6 +83,7 @@ class Program {
   const ggml_cgraph* graph_ = nullptr;  // during a run
   std::deque<AngleNode> angle_nodes_;
   std::deque<Piece> pieces_;
+  Launcher* last_product_ = nullptr;
   bool has_run_ = false;
 };
 

@@ -38,8 +38,7 @@ bool is_product(const ggml_tensor& node) {
 }
 
 bool is_router(const ggml_tensor& node) {
-  if (node.op != GGML_OP_MUL_MAT || !is_f32_matrix(node) || ggml_nrows(&node) < 4 || ggml_nrows(&node) > 16)
-    return false;
+  if (node.op != GGML_OP_MUL_MAT || !is_f32_matrix(node)) return false;
   const ggml_tensor *weights = node.src[0], *x = node.src[1];
   return holds_constants(weights, weights->ne[0], weights->ne[1]) && weights->ne[1] <= 512 &&
          weights->ne[0] % 4 == 0 && x->type == GGML_TYPE_F32 && ggml_is_contiguous(x) &&

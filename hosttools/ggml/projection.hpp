@@ -11,7 +11,7 @@ bool holds_constants(const ggml_tensor* tensor, int64_t cols, int64_t rows);
 // Whether the library has the node's operation, for its shapes and types: MUL_MAT, MUL_MAT_ID or GET_ROWS.
 bool is_product(const ggml_tensor& node);
 
-// Whether it multiplies a few tokens by a small matrix of f32 weights, for which stock uses only a few SMs.
+// Whether it multiplies by a small matrix of f32 weights.
 bool is_router(const ggml_tensor& node);
 
 struct Projection {

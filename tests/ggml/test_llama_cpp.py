@@ -20,6 +20,7 @@ from programs import COUNTING, OUR_PROGRAMS, OURS, PLAIN, PROGRAMS, STOCK, finis
 from support import ROOT
 
 PRODUCTS = ("qgemm", "qgemm_gate_up", "moe_qgemm", "quantized_embedding")
+MANY_EXPERTS = 40
 ATTENTION = ("attention", "decode_attention", "mask_ranges")
 
 
@@ -43,6 +44,16 @@ def like_gemma_4(tensors):
     }
 
 
+def with_many_experts(tensors):
+    random, tensors = np.random.default_rng(1), without_scales(tensors)
+    for name, values in tensors.items():
+        if name.endswith(("_exps.weight", "ffn_gate_inp.weight")):
+            tensors[name] = (
+                random.standard_normal((MANY_EXPERTS, *values.shape[1:]), np.float32) * values.std()
+            )
+    return tensors
+
+
 class InFolder(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
@@ -61,7 +72,12 @@ class InFolder(unittest.TestCase):
         reader, writer = gguf.GGUFReader(original), gguf.GGUFWriter(dense, name.rsplit("-", 1)[0])
         for field in reader.fields.values():
             if not field.name.startswith(("GGUF.", "general.architecture")) and field.contents() != []:
-                writer.add_key_value(field.name, field.contents(), field.types[0], field.types[-1])
+                value = (
+                    MANY_EXPERTS
+                    if edit is with_many_experts and field.name.endswith(".expert_count")
+                    else field.contents()
+                )
+                writer.add_key_value(field.name, value, field.types[0], field.types[-1])
         finish(writer, edit({tensor.name: tensor.data for tensor in reader.tensors}))
         rule = ("--tensor-type", f"ffn_(gate|up|down)(_exps)?.weight={ffn_type}") if ffn_type else ()
         run("llama-quantize", *rule, dense, packed, mix)
@@ -199,19 +215,17 @@ class Models(InFolder):
                     model = self.seeded(name, edit=with_scales, ffn_type=ffn_type)
                     self.check(model, expected=[unfused if ffn_type == "q8_0" else fused])
 
-    def test_a_layer_is_eight_launches(self):
+    def test_a_layer_decodes_in_five_calls(self):
         _, counts = self.check(self.seeded("llama-dense"))
-        per_graph = {
-            "qgemm_multi": 2,
-            "qgemm_gate_up": 2,
-            "qgemm": 2 * 2 + 1,
-            "rms_norm": 2 * 2 + 1,
-            "rope_kv_insert": 2,
-            "mask_ranges": 1,
-        }
+        per_graph = {"qgemm_multi": 2, "qgemm_gate_up": 2, "qgemm": 2 * 2 + 1, "mask_ranges": 1}
+        per_graph["rms_norm"] = 1  # The last one's result is an output of the graph.
         # A GPU replays without us.
         graphs = counts["qgemm_multi"] // 2
-        self.assertEqual(counts.pop("attention") + counts.pop("decode_attention"), 2 * graphs)
+        # The first layer finds the mask's ranges between its RoPE and its attention.
+        joined, prompts = counts.pop("rope_decode_attention"), counts.pop("attention")
+        self.assertEqual(counts.pop("decode_attention"), joined)
+        self.assertEqual(counts.pop("rope_kv_insert"), prompts + joined)
+        self.assertEqual(prompts + 2 * joined, 2 * graphs)
         self.assertEqual(counts, {name: graphs * count for name, count in per_graph.items()})
 
     def test_int8_when_it_is_asked_for(self):
@@ -228,10 +242,12 @@ class Models(InFolder):
             self.assertEqual(not np.array_equal(usual, chosen), is_coarse)
 
     def test_sequences_in_one_cache(self):
-        self.check(self.seeded("llama-dense"), "--unified", expected=["decode_attention"])
+        self.check(self.seeded("llama-dense"), "--unified", expected=["rope_decode_attention"])
 
     def test_a_router_for_a_few_tokens(self):
-        self.check(self.seeded("qwen3moe-moe"), "--micro-batch", 8, expected=["dense_gemm"])
+        self.check(self.seeded("qwen3moe-moe"), "--micro-batch", 8, expected=["rms_norm_linear"])
+        model = self.seeded("qwen3moe-moe", edit=with_many_experts)
+        self.check(model, "--micro-batch", 16, expected=["dense_gemm", "rms_norm_linear"])
 
     def test_partial_offload(self):
         self.check(self.seeded("llama-dense"), "--layers", 2)
