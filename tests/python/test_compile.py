@@ -69,6 +69,32 @@ class Compiled(GradientCase):
                 self.assert_close(y, block(x), 1e-5)
         self.assert_close(*(torch.autograd.grad(each.sum(), x)[0] for each in (y, block(x))), 1e-5)
 
+    @torch.no_grad()
+    def test_one_token_takes_its_norms_into_the_products(self):
+        for dtype, tolerance in ((torch.float32, 1e-3), (torch.bfloat16, 3e-2)):
+            model = qt.quantize_model(models.seeded("llama").to(DEVICE, dtype), "q4_0")
+            ids = torch.tensor([[7]], device=DEVICE)
+            with self.subTest(dtype), torch._inductor.config.patch(force_disable_caches=True):
+                found, codes = run_and_get_code(torch.compile(model, fullgraph=True), ids, use_cache=False)
+                calls = re.findall(r"= torch.ops.quixicore.(linears?)\.", codes[0])
+                self.assertEqual(calls, ["linears"] * (4 * model.config.num_hidden_layers + 1))
+                self.assertNotIn("rsqrt", codes[0])
+                self.assert_close(found.logits, model(ids, use_cache=False).logits, tolerance)
+
+    @torch.no_grad()
+    def test_a_norm_that_something_else_reads_stays_apart(self):
+        layer = qt.QuantLinear.from_linear(torch.nn.Linear(256, 64, device=DEVICE), "q4_0")
+        weight, x = normal(256), normal(1, 256)
+
+        def block(x, weight):
+            h = x + x.sin()
+            early = h.cos()
+            normed = weight * (h * torch.rsqrt(h.pow(2).mean(-1, keepdim=True) + 1e-5))
+            again = weight * (h * torch.rsqrt(h.pow(2).mean(-1, keepdim=True) + 0.5))
+            return torch.cat([layer(normed), layer(again), normed, early], -1)
+
+        self.assert_close(torch.compile(block, fullgraph=True)(x, weight), block(x, weight), 1e-3)
+
     def test_an_operation_that_writes_in_place(self):
         def scatter(k, cache, slots):
             qt.call("kv_cache_scatter", k=k, v=2 * k, slot_mapping=slots, k_cache=cache[0], v_cache=cache[1])

@@ -54,9 +54,9 @@ void bind_operation(nb::module_& module) {
       .def(nb::init<std::string, bool, bool, bool, bool, bool>(), "name"_a, "is_weights"_a = false,
            "is_output"_a = false, "written"_a = false, "optional"_a = false, "at_run"_a = false);
   nb::class_<RunOptions>(module, "RunOptions")
-      .def(nb::init<nb::object, bool, std::string, bool, bool, bool>(), "status"_a = nb::none(),
+      .def(nb::init<nb::object, bool, std::string, bool, bool, bool, nb::object>(), "status"_a = nb::none(),
            "constant_weights"_a = false, "kernel"_a = "", "transient_workspace"_a = false,
-           "vouched"_a = false, "flat_rows"_a = false);
+           "vouched"_a = false, "flat_rows"_a = false, "next_weights"_a = nb::none());
   nb::class_<Operation>(module, "Operation")
       .def(nb::init<Registry, std::string, std::vector<Parameter>>())
       .def("call", &Operation::call)

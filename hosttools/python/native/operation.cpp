@@ -213,6 +213,15 @@ void Operation::run(const Plan& plan, const Arguments& arguments, const RunOptio
       throw Error(QC_INVALID_ARGUMENT, name_ + ": status must be one 32-bit integer, on the same device");
     launch.status = static_cast<uint32_t*>(word.data);
   }
+  Weights next;
+  if (!options.next_weights.is_none()) {
+    const Tensor bytes = ArrayView(options.next_weights, "next_weights", false).tensor();
+    next.device = bytes.device;
+    next.data = bytes.data;
+    next.bytes = bytes.elements();
+    next.experts = 1;
+    launch.next_weights = &next;
+  }
   const auto start = [&] {
     check(qc_run(plan.get(), arguments.args.data(), arguments.args.size(), &launch));
   };

@@ -24,6 +24,7 @@ struct RunOptions {
   bool transient_workspace = false;
   bool vouched = false;    // The caller has seen to tracers and autograd's version counters.
   bool flat_rows = false;  // A contiguous tensor's leading axes count as one, which saves making views.
+  nb::object next_weights = nb::none();  // their bytes
 };
 
 class Operation {

@@ -34,6 +34,7 @@ class RunOptions:
         transient_workspace: bool = False,
         vouched: bool = False,
         flat_rows: bool = False,
+        next_weights: Any = None,
     ) -> None: ...
 
 class Operation:

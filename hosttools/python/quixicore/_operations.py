@@ -76,16 +76,22 @@ class Operation:
         return json.loads(self._native.explain(arguments, self._options))
 
     def with_options(
-        self, *, status: Array = None, constant_weights: bool = False, kernel: str = ""
+        self,
+        *,
+        status: Array = None,
+        constant_weights: bool = False,
+        kernel: str = "",
+        next_weights: Array = None,
     ) -> "Operation":
         """The same operation, run in another way.
 
         status: one 32-bit integer on the device, into which faults that only the data shows are ORed.
         constant_weights: a promise that no earlier work in the stream writes the weights.
         kernel: the one to use, as `quixi explain` names it.
+        next_weights: the `data` of the next product's weights, which this one then starts to bring into L2.
         """
         other = copy.copy(self)
-        other._options = _native.RunOptions(status, constant_weights, kernel)
+        other._options = _native.RunOptions(status, constant_weights, kernel, next_weights=next_weights)
         return other
 
     def __repr__(self) -> str:

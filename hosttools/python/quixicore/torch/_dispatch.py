@@ -7,7 +7,7 @@ or a tracer must see the call, it goes through a custom operator.
 import json
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any, Protocol, TypeAlias
 
@@ -20,12 +20,6 @@ from .._operations import DEFAULT_OPTIONS, ops
 from .._tracing import is_watched, refuse_tangents, refuse_writing_call
 from .._weights import Header, Weights
 
-# By `constant_weights`. Inductor's CUDA graphs allow no allocation that outlives a call.
-_EAGER = [_native.RunOptions(constant_weights=constant, vouched=True) for constant in (False, True)]
-_DISPATCHED = [
-    _native.RunOptions(constant_weights=constant, transient_workspace=True, vouched=True)
-    for constant in (False, True)
-]
 _decode = cache(json.loads)
 
 
@@ -108,7 +102,7 @@ def _run(
         else:
             tensors = [next(sources[source]) for _ in detail.split()]
             named[name] = unflatten(tensors, detail, [next(sources["int"]) for _ in range(4)])
-    ops[operation]._call(named, _DISPATCHED[False])
+    _run_dispatched(operation, **named)
 
 
 @torch.compiler.assume_constant_result
@@ -159,23 +153,41 @@ def call(operation: str, /, **arguments: Any) -> None:
 
 
 class Run(Protocol):
-    """Launches an operation from within an operator."""
+    """Launches an operation from within an operator. `upcoming` is the next product's weights."""
 
-    def __call__(self, operation: str, constant_weights: bool = False, /, **arguments: Any) -> None: ...
+    def __call__(
+        self,
+        operation: str,
+        constant_weights: bool = False,
+        upcoming: Tensor | None = None,
+        /,
+        **arguments: Any,
+    ) -> None: ...
 
 
-def _runner(options: list[_native.RunOptions]) -> Run:
-    def run(operation: str, constant_weights: bool = False, /, **arguments: Any) -> None:
-        ops[operation]._call(arguments, options[constant_weights])
+def _runner(is_dispatched: bool) -> Run:
+    """Inductor's CUDA graphs allow no allocation that outlives a call."""
+    options = partial(_native.RunOptions, transient_workspace=is_dispatched, vouched=True)
+    usual = [options(constant_weights=constant) for constant in (False, True)]
+
+    def run(
+        operation: str, constant: bool = False, upcoming: Tensor | None = None, /, **arguments: Any
+    ) -> None:
+        own = (
+            usual[constant] if upcoming is None else options(constant_weights=constant, next_weights=upcoming)
+        )
+        ops[operation]._call(arguments, own)
 
     return run
 
 
-def run_nothing(operation: str, constant_weights: bool = False, /, **arguments: Any) -> None:
+def run_nothing(
+    operation: str, constant_weights: bool = False, upcoming: Tensor | None = None, /, **arguments: Any
+) -> None:
     """For fake tensors, of which only the outputs' shapes are asked."""
 
 
-_run_eagerly, _run_dispatched = _runner(_EAGER), _runner(_DISPATCHED)
+_run_eagerly, _run_dispatched = _runner(False), _runner(True)
 
 
 def is_plain(*arguments: Any) -> bool:

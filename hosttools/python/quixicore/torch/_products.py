@@ -81,18 +81,34 @@ def _linear(run: Run, x: Tensor, bias: Tensor | None, constant: bool, activation
 
 
 @operator(
-    f"linears(Tensor x, Tensor?[] biases, bool constant, str activations, {flat_schema('w')}) -> Tensor[]"
+    "linears(Tensor x, Tensor? residual, Tensor? norm_weight, float eps, Tensor? upcoming, Tensor?[] biases, "
+    f"bool constant, str activations, {flat_schema('w')}) -> Tensor[]"
 )
 def _linears(
-    run: Run, x: Tensor, biases: list[Any], constant: bool, activations: str, *w: Any
+    run: Run,
+    x: Tensor,
+    residual: Tensor | None,
+    norm_weight: Tensor | None,
+    eps: float,
+    upcoming: Tensor | None,
+    biases: list[Any],
+    constant: bool,
+    activations: str,
+    *w: Any,
 ) -> list[Tensor]:
-    """What _inductor.py makes of two or three calls of `linear`."""
+    """What _inductor.py makes of up to three calls of `linear`, and their norm. x + residual comes last."""
     outputs = []
-    given: dict[str, Any] = {}
+    given: dict[str, Any] = {"x": as_rows(x), "activations": _for_tokens(activations, x.shape[:-1].numel())}
     for place, (weights, bias) in enumerate(zip(unflatten_each(*w), biases, strict=True)):
-        outputs.append(x.new_empty((x.shape[0], weights.shape[0])))
-        given |= {f"w{place}": weights, f"bias{place}": bias, f"y{place}": outputs[-1]}
-    run("qgemm_multi", constant, x=as_rows(x), activations=_for_tokens(activations, x.shape[0]), **given)
+        outputs.append(x.new_empty((given["x"].shape[0], weights.shape[0])))
+        suffix = place if len(biases) > 1 else ""
+        given |= {f"w{suffix}": weights, f"bias{suffix}": bias, f"y{suffix}": outputs[-1]}
+    if norm_weight is not None:
+        given |= {"norm": "rms", "norm_weight": norm_weight.contiguous(), "eps": eps}
+    if residual is not None:
+        outputs.append(new_like(x))
+        given |= {"x_residual": as_rows(residual), "x_sum": as_rows(outputs[-1])}
+    run("qgemm_multi" if len(biases) > 1 else "qgemm", constant, upcoming, **given)
     return outputs
 
 
