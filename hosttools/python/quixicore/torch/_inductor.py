@@ -52,7 +52,7 @@ def _weights_after(layers: list[Node]) -> Node | None:
     node = layers[0]
     while (node := node.next).op != "output":
         if node.target in (_LINEAR, _LINEARS) and node not in layers:
-            data = node.args[-3][0]
+            data = node.args[4][0]
             return (
                 data
                 if data.op == "placeholder" and data.meta["val"].device == layers[0].meta["val"].device
@@ -64,7 +64,7 @@ def _weights_after(layers: list[Node]) -> Node | None:
 def _gains(match: Match) -> bool:
     layer = match.output_node()
     layers = _siblings(layer)
-    return layer in layers and (len(layers) > 1 or _has_one_token(layer))
+    return len(layers) > 1 or (layers == [layer] and _has_one_token(layer))
 
 
 @register_graph_pattern(CallFunctionVarArgs(_LINEAR), extra_check=_gains, pass_dict=pass_patterns[-1])
@@ -81,20 +81,8 @@ def _share_a_launch(match: Match, *_: Any) -> None:
     weights = list(chain(*tensors)), ",".join(names), list(chain(*numbers))
     replaced = layers if norm.sum is None else [*layers, norm.sum]
     with graph.inserting_before(layers[0]):
-        shared = graph.call_function(
-            _LINEARS,
-            (
-                norm.x,
-                norm.residual,
-                norm.weight,
-                norm.eps,
-                upcoming,
-                list(biases),
-                all(constant),
-                activations[0],
-                *weights,
-            ),
-        )
+        product = norm.x, list(biases), all(constant), activations[0], *weights
+        shared = graph.call_function(_LINEARS, (*product, norm.residual, norm.weight, norm.eps, upcoming))
         shared.meta["val"] = [node.meta["val"] for node in replaced]
         outputs = [graph.call_function(getitem, (shared, place)) for place in range(len(replaced))]
     for node, output in zip(replaced, outputs, strict=True):

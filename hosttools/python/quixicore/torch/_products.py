@@ -81,25 +81,27 @@ def _linear(run: Run, x: Tensor, bias: Tensor | None, constant: bool, activation
 
 
 @operator(
-    "linears(Tensor x, Tensor? residual, Tensor? norm_weight, float eps, Tensor? upcoming, Tensor?[] biases, "
-    f"bool constant, str activations, {flat_schema('w')}) -> Tensor[]"
+    f"linears(Tensor x, Tensor?[] biases, bool constant, str activations, {flat_schema('w')}, "
+    "Tensor? residual=None, Tensor? norm_weight=None, float eps=0, Tensor? upcoming=None) -> Tensor[]"
 )
 def _linears(
     run: Run,
     x: Tensor,
-    residual: Tensor | None,
-    norm_weight: Tensor | None,
-    eps: float,
-    upcoming: Tensor | None,
     biases: list[Any],
     constant: bool,
     activations: str,
-    *w: Any,
+    w: list[Tensor],
+    names: str,
+    numbers: list[int],
+    residual: Tensor | None = None,
+    norm_weight: Tensor | None = None,
+    eps: float = 0.0,
+    upcoming: Tensor | None = None,
 ) -> list[Tensor]:
     """What _inductor.py makes of up to three calls of `linear`, and their norm. x + residual comes last."""
     outputs = []
     given: dict[str, Any] = {"x": as_rows(x), "activations": _for_tokens(activations, x.shape[:-1].numel())}
-    for place, (weights, bias) in enumerate(zip(unflatten_each(*w), biases, strict=True)):
+    for place, (weights, bias) in enumerate(zip(unflatten_each(w, names, numbers), biases, strict=True)):
         outputs.append(x.new_empty((given["x"].shape[0], weights.shape[0])))
         suffix = place if len(biases) > 1 else ""
         given |= {f"w{suffix}": weights, f"bias{suffix}": bias, f"y{suffix}": outputs[-1]}
