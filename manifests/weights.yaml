@@ -152,10 +152,6 @@ operations:
       w: {format: format, shape: [N, K]}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
-      norm_weight: {dtype: dtype, shape: [K], optional: true}
-      x_residual: {dtype: dtype, shape: [M, K], optional: true}
-      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits, description: x + x_residual.}
-      x_up: {dtype: dtype, shape: [M, K], optional: true}
       bias: {dtype: bias_dtype, shape: [N], optional: true}
       perm:
         description: The column of x that goes with each column of w (GPTQ act-order).
@@ -164,7 +160,11 @@ operations:
         optional: true
         fill: permutation
       residual: {dtype: y_dtype, shape: [M, N], optional: true}
+      norm_weight: {dtype: dtype, shape: [K], optional: true}
+      x_residual: {dtype: dtype, shape: [M, K], optional: true}
+      x_up: {dtype: dtype, shape: [M, K], optional: true}
       y: {dtype: y_dtype, shape: [M, N], access: out, may_alias: [residual], compare: rows}
+      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits, description: x + x_residual.}
     rules:
       - {check: has(norm_weight) == (norm == 'rms'), message: norm_weight and norm=rms go together}
       - {check: has(norm_weight) || !(has(x_residual) || has(x_sum)), message: x_residual and x_sum need a norm}
@@ -192,12 +192,12 @@ operations:
       w: {format: format, shape: [2 * I, K]}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
-      norm_weight: {dtype: dtype, shape: [K], optional: true}
-      x_residual: {dtype: dtype, shape: [M, K], optional: true}
-      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits}
       bias: {dtype: bias_dtype, shape: [2 * I], optional: true}
       perm: {dtype: i32, shape: [K], optional: true, fill: permutation}
+      norm_weight: {dtype: dtype, shape: [K], optional: true}
+      x_residual: {dtype: dtype, shape: [M, K], optional: true}
       y: {dtype: y_dtype, shape: [M, I], access: out, compare: rows}
+      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits}
     rules:
       - {check: has(norm_weight) == (norm == 'rms'), message: norm_weight and norm=rms go together}
       - {check: has(norm_weight) || !(has(x_residual) || has(x_sum)), message: x_residual and x_sum need a norm}
@@ -224,13 +224,13 @@ operations:
       w_up: {format: format, shape: [I, K]}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
-      norm_weight: {dtype: dtype, shape: [K], optional: true}
-      x_residual: {dtype: dtype, shape: [M, K], optional: true}
-      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits}
       bias_gate: {dtype: bias_dtype, shape: [I], optional: true}
       bias_up: {dtype: bias_dtype, shape: [I], optional: true}
       perm: {dtype: i32, shape: [K], optional: true, fill: permutation}
+      norm_weight: {dtype: dtype, shape: [K], optional: true}
+      x_residual: {dtype: dtype, shape: [M, K], optional: true}
       y: {dtype: y_dtype, shape: [M, I], access: out, compare: rows}
+      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits}
     rules:
       - {check: has(bias_gate) == has(bias_up), message: bias_gate and bias_up go together}
       - {check: has(norm_weight) == (norm == 'rms'), message: norm_weight and norm=rms go together}
@@ -258,15 +258,15 @@ operations:
       w2: {format: format2, shape: [N2, K], optional: true}
     tensors:
       x: {dtype: dtype, shape: [M, K]}
-      norm_weight: {dtype: dtype, shape: [K], optional: true}
-      x_residual: {dtype: dtype, shape: [M, K], optional: true}
-      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits}
       bias0: {dtype: bias_dtype, shape: [N0], optional: true}
       bias1: {dtype: bias_dtype, shape: [N1], optional: true}
       bias2: {dtype: bias_dtype, shape: [N2], optional: true}
+      norm_weight: {dtype: dtype, shape: [K], optional: true}
+      x_residual: {dtype: dtype, shape: [M, K], optional: true}
       y0: {dtype: y_dtype, shape: [M, N0], access: out, compare: rows}
       y1: {dtype: y_dtype, shape: [M, N1], access: out, compare: rows}
       y2: {dtype: y_dtype, shape: [M, N2], access: out, compare: rows, optional: true}
+      x_sum: {dtype: dtype, shape: [M, K], access: out, optional: true, compare: bits}
     rules:
       - {check: has(w2) == has(y2), message: w2 and y2 go together}
       - {check: has(norm_weight) == (norm == 'rms'), message: norm_weight and norm=rms go together}

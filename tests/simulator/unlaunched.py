@@ -11,6 +11,7 @@ from pathlib import Path
 
 KERNEL = r"__global__ void\s+(?:__launch_bounds__\((?:[^()]|\([^()]*\))*\)\s*)?(\w+)\("
 PART = r"^(?:class|struct) (\w*(?:Mainloop|Scheduler|Epilogue|Stages)|Mma\w+|Wgmma)\b"
+ALIAS = r">\nusing (\w+) = (\w+)<"
 AFTER_CUBLASLT = {"check_scales"}  # The simulator has no cuBLASLt.
 
 
@@ -35,7 +36,12 @@ def main(plugins, folder):
     parts = {
         name for path, text in texts.items() if "qgemm" in path.parts for name in re.findall(PART, text, re.M)
     }
-    missing = sorted((kernels | parts) - launched_names(folder) - AFTER_CUBLASLT)
+    launched = launched_names(folder)
+    # A symbol names a template's alias, not the template.
+    launched |= {
+        part for text in texts.values() for alias, part in re.findall(ALIAS, text) if alias in launched
+    }
+    missing = sorted((kernels | parts) - launched - AFTER_CUBLASLT)
     print(f"Of {len(kernels)} kernels and {len(parts)} parts, these never ran: {missing}")
     return 1 if missing or not kernels or not parts else 0
 

@@ -64,9 +64,12 @@ def operations(quixi):
                 *(f"{each['name']}:{value}" for value in each["values"]),
             ]
         defaults = {each["name"]: each["default"] for each in declared["attributes"]}
+        zeros = [term for term, default in defaults.items() if default == 0]
         for each in (*declared["tensors"], *declared["weights"]):
             for form in each.get("forms", [each]):
-                facts.append(f"{each['name']}[{','.join(form['shape'])}]".replace(" ", ""))
+                shape = f"{each['name']}[{','.join(form['shape'])}]".replace(" ", "")
+                # A term that defaults to 0 leaves the shape as it was.
+                facts += [shape, *(shape.replace(f"+{term}", "") for term in zeros)]
                 # A dtype that defaults to another still takes that one.
                 dtypes = [*form.get("dtypes", ()), *(defaults.get(dtype) for dtype in form.get("dtypes", ()))]
                 facts += [f"{each['name']}:{dtype}" for dtype in dtypes if dtype]
