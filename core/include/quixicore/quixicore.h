@@ -237,8 +237,8 @@ QC_API qc_status qc_plan_shape(const qc_plan* plan, const char* name, qc_tensor*
 QC_API const char* qc_plan_describe(const qc_plan* plan);
 
 enum {
-  /* A promise that no earlier work in the stream writes the weights or their planes. It lets a kernel
-   * start reading them while the one before it finishes. */
+  /* A promise that no earlier work in the stream writes the weights, their planes or a norm_weight. It lets a
+   * kernel start reading them while the one before it finishes. */
   QC_RUN_CONSTANT_WEIGHTS = 1u
 };
 
@@ -258,7 +258,8 @@ typedef struct qc_launch {
   const qc_weights* next_weights; /* optional: those of the product that comes next on the stream. A product
                                      of few tokens starts to bring them into L2. No result depends on it */
 } qc_launch;
-#define QC_LAUNCH_SIZE QC_SIZE_THROUGH(qc_launch, next_weights)
+/* Spelt out, since linters warn of the size of a pointer to a struct. */
+#define QC_LAUNCH_SIZE ((uint32_t)(offsetof(qc_launch, next_weights) + sizeof(void*)))
 
 /* Checks the arguments against the operation's declaration, then runs. On a GPU that only enqueues, with
  * no allocation, waiting or reading back, so it can be captured. On the CPU it returns when done, and a
