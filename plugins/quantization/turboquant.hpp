@@ -40,7 +40,8 @@ struct PlainGroups {
   template <class Read>
   static void transform_between(int count, int group, Read read, Group& values) {
     Group all[most_groups];
-    for (int other = 0; other < count; ++other) read(other, all[other]);
+    read(0, all[0]);
+    for (int other = 1; other < count; ++other) read(other, all[other]);
     for (int distance = 1; distance < count; distance *= 2) {
       const float sign = (group & distance) != 0 ? -1 : 1;
       for (int low = 0; low < count; low += 2 * distance) {

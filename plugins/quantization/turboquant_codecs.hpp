@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kernels/attention/turboquant_cache.hpp>
+#include <kernels/common/hadamard.hpp>
 
 namespace qc::quantization::turbo {
 using namespace kernels;
@@ -44,16 +45,7 @@ QC_HD void unpack(const Words& words, int given_bits, Codes& codes) {
 
 // The orthonormal Hadamard transform of a head factors into sums between its groups, and then this.
 QC_HD void finish_transform(Group& values, float gain) {
-  QC_UNROLL
-  for (int level = 0; level < 5; ++level) {
-    QC_UNROLL
-    for (int i = 0; i < group_length; ++i) {
-      if ((i >> level & 1) != 0) continue;
-      const float partner = values[i | 1 << level];
-      values[i | 1 << level] = values[i] - partner;
-      values[i] += partner;
-    }
-  }
+  hadamard_transform(values, group_length);
   QC_UNROLL
   for (float& value : values) value *= gain;
 }

@@ -12,7 +12,7 @@
 // whole sequence goes straight to the output.
 #pragma once
 
-#include <kernels/attention/quads.cuh>
+#include <kernels/common/quads.cuh>
 
 #include "latent_stages_sm90.cuh"
 

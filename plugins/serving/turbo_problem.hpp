@@ -3,6 +3,7 @@
 
 #include <kernels/attention/turboquant_cache.hpp>
 
+#include <kernels/common/hadamard.hpp>
 #include "problems.hpp"
 
 namespace qc::serving {
@@ -35,14 +36,7 @@ struct TurboProblem : AttentionProblem {
       if (side.codec != TurboCache::Codec::fp8) values[i] *= row(side.scale).get(scaled_with);
     }
     if (side.codec != TurboCache::Codec::rotated) return values;
-    for (int distance = 1; distance < k.length; distance *= 2) {
-      for (int i = 0; i < k.length; ++i) {
-        if ((i & distance) != 0) continue;
-        const float partner = values[i + distance];
-        values[i + distance] = values[i] - partner;
-        values[i] += partner;
-      }
-    }
+    hadamard_transform(values.data(), k.length);
     for (int i = 0; i < k.length; ++i)
       values[i] *= cache.signs.at<float>(i) / sqrtf(static_cast<float>(k.length));
     return values;

@@ -4,32 +4,11 @@
 // A stage's extra bytes: | the keys' scales | the values' scales | the zeros |
 #pragma once
 
+#include <kernels/common/hadamard.cuh>
 #include "grouped_decode.cuh"
 #include "turbo_codes.cuh"
 
 namespace qc::serving {
-
-// Without its gain. An index is made of a place in `values`, and of the lane's bits from `first_lane_bit` up
-// to `end_lane_bit`.
-template <int Count>
-QC_DEVICE void hadamard_transform(float (&values)[Count], int first_lane_bit, int end_lane_bit) {
-  QC_UNROLL
-  for (int distance = 1; distance < Count; distance *= 2) {
-    QC_UNROLL
-    for (int i = 0; i < Count; ++i) {
-      if ((i & distance) != 0) continue;
-      const float partner = values[i | distance];
-      values[i | distance] = values[i] - partner;
-      values[i] += partner;
-    }
-  }
-  QC_ROLLED
-  for (int distance = first_lane_bit; distance < end_lane_bit; distance *= 2) {
-    const float sign = (lane_index() & distance) != 0 ? -1 : 1;
-    QC_UNROLL
-    for (float& value : values) value = fmaf(sign, value, __shfl_xor_sync(~0U, value, distance));
-  }
-}
 
 template <class Codes>
 class TurboRows {
@@ -57,7 +36,8 @@ class TurboRows {
     if (is(0, Codec::rotated)) {
       QC_UNROLL
       for (int i = 0; i < width / 4; ++i) q[i] *= sign_and_gain(i / 8 * 32 + key_column(i % 8));
-      hadamard_transform(q, 1, 4);
+      hadamard_transform(q, width / 4);
+      hadamard_across_lanes(q, 1, 4);
     }
     QC_UNROLL
     for (int group = 0; group < groups && !Codes::is_usual; ++group) {
@@ -75,7 +55,8 @@ class TurboRows {
       float values[width / 8];
       QC_UNROLL
       for (int i = 0; i < width / 8; ++i) values[i] = acc.of[i / 2][i % 2 * 2 + head];
-      hadamard_transform(values, 4, 32);
+      hadamard_transform(values, width / 8);
+      hadamard_across_lanes(values, 4, 32);
       QC_UNROLL
       for (int i = 0; i < width / 8; ++i)
         acc.of[i / 2][i % 2 * 2 + head] = values[i] * sign_and_gain(i / 4 * 32 + value_column(0) + i % 4);

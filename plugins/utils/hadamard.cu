@@ -1,5 +1,6 @@
 // A thread holds eight neighbours from each of a few rows. They meet farther values by shuffles, and those of
 // other warps through shared memory.
+#include <kernels/common/hadamard.cuh>
 #include <kernels/rowwise/whole_chunks.cuh>
 #include <quixicore/sdk/cuda/launch.hpp>
 #include <quixicore/sdk/cuda/shared.cuh>
@@ -41,24 +42,8 @@ struct Access {
 
 // The zeros after a short row change nothing in it.
 QC_DEVICE void transform(Values& values, int threads) {
-  QC_UNROLL
-  for (int distance = 1; distance < chunk_length; distance *= 2) {
-    QC_UNROLL
-    for (int i = 0; i < chunk_length; ++i) {
-      if ((i & distance) != 0) continue;
-      const float other = values[i | distance];
-      values.of[i | distance] = values[i] - other;
-      values.of[i] += other;
-    }
-  }
-  const auto meet = [&](int distance, auto other) {
-    const float sign = (threadIdx.x & distance) != 0 ? -1 : 1;
-    QC_UNROLL
-    for (int i = 0; i < chunk_length; ++i) values.of[i] = fmaf(sign, values[i], other(i));
-  };
-  QC_ROLLED
-  for (int distance = 1; distance < smaller(threads, 32); distance *= 2)
-    meet(distance, [&](int i) { return __shfl_xor_sync(~0U, values[i], distance); });
+  hadamard_transform(values.of, chunk_length);
+  hadamard_across_lanes(values.of, 1, smaller(threads, 32));
   QC_ROLLED
   for (int distance = 32; distance < threads; distance *= 2) {
     auto* const shared = reinterpret_cast<float*>(dynamic_shared());
@@ -66,7 +51,10 @@ QC_DEVICE void transform(Values& values, int threads) {
     QC_UNROLL
     for (int i = 0; i < chunk_length; ++i) shared[i * blockDim.x + threadIdx.x] = values[i];
     __syncthreads();
-    meet(distance, [&](int i) { return shared[i * blockDim.x + (threadIdx.x ^ distance)]; });
+    const float sign = (threadIdx.x & distance) != 0 ? -1 : 1;
+    QC_UNROLL
+    for (int i = 0; i < chunk_length; ++i)
+      values.of[i] = fmaf(sign, values[i], shared[i * blockDim.x + (threadIdx.x ^ distance)]);
   }
 }
 

@@ -1,10 +1,10 @@
 // The Walsh-Hadamard transform of each row.
 #pragma once
 
+#include <kernels/common/hadamard.hpp>
 #include <kernels/rowwise/job.hpp>
 
 #include <bit>
-#include <utility>
 
 namespace qc::utils {
 using namespace kernels;
@@ -44,12 +44,7 @@ struct CpuHadamard : Hadamard {
     };
     std::vector<double> values(length);
     for (int i = 0; i < length; ++i) values[i] = x.row(token).get(i) * sign(i, !is_inverse);
-    for (int distance = 1; distance < length; distance *= 2) {
-      for (int i = 0; i < length; ++i) {
-        if ((i & distance) == 0)
-          values[i] += std::exchange(values[i + distance], values[i] - values[i + distance]);
-      }
-    }
+    hadamard_transform(values.data(), length);
     for (int i = 0; i < length; ++i)
       y.row(token).put(i, static_cast<float>(values[i] * scale * sign(i, is_inverse)));
   }

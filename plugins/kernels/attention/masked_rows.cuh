@@ -2,8 +2,8 @@
 // scarce and most tiles lie wholly within every row's range.
 #pragma once
 
-#include <kernels/attention/quads.cuh>
 #include <kernels/attention/softmax.cuh>
+#include <kernels/common/quads.cuh>
 
 namespace qc::kernels {
 

@@ -1,8 +1,8 @@
 // Writes 16 rows of o, and their lse.
 #pragma once
 
-#include <kernels/attention/quads.cuh>
 #include <kernels/attention/softmax.cuh>
+#include <kernels/common/quads.cuh>
 
 namespace qc::kernels {
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <kernels/codec/decode.hpp>
+#include <kernels/common/hadamard.hpp>
 
 namespace qc::kernels {
 
@@ -20,19 +21,7 @@ inline constexpr float largest_weight_code = 125;
 // Anything smaller counts as this, which keeps the inverse of a scale finite.
 inline constexpr float least_magnitude = 0x1p-100F;
 
-// Value p becomes the sum over k of value k, negated where p & k has an odd number of ones.
-QC_HD void rotate_columns(float* values) {
-  QC_UNROLL
-  for (int distance = 1; distance < rotated_cols; distance *= 2) {
-    QC_UNROLL
-    for (int i = 0; i < rotated_cols; ++i) {
-      if ((i & distance) != 0) continue;
-      const float first = values[i], second = values[i + distance];
-      values[i] = first + second;
-      values[i + distance] = first - second;
-    }
-  }
-}
+QC_HD void rotate_columns(float* values) { hadamard_transform(values, rotated_cols); }
 
 // Weights take the division that makes the two rotations cancel.
 QC_HD void rotate_weights(float* values) {

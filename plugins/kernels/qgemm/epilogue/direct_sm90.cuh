@@ -3,26 +3,11 @@
 // that saves.
 #pragma once
 
+#include <kernels/common/quads.cuh>
 #include <kernels/qgemm/params.hpp>
 #include <quixicore/sdk/cuda/shared.cuh>
 
 namespace qc::kernels {
-
-// Lane t of a quad collects the quad's pairs[t].
-QC_DEVICE uint4 transposed_in_quad(uint32_t (&pairs)[4]) {
-  QC_UNROLL
-  for (int distance = 1; distance <= 2; ++distance) {
-    const bool is_upper = (lane_index() & distance) != 0;
-    QC_UNROLL
-    for (int low = 0; low < 4; ++low) {
-      if ((low & distance) != 0) continue;
-      const uint32_t got = __shfl_xor_sync(~0U, is_upper ? pairs[low] : pairs[low + distance], distance);
-      pairs[low] = is_upper ? got : pairs[low];
-      pairs[low + distance] = is_upper ? pairs[low + distance] : got;
-    }
-  }
-  return {pairs[0], pairs[1], pairs[2], pairs[3]};
-}
 
 // For the products that has_plain_end() admits. A lane stores 8 rows of each n-tile and token.
 template <class Mma>
@@ -53,9 +38,10 @@ QC_DEVICE void store_directly(const Problem& problem, const WorkTile& tile, cons
         pairs[j] = problem.epilogue.y_dtype == QC_F16 ? F16::pack(values[2 * j], values[2 * j + 1])
                                                       : BF16::pack(values[2 * j], values[2 * j + 1]);
       }
-      const uint4 rows = transposed_in_quad(pairs);
+      transpose_in_quad(pairs);
       const int token = Mma::own_token(i / 2, i % 2);
-      if (token < tile.tokens.count) __stwb(to + token * stride, rows);
+      if (token < tile.tokens.count)
+        __stwb(to + token * stride, uint4{pairs[0], pairs[1], pairs[2], pairs[3]});
     }
   }
 }
