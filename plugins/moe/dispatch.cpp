@@ -27,7 +27,7 @@ Dispatch::Dispatch(const Planning& planning, const Sizes& bounds, int64_t rows_s
     : bounds_(bounds),
       cols_(planning.extent("K")),
       x_dtype_(planning.dtype("dtype")),
-      between_dtype_(planning.text("activations") == "bf16" ? QC_BF16 : x_dtype_) {
+      between_dtype_(moe::between_dtype(planning)) {
   if (keeps_order()) return;
   align_ = SubPlan(planning, "moe_align", {{"E", bounds.experts}, {"k", bounds.k}, {"block", bounds.block}});
   gather_ = SubPlan(planning, "moe_gather",

@@ -28,6 +28,11 @@ inline Sizes planned_sizes(const Planning& planning) {
   return {planning.extent("T"), planning.extent("k") + shared, planning.extent("E") + shared, 1};
 }
 
+// The dtype of the values between the steps.
+inline qc_dtype between_dtype(const Planning& planning) {
+  return planning.text("activations") == "bf16" ? QC_BF16 : planning.dtype("dtype");
+}
+
 // Cuts the tensors between the steps from the workspace. With none, it only counts their bytes.
 class Scratch {
  public:

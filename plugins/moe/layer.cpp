@@ -13,7 +13,7 @@ bool is_merged(const Planning& planning) { return std::string_view(planning.raw(
 
 std::pair<SubPlan, SubPlan> plan_choices(const Planning& planning, int64_t tokens) {
   const auto given = [&](const char* name) { return Arg(planning.value(name)); };
-  const qc_dtype between = planning.text("activations") == "bf16" ? QC_BF16 : planning.dtype("dtype");
+  const qc_dtype between = between_dtype(planning);
   const Arg bias_dtype = renamed(given("dtype"), "bias_dtype"), choices{"k", planned_sizes(planning).k};
   return {{planning,
            "moe_choices_qglu",
@@ -124,8 +124,8 @@ class Layer {
   [[nodiscard]] Between take(void* workspace, int64_t tokens) const {
     const Sizes sizes = dispatch_.sizes(tokens);
     Scratch scratch(workspace, device_);
-    return {dispatch_.take_rows(scratch, tokens), scratch.take(QC_I32, {tokens, sizes.k}),
-            scratch.take(QC_F32, {tokens, sizes.k}),
+    return {dispatch_.take_rows(scratch, dispatch_.keeps_order() ? 0 : tokens),
+            scratch.take(QC_I32, {tokens, sizes.k}), scratch.take(QC_F32, {tokens, sizes.k}),
             scratch.take(dispatch_.between_dtype(), {sizes.rows(), inner_}), scratch.bytes()};
   }
 

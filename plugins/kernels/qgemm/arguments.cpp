@@ -3,6 +3,7 @@
 #include <kernels/common/activation_names.hpp>
 #include <kernels/common/arguments.hpp>
 
+#include <algorithm>
 #include <utility>
 
 #include <kernels/codec/arguments.hpp>
@@ -17,58 +18,75 @@ Glu planned_glu(const Planning& planning) {
 
 Arg left_out(const char* name) { return {name, static_cast<const Tensor*>(nullptr)}; }
 
+enum class Routing { none, blocks, choices };
+enum class Weights { one, gate_above_up, gate_and_up, several };
+
+struct Form {
+  std::string_view operation;
+  Routing routing;
+  Weights weights;
+  const char* x = "x";
+};
+
+constexpr Form forms[] = {{"qgemm", Routing::none, Weights::one},
+                          {"qgemm_select", Routing::none, Weights::one},
+                          {"qgemm_glu", Routing::none, Weights::gate_above_up},
+                          {"qgemm_gate_up", Routing::none, Weights::gate_and_up},
+                          {"qgemm_multi", Routing::none, Weights::several},
+                          {"moe_grouped_qgemm", Routing::blocks, Weights::one, "xs"},
+                          {"moe_grouped_qswiglu", Routing::blocks, Weights::gate_above_up, "xs"},
+                          {"moe_grouped_qgate_up", Routing::blocks, Weights::gate_and_up, "xs"},
+                          {"moe_choices_qgemm", Routing::choices, Weights::one, "xs"},
+                          {"moe_choices_qglu", Routing::choices, Weights::gate_and_up}};
+
 }  // namespace
 
 GemmKernel::GemmKernel(const Planning& planning) {
-  const std::string_view operation = planning.raw().operation;
-  const bool grouped = operation.starts_with("moe_");
-  const bool by_choices = operation.starts_with("moe_choices");
-  if (by_choices) choices_ = planning.extent("k");
+  const Form& form = *std::ranges::find(forms, planning.raw().operation, &Form::operation);
+  const bool selects = form.operation == "qgemm_select";
   request_.geometry = format_code().geometry;
-  request_.tokens =
-      Arguments::checked_extent("the count of choices", int64_t{choices_} * planning.extent(by_choices ? "T"
-                                                                                            : grouped  ? "C"
-                                                                                                      : "M"));
-  request_.cols = planning.extent("K");
-  request_.gated = operation.ends_with("glu") || operation.ends_with("gate_up");
+  request_.cols = fixed_.cols = planning.extent("K");
+  request_.gated = form.weights == Weights::gate_above_up || form.weights == Weights::gate_and_up;
   request_.variant = planning.text("variant");
-  request_.batch_invariant = !by_choices && planning.integer("batch_invariant") != 0;
-
-  fixed_.cols = request_.cols;
+  request_.batch_invariant = form.routing != Routing::choices && planning.integer("batch_invariant") != 0;
   fixed_.k_blocks = static_cast<int32_t>(request_.geometry.k_blocks(request_.cols));
   fixed_.x_dtype = fixed_.epilogue.bias_dtype = fixed_.epilogue.y_dtype = planning.dtype("dtype");
-  if (operation != "qgemm_select") plan_dtypes(planning);
-  x_ = planning.slot(grouped && operation != "moe_choices_qglu" ? "xs" : "x");
-  if (!grouped && operation != "qgemm_select") plan_prologue(planning);
-  if (by_choices) {
+  x_ = planning.slot(form.x);
+  selects ? plan_selection(planning) : plan_dtypes(planning);
+
+  if (form.routing == Routing::choices) {
     plan_choices(planning);
-  } else if (grouped) {
+  } else if (form.routing == Routing::blocks) {
+    request_.tokens = planning.extent("C");
     block_expert_ = planning.slot("block_expert");
     request_.block_tokens = fixed_.block_tokens = planning.extent("block");
-  } else if (operation != "qgemm_multi") {
-    perm_ = planning.slot("perm");
+  } else {
+    request_.tokens = planning.extent("M");
+    if (!selects) plan_prologue(planning);
+    if (form.weights != Weights::several) perm_ = planning.slot("perm");
   }
+
   if (request_.gated) {
     fixed_.epilogue.mode = EpilogueParams::Mode::gate;
     fixed_.epilogue.glu = planned_glu(planning);
-  }
-  if (operation == "qgemm") {
+  } else if (form.operation == "qgemm") {
     residual_ = planning.slot("residual");
     request_.launch_shape = static_cast<int32_t>(planning.integer("launch_shape"));
     fixed_.epilogue.glu.activation = activation_named(planning.text("activation"));
   }
-  if (operation == "qgemm_select") plan_selection(planning);
-  if (operation == "qgemm_multi") {
+
+  const bool is_merged =
+      form.routing == Routing::choices && request_.gated && planning.integer("merged") != 0;
+  if (form.weights == Weights::several) {
     plan_matrices(planning);
-  } else if (operation.ends_with("gate_up") ||
-             (by_choices && request_.gated && planning.integer("merged") == 0)) {
+  } else if (form.weights == Weights::gate_and_up && !is_merged) {
     plan_gate_and_up(planning);
   } else {
-    const bool is_up = by_choices && request_.gated;
     if (request_.gated) fixed_.up_row = planning.extent("I");
     request_.rows = request_.gated ? 2 * fixed_.up_row : planning.extent("N");
-    matrices_.push_back({planning.slot(is_up ? "w_up" : "w"), planning.slot(is_up ? "bias_up" : "bias"),
-                         top_k_ > 0 ? Slot{} : planning.slot("y")});
+    matrices_.push_back({planning.slot(is_merged ? "w_up" : "w"),
+                         planning.slot(is_merged ? "bias_up" : "bias"),
+                         selects ? Slot{} : planning.slot("y")});
   }
 }
 
@@ -91,6 +109,9 @@ void GemmKernel::plan_prologue(const Planning& planning) {
 
 // Each choice is a token of the product. Those that are to be added up may first go to the workspace.
 void GemmKernel::plan_choices(const Planning& planning) {
+  choices_ = planning.extent("k");
+  request_.tokens =
+      Arguments::checked_extent("the count of choices", int64_t{choices_} * planning.extent("T"));
   block_expert_ = planning.slot("ids");
   request_.block_tokens = fixed_.block_tokens = 1;
   fixed_.by_choices = Divisor(choices_);
