@@ -16,8 +16,8 @@ struct Q2_K {
   QC_HD static ScaleOffset group(const Block& block, int index) {
     const uint32_t multiples = block.u8(index);
     const uint32_t halves = block.u32(80);
-    return {f16_to_float(halves) * static_cast<float>(multiples & 15),
-            -(f16_to_float(halves >> 16) * static_cast<float>(multiples >> 4))};
+    return {f16_to_float(halves) * field_as_float<0, 4>(multiples),
+            -(f16_to_float(halves >> 16) * field_as_float<4, 4>(multiples))};
   }
 
   QC_HD static void encode(const Source& source, BlockWriter<Q2_K> out) {

@@ -27,8 +27,8 @@ struct DecoderDefaults {
   // When set, lane t of a quad has octet t of every two steps, and x must be permuted likewise.
   static constexpr bool permutes_k = false;
 
-  // What is left in every value of the lane's upper or lower row, in DequantMode::unscaled.
-  QC_DEVICE static constexpr float excess(int /*row*/) { return 0; }
+  // What is left in the values of a step's register of that index, in DequantMode::unscaled.
+  QC_DEVICE static constexpr float excess(int /*index*/) { return 0; }
 
   QC_DEVICE static void fill(uint8_t* /*table*/, int /*thread*/, int /*threads*/) {}
   QC_DEVICE static void start(const Place& /*corner*/) {}

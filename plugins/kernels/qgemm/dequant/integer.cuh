@@ -10,16 +10,17 @@ namespace qc::kernels {
 template <class F, class T, DequantMode Mode>
 class IntegerDecoder : public DecoderDefaults {
   static constexpr int bits = F::Codes::bits;
-  // The caller can subtract from a whole group's sum instead, if all the codes of a row have one place.
+  // The caller can subtract from a whole group's sum instead, if every step has its codes in the same places.
   static constexpr bool leaves_bias = Mode == DequantMode::unscaled && bits <= T::mantissa_bits;
-  static constexpr int lower_row_place = 2 * bits <= T::mantissa_bits ? bits : 0;
+  // Of a step's four registers, so many then share one shift.
+  static constexpr int places = 4 * bits <= T::mantissa_bits ? 4 : 2 * bits <= T::mantissa_bits ? 2 : 1;
 
  public:
-  static constexpr float centre = centre_value<F>;
+  static constexpr float centre = leaves_bias ? 0 : centre_value<F>;  // Such sums are in f32.
   static constexpr int subtracted = static_cast<int>(centre) + F::Element::zero;
 
-  QC_DEVICE static constexpr float excess(int row) {
-    return leaves_bias ? (1 << (T::mantissa_bits - row * lower_row_place)) + subtracted : 0;
+  QC_DEVICE static constexpr float excess(int index) {
+    return leaves_bias ? (1 << (T::mantissa_bits - index % places * bits)) + subtracted : 0;
   }
 
   QC_DEVICE explicit IntegerDecoder(uint32_t /*memory*/) {}
@@ -67,7 +68,7 @@ class IntegerDecoder : public DecoderDefaults {
     const int position = pair * bits % 16;
     const int low_bits = smaller(bits, 16 - position);
     // A code may lie anywhere in the mantissa, so neighbouring pairs share one shift.
-    const int place = leaves_bias       ? pair % 2 * lower_row_place
+    const int place = leaves_bias       ? pair % places * bits
                       : low_bits < bits ? 0
                                         : position % (T::mantissa_bits - bits + 1);
     const uint32_t moved = words_.of[word] >> larger(position - place, 0) << larger(place - position, 0);

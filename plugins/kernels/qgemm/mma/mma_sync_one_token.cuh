@@ -20,6 +20,7 @@ class MmaSyncOneToken {
   using L = Layout<F>;
   using Octets = TokenOctets<Decoder::permutes_k>;
   static constexpr bool has_offset = GroupOf<F>::has_offset;
+  static constexpr bool has_excess = Decoder::excess(0) != 0;
   static constexpr int part_length = smaller(F::group_length, 32);
   static constexpr int parts_per_lane = k_tile_cols / part_length / 4;
 
@@ -27,9 +28,11 @@ class MmaSyncOneToken {
   Decoder tiles[2];
 
   QC_DEVICE MmaSyncOneToken(const StagedTokens& x, const uint8_t* decoders, int /*warp*/)
-      : tiles{Decoder(shared_address(decoders)), Decoder(shared_address(decoders))}, x_offset_(x.offset) {
+      : tiles{Decoder(shared_address(decoders)), Decoder(shared_address(decoders))} {
     // This lane stands for one column and for 8 of every 32 weights.
     const int own_part = Octets::token() / 2 + Octets::token() % 2 * 4;
+    part_offset_ = x.offset + 2 * (own_part * part_length % k_tile_cols + Octets::octet() * 8 % part_length);
+    asm volatile("" : "+r"(part_offset_));
     QC_UNROLL
     for (int i = 0; i < steps_per_k_tile / 2; ++i) {
       const int first = 32 * i + Octets::octet() * 8;
@@ -41,9 +44,12 @@ class MmaSyncOneToken {
   }
 
   QC_DEVICE void add_k_tile(const uint8_t* k_block, const uint8_t* stage, int k_tile, const Place& corner) {
-    const uint8_t* x = stage + x_offset_;
-    float unscaled[2][4] = {};
-
+    float starts[4] = {}, x_totals[4] = {}, unscaled[2][4] = {};
+    add_up_parts(shared_address(stage), starts, x_totals);
+    // With one part, adding them afterwards costs less than waiting for them.
+    constexpr bool starts_first = parts_per_lane > 1;
+    QC_UNROLL
+    for (int i = 0; i < 8 && starts_first; ++i) unscaled[i / 4][i % 4] = starts[i % 4];
     QC_UNROLL
     for (int i = 0; i < 2; ++i)
       load_k_tile<F>(tiles[i], k_block + i * L::tile_bytes, k_tile, corner.moved(i * tile_rows, 0));
@@ -51,7 +57,7 @@ class MmaSyncOneToken {
     QC_UNROLL
     for (int i = 0; i < parts_per_lane; ++i) {
       const int column = (4 * i + lane_index() % 4) * part_length;
-      const float x_total = has_offset || Decoder::excess(0) != 0 ? add_part(x + 2 * column) : 0;
+      const float x_total = x_totals[i];
       QC_UNROLL
       for (int tile = 0; tile < 2; ++tile) {
         GroupOf<F> rows[2];
@@ -62,9 +68,13 @@ class MmaSyncOneToken {
         for (int row = 0; row < 2; ++row) {
           float& sum = acc_[2 * tile + row];
           float part = unscaled[tile][2 * row + i];
-          if constexpr (Decoder::excess(0) != 0) part = fmaf(-Decoder::excess(row), x_total, part);
+          if constexpr (has_excess && !starts_first) part += starts[2 * row + i];
           sum = fmaf(rows[row].scale * Decoder::gain, part, sum);
-          if constexpr (has_offset) sum = fmaf(weight_of(rows[row], Decoder::centre), x_total, sum);
+          if constexpr (std::is_same_v<GroupOf<F>, ScaleOffset> && Decoder::centre == 0) {
+            sum = fmaf(rows[row].offset, x_total, sum);
+          } else if constexpr (has_offset) {
+            sum = fmaf(weight_of(rows[row], Decoder::centre), x_total, sum);
+          }
         }
       }
     }
@@ -94,22 +104,31 @@ class MmaSyncOneToken {
     }
   }
 
-  // By the eight lanes that have this part, one for each pair of rows.
-  QC_DEVICE static float add_part(const uint8_t* x) {
-    constexpr int count = part_length / 8;
-    struct alignas(2 * count) Run {
-      uint16_t values[count];
+  // Gives the accumulators a start from which they end without the decoder's excess, and the offsets the sum
+  // of x over each part. The tensor core leaves both just where it leaves that part's products.
+  QC_DEVICE void add_up_parts(uint32_t stage, float (&starts)[4], float (&x_totals)[4]) const {
+    if constexpr (!has_offset && !has_excess) return;
+    uint32_t b[4];
+    Octets::load(b, stage + part_offset_);
+    const auto add_up = [&](float(&sums)[4], auto factor) {
+      // With K permuted, a part of 16 is in both steps twice.
+      constexpr float share = Decoder::permutes_k ? part_length / 32.0F : 1;
+      uint32_t a[4];
+      QC_UNROLL
+      for (int i = 0; i < 4; ++i) a[i] = T::pack(share * factor(i), share * factor(i));
+      T::mma(sums, a, b[0], b[1]);
+      if (share * 32 == part_length) T::mma(sums, a, b[2], b[3]);
     };
-    const Run run = reinterpret_cast<const Run*>(x)[lane_index() / 4];
-    float total = load_float(run.values, T::dtype, 0);
-    QC_UNROLL
-    for (int i = 1; i < count; ++i) total += load_float(run.values, T::dtype, i);
-    QC_UNROLL
-    for (int distance = 4; distance < 32; distance *= 2) total += __shfl_xor_sync(~0U, total, distance);
-    return total;
+    if constexpr (has_excess) add_up(starts, [](int i) { return -Decoder::excess(i); });
+    if constexpr (has_offset && has_excess && Decoder::excess(0) == Decoder::excess(2)) {
+      QC_UNROLL
+      for (int i = 0; i < 2; ++i) x_totals[i] = starts[i] * (-1 / Decoder::excess(0));
+    } else if constexpr (has_offset) {
+      add_up(x_totals, [](int) { return 1.0F; });
+    }
   }
 
-  int x_offset_;
+  uint32_t part_offset_;
   uint32_t reads_x_[steps_per_k_tile / 2], b_offsets_[steps_per_k_tile / 2];  // for each two steps
 
   float acc_[4] = {};

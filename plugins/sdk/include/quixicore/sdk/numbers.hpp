@@ -71,6 +71,26 @@ QC_HD float power_of_two(int exponent) {
   return float_from_bits(static_cast<uint32_t>(exponent + 127) << 23);
 }
 
+// (a & mask) | rest, in one instruction.
+QC_HD uint32_t mask_or(uint32_t a, uint32_t mask, uint32_t rest) {
+#ifdef __CUDA_ARCH__
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xEA;" : "=r"(result) : "r"(a), "r"(mask), "r"(rest));
+  return result;
+#else
+  return (a & mask) | rest;
+#endif
+}
+
+// bit_field, as a float. A GPU's decoders are short of logic instructions, and this takes one in place of
+// three.
+template <int First, int Count>
+QC_HD float field_as_float(uint32_t word) {
+  static_assert(First + Count <= 23);
+  const float anchor = power_of_two(23 - First);
+  return float_from_bits(mask_or(word, ((1U << Count) - 1) << First, float_bits(anchor))) - anchor;
+}
+
 QC_HD bool is_finite(float value) { return (float_bits(value) & 0x7F800000U) != 0x7F800000U; }
 // NaN in every float type, packed caches included, and -1 as an integer.
 inline constexpr uint8_t invalid_byte = 0xFF;

@@ -8,13 +8,6 @@
 
 namespace qc::sdk {
 
-// (a & mask) | rest, in one instruction.
-QC_DEVICE uint32_t mask_or(uint32_t a, uint32_t mask, uint32_t rest) {
-  uint32_t result;
-  asm("lop3.b32 %0, %1, %2, %3, 0xEA;" : "=r"(result) : "r"(a), "r"(mask), "r"(rest));
-  return result;
-}
-
 // One half of a pair in both halves. The arithmetic instructions do this for free.
 QC_DEVICE uint32_t both_halves(uint32_t pair, int half) {
   uint32_t result;

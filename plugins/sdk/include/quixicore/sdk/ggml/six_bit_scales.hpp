@@ -11,13 +11,15 @@ namespace qc::sdk::ggml {
 
 QC_HD ScaleOffset six_bit_group(const Block& block, int index) {
   const uint32_t low = block.u32(12);
-  const auto multiple = [&](uint32_t word, uint32_t nibbles) {
-    const uint32_t bytes = index < 4 ? word : (nibbles & 0x0F0F0F0F) | (word >> 2 & 0xF0F0F0F0);
-    return static_cast<float>(bit_field(bytes, (index & 3) * 8, 6));
+  const int shift = (index & 3) * 8;
+  const auto multiple = [&](uint32_t word, int nibble) {
+    if (index < 4) return field_as_float<0, 6>(word >> shift);
+    const uint32_t top = mask_or(word >> (shift + 2), 0x30, float_bits(0x1p23F));
+    return float_from_bits(mask_or(low >> (shift + nibble), 0x0F, top)) - 0x1p23F;
   };
   const uint32_t halves = block.u32(0);
-  return {f16_to_float(halves) * multiple(block.u32(4), low),
-          -(f16_to_float(halves >> 16) * multiple(block.u32(8), low >> 4))};
+  return {f16_to_float(halves) * multiple(block.u32(4), 0),
+          -(f16_to_float(halves >> 16) * multiple(block.u32(8), 4))};
 }
 
 template <class F>
