@@ -17,7 +17,9 @@ struct CacheTile {
   }
 
   static constexpr int pieces = ceil_div(row_bytes(Width) + (is_packed ? 14 : 0), 16);
-  static constexpr int stride = 16 * (pieces | 1);  // against bank conflicts
+  // Against bank conflicts, 16-bit rows are a SwizzledTile's, and the others are padded.
+  static constexpr bool is_swizzled = Format == KvFormat::plain;
+  static constexpr int stride = 16 * (is_swizzled ? pieces : pieces | 1);
   static constexpr int bytes = 32 * stride;
 
   uint8_t* data;
@@ -48,7 +50,8 @@ struct CacheTile {
   QC_DEVICE void copy_bytes(const char* own, int length) {
     QC_ROLLED
     for (int i = 0; i < row_bytes(Width); ++i)
-      data[lane_index() * stride + i] = own != nullptr && i < row_bytes(length) ? own[i] : 0;
+      data[lane_index() * stride + (i ^ swizzle(lane_index()))] =
+          own != nullptr && i < row_bytes(length) ? own[i] : 0;
   }
 
   // By every lane.
@@ -57,6 +60,8 @@ struct CacheTile {
   }
 
  private:
+  QC_DEVICE static int swizzle(int row) { return is_swizzled ? row % 8 * 16 : 0; }
+
   // Neighbouring lanes take a row's pieces, so that no sector is asked for twice.
   QC_DEVICE void copy_packed(const char* own, int length) {
     constexpr int rows_at_once = 32 / pieces;
@@ -64,7 +69,7 @@ struct CacheTile {
     const int offset = lane_index() % pieces * 16;
     skipped = static_cast<int>(reinterpret_cast<uintptr_t>(own) % 16);
     const int end = own != nullptr ? skipped + row_bytes(length) : 0;
-    const uint32_t to = shared_address(data) + first_row * stride + offset;
+    const uint32_t to = lane_address(shared_address(data) + first_row * stride + offset);
     QC_UNROLL
     for (int row = 0; row < 32; row += rows_at_once) {
       const char* from = pointer_of_lane(own - skipped, row + first_row) + offset;
@@ -77,14 +82,16 @@ struct CacheTile {
   QC_DEVICE void copy_aligned(const char* own, int length) const {
     const uint32_t present = __ballot_sync(~0U, own != nullptr) >> lane_index() / 8;
     const int offset = lane_index() % 8 * 16;
-    const uint32_t to = shared_address(data) + lane_index() / 8 * stride + offset;
+    const uint32_t to =
+        lane_address(shared_address(data) + lane_index() / 8 * stride + (offset ^ swizzle(lane_index() / 8)));
     QC_UNROLL
     for (int row = 0; row < 32; row += 4) {
       const char* from = pointer_of_lane(own, row + lane_index() / 8) + offset;
       QC_UNROLL
       for (int at = 0; at < row_bytes(Width); at += 128) {
         if (at + offset < row_bytes(length))
-          stream_async(to + row * stride + at, from + at, (present >> row & 1) != 0 ? 16 : 0);
+          stream_async((to ^ swizzle(row)) + row * stride + at, from + at,
+                       (present >> row & 1) != 0 ? 16 : 0);
       }
     }
   }

@@ -39,12 +39,12 @@ struct HeadAccumulators<T, Width, KvFormat::plain, 2> {
   float acc[1][Width / 2] = {};
 
   QC_DEVICE static void score(float (&scores)[1][8], SharedTile<Width> q, Tile tile) {
-    add_row_products<T, Width>(scores, q, {tile.data});
+    add_row_products<T, Width>(scores, q, SwizzledTile<Width>{tile.data});
   }
 
   QC_DEVICE void add(const float (&weights)[1][8], const float (&rescale)[2], Tile tile) {
     RunningSoftmax::rescale_acc(acc[0], rescale);
-    add_weighted_rows<T>(acc, weights, SharedTile<Width>{tile.data}.from(16));
+    add_weighted_rows<T>(acc, weights, SwizzledTile<Width>{tile.data + 16 * Tile::stride});
   }
 
   QC_DEVICE void store(const Part& part) const { part.store_acc(acc[0]); }
@@ -71,8 +71,9 @@ QC_DEVICE void attend_to_range(const AttentionProblem& problem, const QueryRows&
   QC_ROLLED
   for (int first = range.begin - tile_keys; first < range.end; first += tile_keys) {
     CachedKeys<tile_keys> next = keys;
-    keys = CachedKeys<tile_keys>(problem, rows, first + 2 * tile_keys, range.end);
     next.check(problem, rows, {});
+    // After the check, which would otherwise wait for this too.
+    keys = CachedKeys<tile_keys>(problem, rows, first + 2 * tile_keys, range.end);
     met_bad_page |= next.is_own_page_bad();
     stages.fetch(first + tile_keys < range.end, next.place());
     if (first >= range.begin) {

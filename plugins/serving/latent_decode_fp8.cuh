@@ -9,9 +9,10 @@
 namespace qc::serving {
 
 struct Fp8Latent : LatentQuarters<32> {
-  // Rows are padded against bank conflicts.
+  // Rows are padded against bank conflicts, but by a whole sector; see SwizzledTile. So half of them also
+  // trade the two pieces of each sector.
   struct Shared {
-    uint8_t tiles[stages][tile_keys][width + 16];
+    uint8_t tiles[stages][tile_keys][width + 32];
     float scores[warps][head_rows][tile_keys + 8];
     uint16_t weights[head_rows][tile_keys + 8];
     float rescale[head_rows];
@@ -34,14 +35,11 @@ class Fp8Quarter {
     QC_UNROLL
     for (int half = 0; half < 2; ++half) {
       const char* const row = problem.q.row(rows.place(problem, smaller(acc_row(half), rows.count - 1))).data;
-      const uint2* const from =
-          reinterpret_cast<const uint2*>(row) + warp * Shape::depth / 4 + lane_index() % 4;
+      // Word by word, or ptxas keeps them in pairs, and moves them into place for every product.
+      const uint32_t* const from =
+          reinterpret_cast<const uint32_t*>(row) + warp * Shape::depth / 2 + lane_index() % 4 * 2;
       QC_UNROLL
-      for (int step = 0; step < steps; ++step) {
-        const uint2 four = from[4 * step];
-        q_[step][half] = four.x;
-        q_[step][2 + half] = four.y;
-      }
+      for (int i = 0; i < 2 * steps; ++i) q_[i / 2][i % 2 * 2 + half] = from[i / 2 * 8 + i % 2];
     }
   }
 
@@ -61,8 +59,7 @@ class Fp8Quarter {
     for (int i = 0; i < Shape::loaded_rows; i += 4) {
       const int row = warp_ * Shape::loaded_rows + i + lane_index() / 8;
       const char* const from = pointer_of_lane(own, row);
-      // Given a part that all lanes share, ptxas makes an illegal instruction of a copy with a cache hint.
-      const uint32_t to = __shfl_sync(~0U, shared_address(shared_.tiles[stage][lane_index()]), row) + offset;
+      const uint32_t to = lane_address(shared_address(shared_.tiles[stage][row]) + (offset ^ trade(row)));
       QC_UNROLL
       for (int at = 0; at < Shape::width; at += 128) {
         if (at + 128 <= Shape::width || at + offset < Shape::width)
@@ -73,11 +70,11 @@ class Fp8Quarter {
 
   QC_DEVICE void attend(int stage, KeyRange /*left*/, uint32_t present) {
     const uint32_t own_row = shared_address(shared_.tiles[stage][lane_index()]);
-    score(own_row + warp_ * Shape::depth);
+    score(Pieces(own_row + warp_ * Shape::depth));
     __syncthreads();
     weigh(present >> own_key());
     __syncthreads();
-    add_values(own_row + warp_ * Shape::columns);
+    add_values(Pieces(own_row + warp_ * Shape::columns));
   }
 
   QC_DEVICE void store(const Part& part, bool is_spoilt) {
@@ -99,6 +96,17 @@ class Fp8Quarter {
   // To use f16's range, a score at the base weighs 2^7. The base moves only for one that is most_growth
   // higher.
   static constexpr float unit = 0x1p-7F, most_growth = 5;
+
+  QC_DEVICE static int trade(int row) { return row % 8 / 4 * 16; }
+
+  // The addresses of the pieces of the lane's row, from some column on.
+  struct Pieces {
+    uint32_t first_two[2];
+
+    QC_DEVICE explicit Pieces(uint32_t first)
+        : first_two{first ^ trade(lane_index()), (first + 16) ^ trade(lane_index())} {}
+    QC_DEVICE uint32_t operator[](int i) const { return first_two[i % 2] + i / 2 * 32; }
+  };
 
   [[nodiscard]] QC_DEVICE int own_head() const { return 4 * warp_ + lane_index() / 8; }
   QC_DEVICE static int own_key() { return lane_index() % 8 * 4; }
@@ -125,17 +133,12 @@ class Fp8Quarter {
     return float_from_bits(exponent << 23);
   }
 
-  // Bytes `column` and `column` + 2 of a word.
-  QC_DEVICE static uint32_t across(uint32_t codes, int column) {
-    return e4m3_pair_to_f16(__byte_perm(codes, 0, 0x20 + 0x11 * column), 0);
-  }
-
-  QC_DEVICE void score(uint32_t own_row) const {
+  QC_DEVICE void score(Pieces own_row) const {
     float scores[Shape::tile_keys / 2] = {};
     QC_UNROLL
     for (int step = 0; step < steps; ++step) {
       uint32_t codes[4];
-      load_matrices(codes, own_row + 16 * step);
+      load_matrices(codes, own_row[step]);
       QC_UNROLL
       for (int i = 0; i < 4; i += 2) {
         add_product<F16>(scores, i / 2, q_[step],
@@ -178,7 +181,7 @@ class Fp8Quarter {
   }
 
   // Of each 16 columns, the first 8 accumulators' are the even ones, and the others' the odd.
-  QC_DEVICE void add_values(uint32_t own_row) {
+  QC_DEVICE void add_values(Pieces own_row) {
     const float rescale[] = {shared_.rescale[acc_row(0)], shared_.rescale[acc_row(1)]};
     uint32_t weights[2][4];
     QC_UNROLL
@@ -189,12 +192,15 @@ class Fp8Quarter {
     QC_UNROLL
     for (int step = 0; step < Shape::columns / 16; ++step) {
       uint32_t codes[4];
-      load_transposed_matrices(codes, own_row + 16 * step);
+      load_transposed_matrices(codes, own_row[step]);
       QC_UNROLL
       for (int i = 0; i < 4; i += 2) {
-        add_product<F16>(
-            acc_, step, weights[i / 2],
-            {across(codes[i], 0), across(codes[i + 1], 0), across(codes[i], 1), across(codes[i + 1], 1)});
+        // A word has two columns of two keys, and a pair is to have one column.
+        const uint32_t first = __byte_perm(codes[i], 0, 0x3120),
+                       second = __byte_perm(codes[i + 1], 0, 0x3120);
+        add_product<F16>(acc_, step, weights[i / 2],
+                         {e4m3_pair_to_f16(first, 0), e4m3_pair_to_f16(second, 0), e4m3_pair_to_f16(first, 1),
+                          e4m3_pair_to_f16(second, 1)});
       }
     }
   }

@@ -121,13 +121,13 @@ __global__ void __launch_bounds__(32 * Quarter::Shape::warps, Quarter::Shape::wo
       __syncthreads();
       CachedKeys<tile_keys> next = coming;
       next.check(problem, segment.rows, problem.faults);
-      coming = look_up(loaded + 1);  // After the check, which would otherwise wait for this too.
       met_bad_page |= next.place().is_bad();
-      if (loaded < tiles) quarter.load(loaded % stages, next);
-      commit_copies();
       QC_UNROLL
       for (int i = 1; i < stages; ++i) present[i - 1] = present[i];
       present[stages - 1] = static_cast<uint32_t>(next.present());
+      if (loaded < tiles) quarter.load(loaded % stages, next);
+      commit_copies();
+      coming = look_up(loaded + 1);  // After all uses of the last, which would otherwise wait for this too.
       if (tile == -1) quarter.start(segment.rows);  // while the first tiles are on their way
       if (tile >= 0) quarter.attend(tile % stages, {range.begin + tile * tile_keys, range.end}, present[0]);
     }

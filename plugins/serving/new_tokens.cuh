@@ -41,9 +41,11 @@ class NewHead {
   QC_DEVICE void load() { load_two(given_, source_, low_, high_, is_f32()); }
 
   // To a row of T, in either memory.
-  QC_DEVICE void store(void* row) const {
+  // `swizzle` changes the number of each chunk.
+  QC_DEVICE void store(void* row, int swizzle = 0) const {
     const auto put = [&](int column, uint4 chunk) {
-      if (exists_) *reinterpret_cast<uint4*>(static_cast<uint16_t*>(row) + column) = chunk;
+      if (exists_)
+        *reinterpret_cast<uint4*>(static_cast<uint16_t*>(row) + (column ^ swizzle * chunk_length)) = chunk;
     };
     const Both<Values> values = turned();
     const bool is_copied = !turns_ && !is_f32();

@@ -78,15 +78,18 @@ QC_DEVICE void copy_with_neighbours(uint32_t to, const void* from, bool valid) {
 template <int Pieces, int Lanes, int Stride>
 QC_DEVICE void copy_pieces(uint8_t* stage, const AttentionProblem& problem, int key, uint32_t start) {
   static_assert(Pieces % Lanes == 0);
+  constexpr bool is_streamed = 16 * Pieces >= 256;
   const int own = lane_index() % Lanes;
+  const uint32_t own_address = shared_address(stage) + key * Stride + 16 * own;
+  const uint32_t own_piece = is_streamed ? lane_address(own_address) : own_address;
   QC_UNROLL
   for (int side = 0; side < 2; ++side) {
     QC_UNROLL
     for (int first = 0; first < Pieces; first += Lanes) {
-      const uint32_t to = shared_address(stage) + (32 * side + key) * Stride + 16 * (first + own);
+      const uint32_t to = own_piece + 32 * side * Stride + 16 * first;
       const uint4* const from = piece_of(problem, side, start + own) + first;
-      16 * Pieces < 256 ? copy_with_neighbours(to, from, start != no_piece)
-                        : stream_async(to, from, start != no_piece ? 16 : 0);
+      is_streamed ? stream_async(to, from, start != no_piece ? 16 : 0)
+                  : copy_with_neighbours(to, from, start != no_piece);
     }
   }
 }

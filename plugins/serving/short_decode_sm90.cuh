@@ -34,10 +34,10 @@ class ShortSteps {
     if (sequence.is_spoilt()) mass.total = NAN;
   }
 
-  QC_DEVICE void score(SharedTile<Width> keys) const {
+  QC_DEVICE void score(SwizzledTile<Width> keys) const {
     const int lane = lane_index();
     const uint32_t own_q = SharedTile<Width>{shared_.new_rows}.from(lane % 8, lane / 8 * 8).address();
-    const uint32_t own_keys = keys.from(lane % 16, lane / 16 * 8).address();
+    const uint32_t own_keys = shared_address(keys.at(lane % 16, lane / 16 * 8));
     float sums[2][2][4] = {};  // Two chains for each 16 keys halve the latency.
     QC_UNROLL
     for (int column = 0; column < Width; column += 32) {
@@ -45,7 +45,7 @@ class ShortSteps {
       load_matrices(q, own_q + 2 * column);
       QC_UNROLL
       for (int i = 0; i < 4; ++i) {
-        load_matrices(left, own_keys + i / 2 * 16 * keys.stride + 2 * column + i % 2 * 32);
+        load_matrices(left, keys.moved(own_keys, i / 2 * 16, column + i % 2 * 16));
         T::mma(sums[i / 2][i % 2], left, q[i % 2 * 2], q[i % 2 * 2 + 1]);
       }
     }
@@ -96,7 +96,7 @@ class ShortSteps {
 
   QC_DEVICE void add_values() {
     const int lane = lane_index();
-    const SharedTile<Width> values{shared_.tiles[1]};
+    const SwizzledTile<Width> values{shared_.tiles[1]};
     const uint32_t own_weights = shared_address(shared_.scores[lane % 8]) + lane / 8 * 16;
     const float2 rescale = reinterpret_cast<const float2*>(shared_.rescale)[lane % 4];
     mass.total += warp_reduce(lane_total_, Add{});
@@ -104,7 +104,8 @@ class ShortSteps {
     for (int i = 0; i < Block::warp_tiles; ++i) {
       const int column = 16 * (block_.warp + i * Storage::warps);
       if (Storage::column_tiles < Storage::warps && column >= Width) break;
-      const uint32_t own_values = values.from(lane % 8 + lane / 16 * 8, column + lane / 8 % 2 * 8).address();
+      const uint32_t own_values =
+          shared_address(values.at(lane % 8 + lane / 16 * 8, column + lane / 8 % 2 * 8));
       float sums[2][4] = {};
       QC_UNROLL
       for (int key = 0; key < Storage::keys; key += 32) {

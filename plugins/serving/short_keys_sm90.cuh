@@ -14,11 +14,11 @@ namespace qc::serving {
 // By a warp, for a token of another sequence. That is rare, so it is kept out of the loop's way.
 template <class T, int Width>
 __device__ __noinline__ void make_new_row(const NewTokens& tokens, int side, int token, int head,
-                                          int64_t position, void* to) {
+                                          int64_t position, void* to, int swizzle) {
   if (lane_index() >= NewHead<T, Width>::lanes) return;
   NewHead<T, Width> row(tokens, side, token, head, position);
   row.load();
-  row.store(to);
+  row.store(to, swizzle);
 }
 
 // The bias of a key that is not there, which no mask can hold. A query of NaN would survive minus infinity.
@@ -120,25 +120,26 @@ class ShortKeys {
     for (uint32_t left = __ballot_sync(~0U, key.tokens[side] >= 0); left != 0; left &= left - 1) {
       const int row = __ffs(static_cast<int>(left)) - 1;
       const int token = __shfl_sync(~0U, key.tokens[side], row);
+      uint8_t* const to = tile(side).bytes + row * Tile::stride;
       if (token == block_.batch) [[likely]] {
-        copy_own_row(side, tile(side).at(row, 0));
+        copy_own_row(side, to, row % 8);
       } else {
-        make_new_row<T, Width>(tokens_, side, token, block_.kv_head, new_tokens.position_of(token),
-                               tile(side).at(row, 0));
+        make_new_row<T, Width>(tokens_, side, token, block_.kv_head, new_tokens.position_of(token), to,
+                               row % 8);
       }
       __syncwarp();
     }
   }
 
   // The sequence's new key or value, to either memory.
-  QC_DEVICE void copy_own_row(int side, void* to) const {
-    const auto* from =
-        reinterpret_cast<const uint4*>(block_.shared.new_rows + (Storage::head_rows + side) * Tile::stride);
+  QC_DEVICE void copy_own_row(int side, void* to, int swizzle = 0) const {
+    const auto* from = reinterpret_cast<const uint4*>(
+        SharedTile<Width>{block_.shared.new_rows}.at(Storage::head_rows + side, 0));
     if (lane_index() * chunk_length < problem_.k.length)
-      static_cast<uint4*>(to)[lane_index()] = from[lane_index()];
+      static_cast<uint4*>(to)[lane_index() ^ swizzle] = from[lane_index()];
   }
 
-  [[nodiscard]] QC_DEVICE SharedTile<Width> tile(int side) const {
+  [[nodiscard]] QC_DEVICE SwizzledTile<Width> tile(int side) const {
     return {block_.shared.tiles[side] + block_.warp * Tile::bytes};
   }
 

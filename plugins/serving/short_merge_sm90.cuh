@@ -24,8 +24,8 @@ struct ShortStorage : ShortShape {
   static constexpr int column_tiles = Width / 16;
 
   uint8_t tiles[2][key_warps * Tile::bytes];
-  uint8_t new_rows[(head_rows + 2) * Tile::stride];  // the queries, the key and the value
-  float scores[head_rows][keys + 4];                 // Weights of T then take the start of each row.
+  uint8_t new_rows[(head_rows + 2) * SharedTile<Width>::stride];  // the queries, the key and the value
+  float scores[head_rows][keys + 4];  // Weights of T then take the start of each row.
   float biases[keys];
   float rescale[head_rows];
   float4 sent_acc[larger(column_tiles, +most_blocks)][32];  // by the receiver's tile and then by sender

@@ -19,7 +19,12 @@ QC_DEVICE void prefetch_parameter(const Parameter& parameter) {
   if (mixed == 0x9E3779B9U) __nanosleep(1);
 }
 
-// As copy_async, for data that is read once. Of the 16 bytes it reads `bytes`, and clears the rest.
+// By a whole warp. It hides that a part of the address is the same in all lanes, since ptxas 13.0 would then
+// make an illegal instruction of stream_async.
+QC_DEVICE uint32_t lane_address(uint32_t address) { return __shfl_sync(~0U, address, threadIdx.x % 32); }
+
+// As copy_async, for data that is read once. Of the 16 bytes it reads `bytes`, and clears the rest. `to`
+// comes from lane_address.
 QC_DEVICE void stream_async(uint32_t to, const void* from, int bytes) {
   uint64_t policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));

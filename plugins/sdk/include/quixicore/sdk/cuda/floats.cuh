@@ -23,7 +23,9 @@ QC_DEVICE float half_of(uint32_t pair, int half) {
 QC_DEVICE uint32_t e4m3_pair_to_f16(uint32_t codes, int half) {
 #if __CUDA_ARCH__ >= 890
   uint32_t pair;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<uint16_t>(codes >> 16 * half)));
+  uint16_t halves[2];  // The instruction can take either, but ptxas would not see that in a shift.
+  memcpy(halves, &codes, sizeof codes);
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(half == 0 ? halves[0] : halves[1]));
   return pair;
 #else
   const uint32_t high_bytes = __byte_perm(codes, 0, half == 0 ? 0x1404 : 0x3424);

@@ -27,6 +27,29 @@ struct SharedTile {
   }
   [[nodiscard]] QC_DEVICE uint8_t* at(int row, int column) const { return from(row, column).bytes; }
   [[nodiscard]] QC_DEVICE uint32_t address() const { return shared_address(bytes); }
+
+  // From the address of one of the first 16 columns, by multiples of 8 rows and 16 columns.
+  QC_DEVICE static uint32_t moved(uint32_t address, int rows, int columns) {
+    return address + rows * stride + 2 * columns;
+  }
+};
+
+// The same without padding, from an address that is a multiple of 128. Each row trades its pieces of 16 bytes
+// about instead. cp.async reads a sector twice if it lands across two of shared memory's, as in every other
+// padded row.
+template <int Width>
+struct SwizzledTile {
+  static_assert(Width % 64 == 0);
+  static constexpr int stride = 2 * Width;
+
+  uint8_t* bytes;
+
+  [[nodiscard]] QC_DEVICE uint8_t* at(int row, int column) const {
+    return bytes + row * stride + (2 * column ^ row % 8 * 16);
+  }
+  QC_DEVICE static uint32_t moved(uint32_t address, int rows, int columns) {
+    return (address ^ columns % 64 * 2) + rows * stride + columns / 64 * 128;
+  }
 };
 
 // Sixteen columns of accumulators, as operand A of the next product.
@@ -45,11 +68,11 @@ QC_DEVICE void add_product(float (&acc)[Count], int step, const uint32_t (&a)[4]
 }
 
 // acc += a * transpose(b), for 16 * Tiles rows of a, 2 * Count rows of b, and Depth columns of both.
-template <class T, int Depth, int Tiles, int Count, int Width>
-QC_DEVICE void add_row_products(float (&acc)[Tiles][Count], SharedTile<Width> a, SharedTile<Width> b) {
+template <class T, int Depth, int Tiles, int Count, int Width, class Tile = SharedTile<Width>>
+QC_DEVICE void add_row_products(float (&acc)[Tiles][Count], SharedTile<Width> a, Tile b) {
   const int lane = lane_index();
   const uint32_t own_a = a.from(lane % 16, lane / 16 * 8).address();
-  const uint32_t own_b = b.from(lane % 8 + lane / 16 * 8, lane / 8 % 2 * 8).address();
+  const uint32_t own_b = shared_address(b.at(lane % 8 + lane / 16 * 8, lane / 8 % 2 * 8));
   QC_UNROLL
   for (int step = 0; step < Depth / 16; ++step) {
     uint32_t left[Tiles][4];
@@ -59,7 +82,7 @@ QC_DEVICE void add_row_products(float (&acc)[Tiles][Count], SharedTile<Width> a,
     QC_UNROLL
     for (int n = 0; n < Count / 8; ++n) {
       uint32_t right[4];
-      load_matrices(right, own_b + 16 * n * b.stride + 32 * step);
+      load_matrices(right, b.moved(own_b, 16 * n, 16 * step));
       QC_UNROLL
       for (int tile = 0; tile < Tiles; ++tile) add_product<T>(acc[tile], n, left[tile], right);
     }
@@ -67,10 +90,9 @@ QC_DEVICE void add_row_products(float (&acc)[Tiles][Count], SharedTile<Width> a,
 }
 
 // acc += weights * b, for 2 * Weights rows and 2 * Count columns of b. The weights are rounded to T.
-template <class T, int Tiles, int Count, int Weights, int Width>
-QC_DEVICE void add_weighted_rows(float (&acc)[Tiles][Count], const float (&weights)[Tiles][Weights],
-                                 SharedTile<Width> b) {
-  const uint32_t own_b = b.from(lane_index() % 16, lane_index() / 16 * 8).address();
+template <class T, int Tiles, int Count, int Weights, class Tile>
+QC_DEVICE void add_weighted_rows(float (&acc)[Tiles][Count], const float (&weights)[Tiles][Weights], Tile b) {
+  const uint32_t own_b = shared_address(b.at(lane_index() % 16, lane_index() / 16 * 8));
   QC_UNROLL
   for (int step = 0; step < Weights / 8; ++step) {
     uint32_t left[Tiles][4];
@@ -79,7 +101,7 @@ QC_DEVICE void add_weighted_rows(float (&acc)[Tiles][Count], const float (&weigh
     QC_UNROLL
     for (int n = 0; n < Count / 8; ++n) {
       uint32_t right[4];
-      load_transposed_matrices(right, own_b + 16 * step * b.stride + 32 * n);
+      load_transposed_matrices(right, b.moved(own_b, 16 * step, 16 * n));
       QC_UNROLL
       for (int tile = 0; tile < Tiles; ++tile) add_product<T>(acc[tile], n, left[tile], right);
     }
