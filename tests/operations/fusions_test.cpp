@@ -186,11 +186,16 @@ ON_BOTH_DEVICES("a repeated entry of perm is a fault") {
   });
 }
 
-Floats invariant_product(const Route& route, const Matrix& w, std::span<const float> x) {
+Floats invariant_product(const Route& route, const Matrix& w, std::span<const float> x,
+                         bool has_norm = false) {
   const int64_t tokens = std::ssize(x) / w.cols();
   Invocation call(route, "qgemm");
   call.add({"w", w.weights.view()});
   call.add({"batch_invariant", true});
+  if (has_norm) {
+    call.add({"norm", "rms"});
+    call.input("norm_weight", route.values(w.cols(), 5), {w.cols()});
+  }
   call.input("x", x, {tokens, w.cols()});
   const host::OwnedTensor& y = call.output("y", {tokens, w.rows()});
   call.run();
@@ -216,6 +221,13 @@ void check_invariance(const Route& route, const Matrix& w) {
     CAPTURE(tokens);
     const int64_t first = most - 1 - 3 * tokens;
     check_same(invariant_product(route, w, rows_of(x, w.cols(), first, tokens)), first);
+  }
+
+  const Floats normed = invariant_product(route, w, rows_of(x, w.cols(), 0, 140), true);
+  for (const int64_t tokens : {1, 7}) {
+    INFO("after a norm, M = ", tokens);
+    CHECK(std::ranges::equal(invariant_product(route, w, rows_of(x, w.cols(), 9, tokens), true),
+                             rows_of(normed, w.rows(), 9, tokens)));
   }
 
   INFO("among large strangers and NaN");
