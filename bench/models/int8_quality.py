@@ -5,6 +5,7 @@ The library's CPU products are slow, so PyTorch rounds the operands here, and ea
 the library on its first tokens.
 """
 
+import quixicore as qc
 import quixicore.torch as qt
 import torch
 from torch import Tensor, nn
@@ -29,16 +30,24 @@ def rounded_tokens(x: Tensor) -> Tensor:
     k_tiles = nn.functional.pad(x, (0, -x.shape[-1] % 128)).unflatten(-1, (-1, 128))
     magnitudes = k_tiles.abs().amax(-1, keepdim=True).clamp_min(1e-30)
     largest = magnitudes.amax(-2, keepdim=True)
-    scales = largest / 127 / (largest / magnitudes).log2().floor().clamp_max(7).exp2()
+    scales = largest / 127 / (largest / magnitudes).log2().floor().clamp_max(9).exp2()
     return ((k_tiles / scales).round() * scales).flatten(-2)[..., : x.shape[-1]]
+
+
+def outlier_columns(x: Tensor) -> Tensor:
+    tokens = x.flatten(0, -2)
+    sizes = tokens[torch.arange(16) * (len(tokens) - 1) // 15].abs().sum(0)
+    in_slot = (torch.arange(len(sizes)) // 16 % 32 == torch.arange(32)[:, None]).to(sizes)
+    largest, columns = (in_slot * sizes).max(1)
+    return columns[largest > 2 * (in_slot @ sizes) / in_slot.sum(1)]
 
 
 class Decoded:
     """Takes over a packed layer's forward."""
 
-    def __init__(self, packed: qt.QuantLinear) -> None:
+    def __init__(self, packed: qt.QuantLinear, has_outliers: bool) -> None:
         self.packed, self.exact = packed, packed.weight.dequantize().float()
-        self.is_int8 = False
+        self.is_int8, self.has_outliers = False, has_outliers
         self.rounded: Tensor | None = None
         self.error_ratio = 1.0  # The library's squared error over this one's.
         packed.forward = self.forward  # type: ignore[method-assign, assignment]
@@ -53,13 +62,18 @@ class Decoded:
             results = self.packed.weight.multiply(few, self.packed.bias), self.forward(few)
             theirs, own = ((y - exact).square().sum(-1) for y in results)
             self.error_ratio = (theirs / own).mean().item()
-        return nn.functional.linear(rounded_tokens(rotated(x)), self.rounded, self.packed.bias)
+        columns = outlier_columns(x)[: None if self.has_outliers else 0]
+        outliers = x[..., columns].bfloat16().float()
+        rest = rounded_tokens(rotated(x.index_add(-1, columns, -outliers)))
+        apart = outliers @ self.exact[:, columns].bfloat16().float().T
+        return nn.functional.linear(rest, self.rounded, self.packed.bias) + apart
 
 
 def row(study: Study, dense: list[Tensor], format: str) -> str:
     """The KL between the two packed models is what the rise would be, but for chance."""
     model = study.packed(format, fallback="keep", activations="int8")
-    decoded = [Decoded(layer) for layer in model.modules() if isinstance(layer, qt.QuantLinear)]
+    has_outliers = qc.describe_format(format)["bits_per_weight"] >= 4
+    decoded = [Decoded(layer, has_outliers) for layer in model.modules() if isinstance(layer, qt.QuantLinear)]
     layers = [layer for layer in decoded if layer.packed.weight.activations == "int8"]
     figures = []
     for ids, exact in zip(study.text.split(4), dense, strict=True):

@@ -48,6 +48,12 @@ std::vector<float> uneven_tokens(int64_t tokens, int64_t cols, uint64_t seed) {
   return x;
 }
 
+// Every 37th column is a hundred times the others. Some share a slot, and the last is in a short k-tile.
+std::vector<float> with_outliers(std::vector<float> x, int64_t cols) {
+  for (int64_t i = 0; i < std::ssize(x); ++i) x[i] *= (cols - 1 - i % cols) % 37 == 0 ? 100 : 1;
+  return x;
+}
+
 ON_BOTH_DEVICES("int8 products of seeded shapes and sizes agree with fp64") {
   host::Random random(1);
   for (const host::FormatInfo& format : formats_with("qgemm", device)) {
@@ -84,7 +90,8 @@ TEST_CASE("in int8, every launch shape multiplies the codes that the CPU does" *
     for (const int64_t tokens : {format.name == "q4_K" ? 700 : 140, 777}) {
       CAPTURE(tokens);
       const host::OwnedWeights canonical = normal_weights(format, {format.name == "q4_K" ? 300 : 70, 416}, 1);
-      const auto x = uneven_tokens(tokens, canonical.shape().cols, 2);
+      const int64_t cols = canonical.shape().cols;
+      const auto x = with_outliers(uneven_tokens(tokens, cols, 2), cols);
       const std::vector<float> on_cpu = multiply(int8_path(canonical, cpu), x).value();
       for_each_variant(int8_path(canonical, *device), [&](const Path& path) {
         check_launch_shapes(path, x, {on_cpu.begin(), on_cpu.end()});
@@ -98,8 +105,8 @@ std::vector<float> unbiased_product(const char* operation, const host::OwnedWeig
   constexpr int64_t tokens = 777;
   const int64_t cols = canonical.shape().cols;
   const host::OwnedWeights w = place(canonical, device, Layout::prepared);
-  const auto x =
-      host::make_tensor(registry(), host::normal_values(tokens * cols, 2), dtype, {tokens, cols}, device);
+  const auto x = host::make_tensor(registry(), with_outliers(host::normal_values(tokens * cols, 2), cols),
+                                   dtype, {tokens, cols}, device);
   const host::OwnedTensor y(registry(), dtype, {tokens, outputs}, device);
   const Fault fault = run_for_fault(
       operation, device, {{"x", x.view()}, {"w", w.view()}, {"y", y.view()}, {"activations", "int8"}});
@@ -143,6 +150,39 @@ ON_BOTH_DEVICES("in int8, an outlier leaves the other k-tiles their precision") 
   for (int64_t token = 0; token < 3; ++token) x[token * cols + 100 * token] = 1000;
   for_each_variant(int8_path(quantized("q4_K", weights, cols), device), [&](const Path& path) {
     CHECK(error_from_fp64(path, x) <= host::int8_product_tolerance);
+  });
+}
+
+ON_BOTH_DEVICES("in int8, from 4 bits on, columns that are large in many tokens keep bf16's precision") {
+  constexpr int64_t tokens = 40;
+  for (const host::FormatInfo& format : formats_with("qgemm", device)) {
+    if (2 * format.block_bytes < format.block_rows * format.block_length) continue;
+    const Path path = int8_path(normal_weights(format, {70, 544}, 1), device);
+    const int64_t cols = path.cols();
+    std::vector<float> x = host::normal_values(tokens * cols, 2);
+    for (int64_t token = 0; token < tokens; ++token) {
+      for (const int64_t column : {int64_t{21}, int64_t{262}, int64_t{367}, cols - 400})
+        x[token * cols + column] *= 300;
+    }
+    x[100] = 1e5;  // As in a sequence's first token.
+    for_each_variant(path, [&](const Path& each) { CHECK(error_from_fp64(each, x) <= 5e-3); });
+  }
+}
+
+ON_BOTH_DEVICES("in int8, batch_invariant takes no outliers, and a sampled NaN spoils only its token") {
+  constexpr int64_t tokens = 16, rows = 40, cols = 512;
+  const auto x = with_outliers(host::normal_values(tokens * cols, 1), cols);
+  const host::OwnedWeights weights = quantized("q4_K", host::normal_values(rows * cols, 2), cols);
+  for_each_variant(int8_path(weights, device), [&](const Path& path) {
+    const auto all = multiply(path, x, {.batch_invariant = true}).value();
+    const auto first = multiply(path, {x.begin(), x.begin() + cols}, {.batch_invariant = true}).value();
+    CHECK(std::equal(first.begin(), first.end(), all.begin()));
+    std::vector<float> spoilt = x;
+    spoilt[cols - 1] = INFINITY;
+    spoilt[cols + 5] = NAN;
+    const auto y = multiply(path, spoilt).value();
+    for (int64_t i = 0; i < tokens * rows; ++i)
+      CHECK((i < 2 * rows ? std::isnan(y[i]) : std::isfinite(y[i])));
   });
 }
 

@@ -4,6 +4,7 @@
 #include <kernels/codec/decode_kernels.cuh>
 #include <kernels/codec/encode_kernels.cuh>
 #include <kernels/qgemm/expand_weights.cuh>
+#include <kernels/qgemm/gather_outliers.cuh>
 #include <kernels/qgemm/plain_kernels.cuh>
 
 namespace qc::kernels {
@@ -16,6 +17,7 @@ CodecKernels instantiate_codec() {
   kernels.unprepare = unprepare_blocks<F>;
   kernels.measure_rows = measure_rows<F>;
   kernels.expand_weights = expand_weights<F>;
+  kernels.gather_outliers = gather_outliers<F>;
   kernels.plain_gemm = plain_gemm<F>;
   kernels.redo_n_tiles = redo_n_tiles<F>;
   kernels.score_n_tiles = score_n_tiles<F>;

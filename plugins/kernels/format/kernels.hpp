@@ -18,6 +18,7 @@ struct CodecKernels {
   KernelAddress<Rearranging> prepare, unprepare;
   KernelAddress<RowMeasuring> measure_rows;
   KernelAddress<Expanding> expand_weights;
+  KernelAddress<OutlierGathering> gather_outliers;
   KernelAddress<Problem> plain_gemm, redo_n_tiles;
   KernelAddress<Problem, const uint64_t*, int, uint64_t*> score_n_tiles;
 };

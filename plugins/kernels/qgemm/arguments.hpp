@@ -3,6 +3,7 @@
 
 #include <kernels/format/code.hpp>
 #include <kernels/qgemm/epilogue/weighted_sum.hpp>
+#include <kernels/qgemm/int8_outliers.hpp>
 #include <kernels/qgemm/prologue_step.hpp>
 
 #include <optional>
@@ -37,6 +38,14 @@ class GemmKernel : public Kernel {
   [[nodiscard]] bool rounds_to_bf16() const { return rounds_to_bf16_; }  // x, which is in another dtype
   [[nodiscard]] int32_t top_k() const { return top_k_; }                 // 0 unless the operation selects
   [[nodiscard]] Selected selected(const Call& call) const;
+  // See int8_outliers.hpp. They make a token's rounding depend on the others, and are not worth their time
+  // beside the error of weights of under 4 bits.
+  [[nodiscard]] bool has_outliers(const Problem& problem) const {
+    const Geometry& format = request_.geometry;
+    return request_.is_int8 && !request_.batch_invariant && !block_expert_ &&
+           problem.tokens >= sampled_tokens &&
+           2 * format.block_bytes >= format.block_rows * format.block_length;
+  }
 
   // Sets aside part of the workspace, and returns its offset.
   uint64_t reserve(uint64_t bytes);

@@ -43,11 +43,36 @@ void round_token_to_int8(float* x, int cols) {
   }
 }
 
+// The tokens as the product sees them.
+struct Tokens {
+  float* x;
+  bool is_int8;
+  OutlierValues* outlier_values;
+  Outlier outliers[outlier_slots] = {};
+
+  void take_outliers(int tokens, int cols) {
+    parallel_for(outlier_slots, [&](int64_t task) {
+      const auto slot = static_cast<int>(task);
+      OutlierCandidates candidates;
+      for (int i = 0; column_of_slot(slot, i) < cols; ++i) {
+        float size = 0;
+        for (int sample = 0; sample < sampled_tokens; ++sample)
+          size += sampled_size(x[sampled_token(sample, tokens) * cols + column_of_slot(slot, i)]);
+        candidates.include(column_of_slot(slot, i), size);
+      }
+      outliers[slot] = candidates.choice();
+      for (int64_t token = 0; token < tokens && outliers[slot].is_taken != 0; ++token)
+        outlier_values[token].of_slot[slot] = take_outlier(x[token * cols + outliers[slot].column]);
+    });
+  }
+};
+
 struct RowProducts {
   float of_token[tile_tokens] = {};
 
   RowProducts() = default;
-  RowProducts(const PackedWeights& given, int64_t row, const float* x, TokenTile tile, bool is_int8) {
+  RowProducts(const PackedWeights& given, int64_t row, const Tokens& tokens, TokenTile tile) {
+    const bool is_int8 = tokens.is_int8;
     const PackedWeights w = is_int8 ? without_outer_scale(given) : given;
     const float int8_scale = is_int8 ? format_code().int8_scale(w, tile.expert(), row) : 0;
     float weights[stretch];
@@ -60,11 +85,27 @@ struct RowProducts {
         format_code().decode(w, tile.expert(), row, column, count, weights);
       }
       for (int i = 0; i < tile.count; ++i)
-        of_token[i] += dot(weights, x + (tile.first + i) * w.info.cols + column, count);
+        of_token[i] += dot(weights, tokens.x + (tile.first + i) * w.info.cols + column, count);
     }
     if (!is_int8 || w.info.cols == 0) return;
     const float outer_scale = Place{&given.info, tile.expert(), row, 0}.outer_scale();
-    for (float& sum : of_token) sum = sum * int8_scale * outer_scale;
+    for (float& sum : of_token) sum *= int8_scale;
+    add_outliers(w, row, tokens, tile);
+    for (float& sum : of_token) sum *= outer_scale;
+  }
+
+ private:
+  void add_outliers(const PackedWeights& w, int64_t row, const Tokens& tokens, TokenTile tile) {
+    const int length = format_code().geometry.block_length;
+    for (int slot = 0; slot < outlier_slots; ++slot) {
+      if (tokens.outliers[slot].is_taken == 0) continue;
+      const int column = tokens.outliers[slot].column;
+      float block[stretch];
+      format_code().decode(w, 0, row, column - column % length, length, block);
+      const float weight = bf16_to_float(float_to_bf16(block[column % length]));
+      for (int i = 0; i < tile.count; ++i)
+        of_token[i] += weight * bf16_to_float(tokens.outlier_values[tile.first + i].of_slot[slot]);
+    }
   }
 };
 
@@ -75,6 +116,7 @@ class CpuGemm : public GemmKernel {
         is_by_choices_(std::string_view(planning.raw().operation).starts_with("moe_choices")) {
     const auto tokens = static_cast<uint64_t>(request().tokens);
     x_offset_ = reserve(tokens * request().cols * sizeof(float));
+    if (request().is_int8) outliers_offset_ = reserve(tokens * sizeof(OutlierValues));
     if (top_k() > 0) keys_offset_ = reserve(tokens * request().rows * sizeof(uint64_t));
     variant = "plain";
     reason = "the CPU has one kernel, in f32 arithmetic";
@@ -92,15 +134,19 @@ class CpuGemm : public GemmKernel {
         const float value = perm_fault.empty() ? load_float(problem.x.data, problem.x_dtype, from) : NAN;
         x[token * problem.cols + i] = rounds_to_bf16() ? bf16_to_float(float_to_bf16(value)) : value;
       }
-      if (request().is_int8) round_token_to_int8(x + token * problem.cols, problem.cols);
     });
+    Tokens tokens{x, request().is_int8, workspace<OutlierValues>(call, outliers_offset_)};
+    if (has_outliers(problem)) tokens.take_outliers(problem.tokens, problem.cols);
+    if (tokens.is_int8)
+      parallel_for(problem.tokens,
+                   [&](int64_t token) { round_token_to_int8(x + token * problem.cols, problem.cols); });
     problem.cut_tokens(tile_tokens);
     for (int index = 0; index < problem.result_count(); ++index) {
       const Matrix& matrix = problem.matrices[index];
       const int64_t outputs = problem.outputs(matrix);
       parallel_for(problem.token_tiles * outputs, [&](int64_t task) {
         const TokenTile tile = problem.token_tile(static_cast<int32_t>(task / outputs));
-        if (tile.count > 0) finish_output(call, problem, matrix, x, tile, task % outputs);
+        if (tile.count > 0) finish_output(call, problem, matrix, tokens, tile, task % outputs);
       });
     }
     if (const WeightedSum& sum = extras.sum; sum.choices > 0) {
@@ -116,12 +162,12 @@ class CpuGemm : public GemmKernel {
     check_temperatures(call, problem);
   }
 
-  void finish_output(const Call& call, const Problem& problem, const Matrix& matrix, const float* x,
+  void finish_output(const Call& call, const Problem& problem, const Matrix& matrix, const Tokens& tokens,
                      TokenTile tile, int64_t output) const {
     const int64_t rows = matrix.w.info.rows;
-    const RowProducts acc(matrix.w, output, x, tile, request().is_int8);
+    const RowProducts acc(matrix.w, output, tokens, tile);
     const RowProducts up = problem.gated() ? RowProducts(problem.matrices[problem.up_matrix].w,
-                                                         output + problem.up_row, x, tile, request().is_int8)
+                                                         output + problem.up_row, tokens, tile)
                                            : RowProducts();
     for (int i = 0; i < tile.count; ++i) {
       const int64_t token = tile.first + i;
@@ -183,6 +229,7 @@ class CpuGemm : public GemmKernel {
 
   bool is_by_choices_;
   uint64_t x_offset_ = 0;
+  uint64_t outliers_offset_ = 0;
   uint64_t keys_offset_ = 0;
 };
 

@@ -14,6 +14,10 @@
 namespace qc::kernels {
 namespace {
 
+bool is_aligned(const Rows& rows, qc_dtype dtype) {
+  return (reinterpret_cast<uintptr_t>(rows.data) | float_bytes(dtype) * rows.stride) % 16 == 0;
+}
+
 class CudaGemm : public GemmKernel {
  public:
   explicit CudaGemm(const Planning& planning)
@@ -137,12 +141,11 @@ class CudaGemm : public GemmKernel {
 
   [[nodiscard]] bool main_loop_takes_x(const Problem& problem) const {
     const Variant loop = main_loop(problem).choice.variant;
-    const Rows& x = problem.x;
     // A tensor map cannot describe rows that overlap.
     return (problem.x_dtype == operands() || request().is_int8 ||
             (request().rounds_f32 && streams(problem))) &&
-           (reinterpret_cast<uintptr_t>(x.data) | float_bytes(problem.x_dtype) * x.stride) % 16 == 0 &&
-           (x.stride >= problem.cols || loop != Variant::tile_sm90);
+           is_aligned(problem.x, problem.x_dtype) &&
+           (problem.x.stride >= problem.cols || loop != Variant::tile_sm90);
   }
 
   [[nodiscard]] bool takes_tensor_cores(const Problem& problem) const {
@@ -153,12 +156,9 @@ class CudaGemm : public GemmKernel {
 
   [[nodiscard]] bool applies_prologue(const Problem& problem, const Extras& extras) const override {
     const Prologue& prologue = extras.prologue;
-    const auto is_aligned = [&](const Rows& rows) {
-      return (reinterpret_cast<uintptr_t>(rows.data) | float_bytes(dtype()) * rows.stride) % 16 == 0;
-    };
     if (!takes_tensor_cores(problem) || !main_loop_takes_x(problem) || extras.perm != nullptr ||
-        reinterpret_cast<uintptr_t>(prologue.weight) % 16 != 0 || !is_aligned(prologue.residual) ||
-        !is_aligned(prologue.sum) || !is_aligned(prologue.up))
+        reinterpret_cast<uintptr_t>(prologue.weight) % 16 != 0 || !is_aligned(prologue.residual, dtype()) ||
+        !is_aligned(prologue.sum, dtype()) || !is_aligned(prologue.up, dtype()))
       return false;
     if (int8_) return !request().has_norm || problem.cols <= most_normed_int8_cols;
     return main_loop(problem).choice.stream.normed_cols > 0;
@@ -246,7 +246,7 @@ class CudaGemm : public GemmKernel {
   void run_main_loop(const Call& call, Problem& problem, const Extras& extras) const {
     const MainLoop& loop = main_loop(problem);
     const Int8Scales scales = int8_ ? int8_->run(call, workspace<char>(call, int8_offset_), problem,
-                                                 extras.prologue, loop.choice.expands)
+                                                 extras.prologue, loop.choice.expands, has_outliers(problem))
                                     : Int8Scales{};
     if (loop.choice.variant == Variant::tile_sm90) {
       launch_hopper(call, gpu_, loop.hopper, loop.choice, problem, scales);

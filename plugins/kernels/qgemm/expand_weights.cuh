@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(codec_threads, expanding_blocks_per_multiproce
   uint8_t* const decoders = dynamic_shared() + codec_threads / 32 * To::tile_bytes;
   fill_decoder_table<F, Decoder>(decoders, codec_threads);
   Int8Dequantizer<F, Decoder> tile(decoder_memory<F>(decoders, warp));
-  wait_for_previous_kernel();
+  if (!job.follows_gathering) wait_for_previous_kernel();
   let_next_kernel_start();  // Only now, since quantize_tokens relies on that wait.
 
   const Share own = job.shares[blockIdx.x * (codec_threads / 32) + warp];
@@ -72,6 +72,7 @@ __global__ void __launch_bounds__(codec_threads, expanding_blocks_per_multiproce
       }
     }
   }
+  if (blockIdx.x == 0) wait_for_previous_kernel();  // Others wait only for this kernel.
 }
 
 }  // namespace qc::kernels

@@ -1,6 +1,6 @@
 #include <kernels/format/kernels.hpp>
+#include <kernels/qgemm/choose_outliers.cuh>
 #include <kernels/qgemm/epilogue/quad_writer.cuh>
-#include <kernels/qgemm/quantize_tokens.cuh>
 #include <quixicore/sdk/cuda/cache_hints.cuh>
 
 #include <kernels/qgemm/helper_kernels.hpp>
@@ -167,6 +167,12 @@ KernelAddress<Quantizing> quantizing_kernel(qc_dtype dtype, bool has_prologue) {
   if (dtype == QC_F32) return has_prologue ? quantize_tokens<QC_F32, true> : quantize_tokens<QC_F32, false>;
   if (dtype == QC_F16) return has_prologue ? quantize_tokens<QC_F16, true> : quantize_tokens<QC_F16, false>;
   return has_prologue ? quantize_tokens<QC_BF16, true> : quantize_tokens<QC_BF16, false>;
+}
+
+KernelAddress<Quantizing, int, Outlier*> choosing_kernel(qc_dtype dtype, bool has_prologue) {
+  if (dtype == QC_F32) return has_prologue ? choose_outliers<QC_F32, true> : choose_outliers<QC_F32, false>;
+  if (dtype == QC_F16) return has_prologue ? choose_outliers<QC_F16, true> : choose_outliers<QC_F16, false>;
+  return has_prologue ? choose_outliers<QC_BF16, true> : choose_outliers<QC_BF16, false>;
 }
 
 }  // namespace qc::kernels

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kernels/qgemm/epilogue/weighted_sum.hpp>
-#include <kernels/qgemm/int8_rule.hpp>
+#include <kernels/qgemm/int8_outliers.hpp>
 #include <quixicore/sdk/cuda/launch.hpp>
 
 namespace qc::kernels {
@@ -47,10 +47,13 @@ struct Quantizing {
   uint4* codes;
   float* scales;
   uint32_t* shifts;
-  bool follows_expansion;  // It has waited for x, and may run beside this.
+  const Outlier* outliers;  // may be null
+  OutlierValues* outlier_values;
+  bool follows_weights;  // The work on them has waited for x, and may run beside this.
 };
 
 inline constexpr int helper_threads = 512;
+inline constexpr int choosing_threads = 32 * sampled_tokens;
 inline constexpr int most_quantizing_threads = 512;
 inline constexpr int rotations_per_thread = 2;
 // A norm needs the whole row in registers.
@@ -66,5 +69,6 @@ struct GemmHelpers {
 
 GemmHelpers gemm_helpers();
 KernelAddress<Quantizing> quantizing_kernel(qc_dtype dtype, bool has_prologue);
+KernelAddress<Quantizing, int, Outlier*> choosing_kernel(qc_dtype dtype, bool has_prologue);
 
 }  // namespace qc::kernels

@@ -3,6 +3,7 @@
 
 #include <vector_types.h>
 #include <kernels/qgemm/epilogue/weighted_sum.hpp>
+#include <kernels/qgemm/int8_outliers.hpp>
 #include <kernels/qgemm/prefetch.hpp>
 #include <kernels/qgemm/scheduler/schedules.hpp>
 #include <quixicore/sdk/cuda/tensor_map.hpp>
@@ -17,6 +18,9 @@ struct Int8Scales {
   const float* of_tokens;  // [k-tile][token]
   const uint32_t* shifts;  // likewise; see mma/token_scales.cuh
   const float* of_rows;    // [block of tokens][row of all matrices], if the weights keep none
+  // The second is null without outliers. A tile may read past the last token and the last n-tile.
+  const OutlierValues* token_outliers = nullptr;
+  const OutlierValues* row_outliers = nullptr;
 
   // N-tiles past the last are taken as the last.
   template <class L>
@@ -39,6 +43,14 @@ struct Expanding {
   Int8Scales scales;
   EvenSplit shares;  // of the k-blocks of all tiles of rows, among the warps
   uint8_t* to;
+  bool follows_gathering;  // It has waited for the work before, and may run beside this.
+};
+
+// The weights must have no outer scale.
+struct OutlierGathering {
+  Problem problem;
+  const Outlier* outliers;
+  OutlierValues* to;
 };
 
 struct StreamParams {

@@ -15,13 +15,43 @@ struct KTileNotes {
   float inverse_scales[most_int8_cols / k_tile_cols];
 };
 
+// Each rounds as the separate operation would.
+template <qc_dtype Dtype>
+struct PrologueSteps {
+  QC_DEVICE static Chunk<Dtype>* chunks(const Rows& rows, int64_t token) {
+    return reinterpret_cast<Chunk<Dtype>*>(static_cast<char*>(rows.data) +
+                                           token * rows.stride * float_bytes(Dtype));
+  }
+  QC_DEVICE static Rows weights(const Prologue& norm) { return {const_cast<void*>(norm.weight), 0}; }
+
+  QC_DEVICE static float gated(const Prologue& prologue, float x, float up) {
+    return rounded_to(Dtype, prologue.gate(x) * up);
+  }
+  QC_DEVICE static float added(float x, float residual) { return rounded_to(Dtype, x + residual); }
+  QC_DEVICE static float rstd(const Quantizing& job, float squares) {
+    return 1 / sqrtf(squares / static_cast<float>(job.cols) + job.prologue.eps);
+  }
+  QC_DEVICE static float normed(const Prologue& norm, float x, float rstd, float weight) {
+    return rounded_to(Dtype, x * rstd * (weight + norm.weight_offset));
+  }
+};
+
 template <qc_dtype Dtype, bool HasPrologue>
 class TokenQuantizer {
+  using Steps = PrologueSteps<Dtype>;
   static constexpr uint32_t k_tile_lanes = k_tile_cols / rotated_cols;
 
  public:
   QC_DEVICE TokenQuantizer(const Quantizing& job, KTileNotes& notes)
-      : job_(job), notes_(notes), rotations_(job.cols / rotated_cols) {}
+      : job_(job), notes_(notes), rotations_(job.cols / rotated_cols) {
+    if (job.outliers == nullptr) return;
+    const Outlier* own = job.outliers + lane_index();
+    if (__ldcg(&own->is_taken) != 0) {
+      outlier_ = __ldcg(&own->column);
+    } else if (threadIdx.x < outlier_slots) {
+      job.outlier_values[blockIdx.x].of_slot[threadIdx.x] = 0;
+    }
+  }
 
   // The second loop goes backwards, so its first pass finds the values still in registers.
   QC_DEVICE void run() {
@@ -50,14 +80,12 @@ class TokenQuantizer {
     for (int i = 0; i < rotations_per_thread; ++i) body(first + i * blockDim.x + threadIdx.x, values_[i]);
   }
 
-  // A thread past the end repeats the last rotation, which changes no k-tile's magnitude.
+  // A thread past the end repeats the last rotation.
   [[nodiscard]] QC_DEVICE Chunk<Dtype>* place(const Rows& rows, uint32_t rotation) const {
-    return reinterpret_cast<Chunk<Dtype>*>(static_cast<char*>(rows.data) +
-                                           blockIdx.x * rows.stride * float_bytes(Dtype)) +
-           2 * smaller(rotation, rotations_ - 1);
+    return Steps::chunks(rows, blockIdx.x) + 2 * smaller(rotation, rotations_ - 1);
   }
 
-  // Each value becomes change(value, that of the rows), rounded as the separate operation would leave it.
+  // Each value becomes change(value, that of the rows).
   template <class Change>
   QC_DEVICE void combine(uint32_t first, const Rows& rows, Change change) {
     for_each_own(first, [&](uint32_t rotation, float* values) {
@@ -72,18 +100,19 @@ class TokenQuantizer {
   QC_DEVICE void load(uint32_t first) {
     combine(first, job_.x, [](float /*old*/, float x) { return x; });
     if constexpr (HasPrologue) job_.prologue.weight != nullptr ? normalise() : gate(first);
+    for_each_own(first, [&](uint32_t rotation, float* values) { take_own_outlier(rotation, values); });
     for_each_own(first, [&](uint32_t /*rotation*/, float* values) { rotate_columns(values); });
   }
 
   QC_DEVICE void gate(uint32_t first) {
     const Prologue& prologue = job_.prologue;
-    combine(first, prologue.up, [&](float x, float up) { return rounded_to(Dtype, prologue.gate(x) * up); });
+    combine(first, prologue.up, [&](float x, float up) { return Steps::gated(prologue, x, up); });
   }
 
   QC_DEVICE void normalise() {
     const Prologue& norm = job_.prologue;
     if (norm.residual.data != nullptr)
-      combine(0, norm.residual, [](float x, float residual) { return rounded_to(Dtype, x + residual); });
+      combine(0, norm.residual, [](float x, float residual) { return Steps::added(x, residual); });
     float squares = 0;
     for_each_own(0, [&](uint32_t rotation, const float* values) {
       if (rotation >= rotations_) return;
@@ -93,10 +122,23 @@ class TokenQuantizer {
       for (int i = 0; i < 2 && norm.sum.data != nullptr; ++i)
         place(norm.sum, rotation)[i] = Chunk<Dtype>::of(values + i * chunk_length);
     });
-    const float rstd = 1 / sqrtf(block_reduce(squares, Add{}) / static_cast<float>(job_.cols) + norm.eps);
-    combine(0, {const_cast<void*>(norm.weight), 0}, [&](float x, float weight) {
-      return rounded_to(Dtype, x * rstd * (weight + norm.weight_offset));
-    });
+    const float rstd = Steps::rstd(job_, block_reduce(squares, Add{}));
+    combine(0, Steps::weights(norm),
+            [&](float x, float weight) { return Steps::normed(norm, x, rstd, weight); });
+  }
+
+  // A lane meets only the rotations of the slot with its number.
+  QC_DEVICE void take_own_outlier(uint32_t rotation, float* values) const {
+    static_assert(outlier_slots == 32);
+    // A bit for each value, since an index would put them in local memory.
+    const uint32_t chosen = rotation == outlier_ / rotated_cols ? 1U << outlier_ % rotated_cols : 0;
+    float value = 0;
+    QC_UNROLL
+    for (int i = 0; i < rotated_cols; ++i) value = (chosen >> i & 1) != 0 ? values[i] : value;
+    const uint16_t taken = take_outlier(value);
+    if (chosen != 0) job_.outlier_values[blockIdx.x].of_slot[lane_index()] = taken;
+    QC_UNROLL
+    for (int i = 0; i < rotated_cols; ++i) values[i] = (chosen >> i & 1) != 0 ? value : values[i];
   }
 
   QC_DEVICE void measure(uint32_t rotation, const float* values) const {
@@ -104,7 +146,8 @@ class TokenQuantizer {
     float largest = fabsf(values[1]);
     QC_UNROLL
     for (int i = 2; i < rotated_cols; ++i) largest = fmaxf(largest, fabsf(values[i]));
-    uint32_t bits = larger(float_bits(largest), float_bits(values[0]) & 0x7FFFFFFFU);
+    uint32_t bits =
+        rotation < rotations_ ? larger(float_bits(largest), float_bits(values[0]) & 0x7FFFFFFFU) : 0;
     QC_UNROLL
     for (int distance = 1; distance < k_tile_lanes; distance *= 2)
       bits = larger(bits, __shfl_xor_sync(~0U, bits, distance));
@@ -147,6 +190,7 @@ class TokenQuantizer {
   const Quantizing& job_;
   KTileNotes& notes_;
   const uint32_t rotations_;
+  uint32_t outlier_ = ~0U;  // the column that the lane's slot takes
   float values_[rotations_per_thread][rotated_cols];
 };
 
@@ -156,7 +200,7 @@ __global__ void __launch_bounds__(most_quantizing_threads, 2)
   __shared__ KTileNotes notes;
   let_next_kernel_start();
   // The product waits only for this kernel, so one block does wait for the work on the weights.
-  if (!job.follows_expansion || blockIdx.x + 1 == gridDim.x) wait_for_previous_kernel();
+  if (!job.follows_weights || blockIdx.x + 1 == gridDim.x) wait_for_previous_kernel();
   if (job.block_expert != nullptr && job.block_expert[job.by_block_tokens.quotient(blockIdx.x)] < 0) return;
   TokenQuantizer<Dtype, HasPrologue>(job, notes).run();
 }

@@ -81,7 +81,12 @@ class PackedStages {
     };
     if constexpr (IsInt8) {
       mma.multiply(x_address, stage + scales_offset);
-      if (k_tile + 1 == tile_.k.end) mma.finish(stage + scales_offset);
+      if (k_tile + 1 != tile_.k.end) return;
+      mma.finish(stage + scales_offset);
+      const Int8Scales& scales = params_.scales;
+      if (scales.row_outliers != nullptr && tile_.k.begin == 0)
+        mma.add_outliers(scales.row_outliers + n_tile_ * n_tile_rows,
+                         scales.token_outliers + tile_.tokens.first);
     } else {
       mma.multiply(x_address);
     }

@@ -4,6 +4,7 @@
 
 #include <kernels/qgemm/dequant/int8_dequantizer.cuh>
 #include <kernels/qgemm/mma/mma_sync.cuh>
+#include <kernels/qgemm/mma/outlier_product.cuh>
 #include <kernels/qgemm/mma/token_scales.cuh>
 
 namespace qc::kernels {
@@ -57,6 +58,11 @@ struct MmaSyncInt8 {
         sum = float_bits(static_cast<float>(sum) * of_row[tile][e % 4 / 2] * scales.of_accumulator(e));
       });
     }
+  }
+
+  QC_DEVICE void add_outliers(const OutlierValues* of_rows, const OutlierValues* of_tokens) {
+    add_outlier_product<2, token_tiles>(of_rows, tile_rows, of_tokens,
+                                        [&](int tile, int eight) { return sums[tile][eight]; });
   }
 
   QC_DEVICE void store(float* to, int stride, int tokens) const {

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <kernels/qgemm/layout/expanded.hpp>
+#include <kernels/qgemm/mma/outlier_product.cuh>
 #include <kernels/qgemm/mma/token_scales.cuh>
 #include <kernels/qgemm/mma/wgmma.cuh>
+#include <quixicore/sdk/cuda/cache_hints.cuh>
 #include <quixicore/sdk/cuda/int8_mma.cuh>
 
 namespace qc::kernels {
@@ -51,11 +53,15 @@ struct WgmmaExpanded {
     float2 of_rows[rows / 8];
     wait_for_previous_kernel();
     QC_UNROLL
-    for (int i = 0; i < rows / 8; ++i) {
-      const float* of_n_tile =
-          params.scales.of_n_tile<Layout<Expanded>>(params.problem, {}, work.first_n_tile + i / 4);
-      of_rows[i] = reinterpret_cast<const float2*>(of_n_tile + i % 4 * 8)[lane_index() % 4];
+    for (int n_tile = 0; n_tile < rows / n_tile_rows; ++n_tile) {
+      const auto* const pairs = reinterpret_cast<const float2*>(
+          params.scales.of_n_tile<Layout<Expanded>>(params.problem, {}, work.first_n_tile + n_tile));
+      QC_UNROLL
+      for (int i = 0; i < 4; ++i) of_rows[4 * n_tile + i] = pairs[4 * i + lane_index() % 4];
     }
+    // So many weights have been written since that they may have left L2.
+    if (params.scales.row_outliers != nullptr && threadIdx.x < rows)
+      prefetch_line(params.scales.row_outliers + work.first_n_tile * n_tile_rows + threadIdx.x);
     const uint32_t own_tokens = warp_index() / 4 * strips * 64 * k_tile_cols;
     int k_tile = work.k.begin, last_tokens = -1, last_weights = 0;
     const auto release = [&] {
@@ -76,6 +82,11 @@ struct WgmmaExpanded {
     } while (++k_tile < work.k.end);
     finish(rings.token_scales(last_tokens) + 4 * tokens, of_rows);
     release();
+    if (params.scales.row_outliers == nullptr || work.k.begin != 0) return;
+    add_outlier_product<strips, rows / 8>(
+        params.scales.token_outliers + work.tokens.first + own_token(0, 0) - lane_index() / 4, 64,
+        params.scales.row_outliers + work.first_n_tile * n_tile_rows,
+        [&](int strip, int eight) { return acc[strip] + 4 * eight; });
   }
 
  private:

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <kernels/qgemm/dequant/int8_dequantizer.cuh>
+#include <kernels/qgemm/mma/outlier_product.cuh>
 #include <kernels/qgemm/mma/token_scales.cuh>
 #include <kernels/qgemm/mma/wgmma.cuh>
 
@@ -59,6 +60,11 @@ struct WgmmaInt8 : WgmmaTile<Tokens, 1, true> {
     } while (++k_block < work.k.end);
     finish(rings.token_scales(last_stage));
     rings.release_tokens(last_stage);
+    if (params.scales.row_outliers == nullptr || work.k.begin != 0) return;
+    wait_for_previous_kernel();
+    add_outlier_product<1, Tokens / 8>(params.scales.row_outliers + n_tile * n_tile_rows + top, 0,
+                                       params.scales.token_outliers + work.tokens.first,
+                                       [&](int /*strip*/, int eight) { return this->acc[0] + 4 * eight; });
   }
 
  private:
