@@ -139,8 +139,10 @@ class ScaledDecoder {
   static constexpr int group_length = smaller(F::group_length, k_tile_cols);
   static constexpr int groups = k_tile_cols / group_length;
   // All of a group's weights share the rounding error of its offset. In bf16 that adds up over a long
-  // group, unless the codes count from the one nearest zero, which leaves an offset of half a step at most.
-  static constexpr bool recentres = T::dtype == QC_BF16 && has_offset && group_length > 32 &&
+  // group, or one of few levels, unless the codes count from the one nearest zero, which leaves an offset of
+  // half a step at most.
+  static constexpr bool recentres = T::dtype == QC_BF16 && has_offset &&
+                                    group_length > (code_run<F>.bits == 2 ? 16 : 32) &&
                                     HasIntegers<F>&& F::Codes::bits > 1 && F::Codes::bits <= 4;
 
  public:

@@ -14,8 +14,16 @@ class IntegerDecoder : public DecoderDefaults {
   static constexpr bool leaves_bias = Mode == DequantMode::unscaled && bits <= T::mantissa_bits;
   // Of a step's four registers, so many then share one shift.
   static constexpr int places = 4 * bits <= T::mantissa_bits ? 4 : 2 * bits <= T::mantissa_bits ? 2 : 1;
+  // The scale of many levels is small, and f16 loses the digits of one that is stored more widely. So such
+  // values are brought to the range of four bits.
+  static constexpr bool may_have_f32_scale =
+      HasPlanes<F> ||
+      Layout<F>::side_bytes * F::group_length >= (4 + GroupOf<F>::has_offset) * F::block_length;
+  static constexpr int gain_bits =
+      T::dtype == QC_F16 && !leaves_bias && may_have_f32_scale ? larger(bits - 4, 0) : 0;
 
  public:
+  static constexpr float gain = 1 << gain_bits;
   static constexpr float centre = leaves_bias ? 0 : centre_value<F>;  // Such sums are in f32.
   static constexpr int subtracted = static_cast<int>(centre) + F::Element::zero;
 
@@ -54,9 +62,9 @@ class IntegerDecoder : public DecoderDefaults {
     uint32_t bias;
   };
 
-  // The power of two whose mantissa bit `place` is worth 1.
+  // The power of two whose mantissa bit `place` is worth 1 / gain.
   QC_DEVICE static constexpr uint32_t magic(int place) {
-    return pair_power_of_two<T>(T::mantissa_bits - place);
+    return pair_power_of_two<T>(T::mantissa_bits - place - gain_bits);
   }
 
   QC_DEVICE static constexpr uint32_t bias(int place) {
