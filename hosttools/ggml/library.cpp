@@ -63,17 +63,21 @@ Weights describe_weights(const ggml_tensor& tensor, Device device, Layout layout
 }
 
 bool takes_int8(const ggml_tensor& weights, int64_t tokens) {
-  // In these, int8 raises the KL by under 3% of what it is with no rounding at all, and stock rounds too.
+  // In these, int8's KL is at most 1.03 times stock's, which rounds too.
   static constexpr ggml_type coarse_types[] = {
-      GGML_TYPE_MXFP4, GGML_TYPE_Q3_K,   GGML_TYPE_Q2_K,    GGML_TYPE_IQ3_S, GGML_TYPE_IQ3_XXS,
-      GGML_TYPE_IQ2_S, GGML_TYPE_IQ2_XS, GGML_TYPE_IQ2_XXS, GGML_TYPE_IQ1_M, GGML_TYPE_IQ1_S};
+      GGML_TYPE_Q4_K,  GGML_TYPE_Q4_0,   GGML_TYPE_Q4_1,    GGML_TYPE_IQ4_XS, GGML_TYPE_IQ4_NL,
+      GGML_TYPE_MXFP4, GGML_TYPE_Q3_K,   GGML_TYPE_Q2_K,    GGML_TYPE_IQ3_S,  GGML_TYPE_IQ3_XXS,
+      GGML_TYPE_IQ2_S, GGML_TYPE_IQ2_XS, GGML_TYPE_IQ2_XXS, GGML_TYPE_IQ1_M,  GGML_TYPE_IQ1_S};
   const char* const given = std::getenv("GGML_QUIXI_ACTIVATIONS");
   const std::string_view asked = given != nullptr ? given : "auto";
   if (asked != "auto" && asked != "bf16" && asked != "int8")
     throw Error(QC_INVALID_ARGUMENT,
                 cat("GGML_QUIXI_ACTIVATIONS is ", quote(asked), ", but must be auto, bf16 or int8"));
-  // With fewer, int8 is the slower.
-  const int64_t least_int8_tokens = is_under_test() && given != nullptr ? 17 : 257;
+  // With fewer, int8 is the slower. From 4 bits on it has more to do first, for the outliers.
+  const bool is_wide = static_cast<int64_t>(2 * ggml_type_size(weights.type)) >= ggml_blck_size(weights.type);
+  const int64_t least_int8_tokens = is_under_test() && given != nullptr ? 17
+                                    : is_wide && asked == "auto"        ? 1537
+                                                                        : 257;
   constexpr int64_t most_int8_cols = 131072;
   const bool suits = std::ranges::count(coarse_types, weights.type) != 0 && weights.ne[0] <= most_int8_cols;
   return tokens >= least_int8_tokens && (asked == "auto" ? suits : asked == "int8");

@@ -17,10 +17,11 @@ from socket import socket
 import gguf
 import numpy as np
 from programs import COUNTING, OUR_PROGRAMS, OURS, PLAIN, PROGRAMS, STOCK, finish, run
-from support import ROOT
+from support import QUIXI, ROOT
 
 PRODUCTS = ("qgemm", "qgemm_gate_up", "moe_qgemm", "quantized_embedding")
 MANY_EXPERTS = 40
+INT8_TYPES = "q4_K q4_0 q4_1 iq4_xs iq4_nl mxfp4 q3_K q2_K iq3_s iq3_xxs iq2_s iq2_xs iq2_xxs iq1_m iq1_s"
 ATTENTION = ("attention", "decode_attention", "mask_ranges")
 
 
@@ -236,8 +237,8 @@ class Models(InFolder):
             self.logits(model, "QUIXI0", activations="fp8")
 
     def test_int8_by_default_only_for_coarse_types(self):
-        for ffn_type, is_coarse in (("q3_K", True), (None, False)):
-            model = self.seeded("llama-dense", ffn_type=ffn_type)
+        for ffn_type, is_coarse in (("q3_K", True), ("q4_K", True), ("q6_K", False)):
+            model = self.seeded("llama-dense", "Q8_0", ffn_type=ffn_type)
             usual, chosen = (self.logits(model, "QUIXI0", activations=each)[0] for each in ("bf16", "auto"))
             self.assertEqual(not np.array_equal(usual, chosen), is_coarse)
 
@@ -360,24 +361,42 @@ class Server(InFolder):
     STOCK != "CPU" or os.environ.get("QUIXICORE_TEST_SLOW"), "it needs a GPU, or QUIXICORE_TEST_SLOW=1"
 )
 class Perplexity(InFolder):
-    def test_smollm_is_as_near_its_f16_as_with_stock(self):
+    @classmethod
+    def setUpClass(cls):
         from test_real_model import write_smollm
 
-        dense, base = self.folder / "f16.gguf", self.folder / "base"
-        write_smollm(dense)
-        text = ("-f", ROOT / "docs/checkpoints.md", "-c", 256, "--chunks", 8, "--kl-divergence-base", base)
-        run("llama-perplexity", "-m", dense, *text)
-        # The last takes int8.
-        for *rule, mix in (["Q4_K_M"], ["IQ4_XS"], ["Q8_0"], ["--tensor-type", "attn_|ffn_=mxfp4", "Q4_0"]):
-            run("llama-quantize", *rule, dense, self.folder / "packed.gguf", mix)
-            stock, ours = (
-                run("llama-perplexity", "-m", self.folder / "packed.gguf", *text, "--kl-divergence", env=env)
-                for env in (PLAIN, OURS)
-            )
-            stock_kl, our_kl = (
-                float(re.search(r"Mean +KLD: +([\d.]+)", each.stdout + each.stderr)[1])
-                for each in (stock, ours)
-            )
-            print(f"{mix}: KL is {our_kl}, and {stock_kl} with stock", file=sys.stderr)
+        super().setUpClass()
+        cls.dense = cls.folder / "f16.gguf"
+        write_smollm(cls.dense)
+        cls.text = ("-f", ROOT / "docs/checkpoints.md", "-c", 256, "--chunks", 8)
+        cls.text += ("--kl-divergence-base", cls.folder / "base")
+        run("llama-perplexity", "-m", cls.dense, *cls.text)
+
+    def check_each(self, names, quantize):
+        """A micro-batch of 2048 takes int8 wherever that is the default."""
+
+        def divergences(name):
+            packed = self.folder / f"{name}.gguf"
+            quantize(name, packed)
+            words = ("-m", packed, *self.text, "-ub", 2048, "--kl-divergence")
+            stock, ours = (run("llama-perplexity", *words, env=env) for env in (PLAIN, OURS))
             self.assertIn("QUIXI0 runs", ours.stderr)
-            self.assertLessEqual(our_kl, 1.03 * stock_kl)
+            packed.unlink()
+            return [float(re.search(r"Mean +KLD: +([\d.]+)", each.stdout + each.stderr)[1]) for each in (stock, ours)]
+
+        with ThreadPoolExecutor(max(os.cpu_count() // 3, 1)) as pool:
+            for name, (stock, ours) in zip(names, pool.map(divergences, names), strict=True):
+                print(f"{name}: KL is {ours}, and {stock} with stock", file=sys.stderr)
+                with self.subTest(name):
+                    self.assertLessEqual(ours, 1.03 * stock)
+
+    def test_smollm_is_as_near_its_f16_as_with_stock(self):
+        self.check_each(["Q4_K_M", "IQ4_XS", "Q8_0"], lambda mix, to: run("llama-quantize", self.dense, to, mix))
+
+    def test_so_is_each_type_that_takes_int8(self):
+        """Every other matrix stays in f16."""
+        rest = ("--fallback", "keep", "--tensor", "*embd*=keep")
+        self.check_each(
+            INT8_TYPES.split(),
+            lambda name, to: subprocess.check_output([QUIXI, "quantize", self.dense, to, "--format", name, *rest]),
+        )
