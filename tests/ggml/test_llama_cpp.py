@@ -382,7 +382,10 @@ class Perplexity(InFolder):
             stock, ours = (run("llama-perplexity", *words, env=env) for env in (PLAIN, OURS))
             self.assertIn("QUIXI0 runs", ours.stderr)
             packed.unlink()
-            return [float(re.search(r"Mean +KLD: +([\d.]+)", each.stdout + each.stderr)[1]) for each in (stock, ours)]
+            return [
+                float(re.search(r"Mean +KLD: +([\d.]+)", each.stdout + each.stderr)[1])
+                for each in (stock, ours)
+            ]
 
         with ThreadPoolExecutor(max(os.cpu_count() // 3, 1)) as pool:
             for name, (stock, ours) in zip(names, pool.map(divergences, names), strict=True):
@@ -391,12 +394,16 @@ class Perplexity(InFolder):
                     self.assertLessEqual(ours, 1.03 * stock)
 
     def test_smollm_is_as_near_its_f16_as_with_stock(self):
-        self.check_each(["Q4_K_M", "IQ4_XS", "Q8_0"], lambda mix, to: run("llama-quantize", self.dense, to, mix))
+        self.check_each(
+            ["Q4_K_M", "IQ4_XS", "Q8_0"], lambda mix, to: run("llama-quantize", self.dense, to, mix)
+        )
 
     def test_so_is_each_type_that_takes_int8(self):
         """Every other matrix stays in f16."""
         rest = ("--fallback", "keep", "--tensor", "*embd*=keep")
         self.check_each(
             INT8_TYPES.split(),
-            lambda name, to: subprocess.check_output([QUIXI, "quantize", self.dense, to, "--format", name, *rest]),
+            lambda name, to: subprocess.check_output(
+                [QUIXI, "quantize", self.dense, to, "--format", name, *rest]
+            ),
         )

@@ -27,7 +27,7 @@ struct CostModel {
   double stream_start_late = 1810;      // To start only after the launch before
   double stream_launch = 1760;          // Any launch
   double stream_split_k = 199;          // A cluster's reduction
-  double stream_split_table = 1200;     // More for each block of an SM, if one token is decoded by a table
+  double stream_split_table = 1200;     // More for each block of an SM, with a table and under 3 bits
   double stream_norm_launch = 4000;     // A norm in a launch of its own
   double stream_expert_pass = 0.75;     // Passes lost where a share has two experts
   double stream_expert_pairing = 0.98;  // The factor on experts' time with two blocks on an SM

@@ -83,9 +83,10 @@ double estimate(const GemmRequest& request, const Target& target, const StreamCo
   const double starting = starts_early(config, target, resident) ? 0
                           : resident == 2                        ? cost.stream_start_paired
                                                                  : cost.stream_start_late;
-  const double splitting =
-      cost.stream_split_k +
-      (geometry.decoder.table > 0 && config.tokens == 1 ? resident * cost.stream_split_table : 0);
+  // Wider formats wait for memory instead.
+  const bool waits_for_table = config.tokens == 1 && geometry.decoder.table > 0 &&
+                               8 * geometry.block_bytes < 3 * geometry.block_length;
+  const double splitting = cost.stream_split_k + (waits_for_table ? resident * cost.stream_split_table : 0);
   const double cycles = passes * per_pass + cost.stream_launch + splitting * config.split_k_bits + starting +
                         (request.has_norm && config.normed_cols == 0 ? cost.stream_norm_launch : 0);
   if (request.block_tokens == 0) return cycles;
