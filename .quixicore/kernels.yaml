@@ -1242,11 +1242,12 @@ operations:
     notes: rope on k, or qk_norm_rope when it has a norm weight, and then kv_cache_scatter. q is turned in place likewise, whatever its slot.
   rope_paged_attention:
     family: serving
-    status: partial
+    status: implemented
     path: plugins/serving
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: rope_kv_insert and then paged_attention_advanced, with the same bits, but q stays as it is. Hopper decodes short contexts in a 16-bit cache in one launch.
   sample_categorical:
     family: sampling
@@ -1378,11 +1379,12 @@ operations:
     notes: Encodes keys and values into their slots of a cache, one side rotated and one uniform. A negative slot writes nothing.
   turboquant_attention:
     family: serving
-    status: partial
+    status: implemented
     path: plugins/serving
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: paged_attention_advanced for one query a sequence, over the cache that turboquant writes.
   turboquant_decode:
     family: quantization

@@ -98,7 +98,8 @@ def transformer_table(data: Baseline, topic: str) -> Table:
         if topic_of(row) == topic:
             ours = row["target_ms"]
             rates = [f"{row[key] / per:.0f} {unit}" for key, per, unit in RATES if key in row]
-            ratios = [f"{name} {ratio_cell(each['ms'], ours)}" for name, each in row["baselines"].items()]
+            references = row.get("baselines", {}).items()
+            ratios = [f"{name} {ratio_cell(each['ms'], ours)}" for name, each in references]
             sizes = " ".join(f"{name}={size}" for name, size in row["shape"].items())
             name = f"`{row['kernel']}` {settings_of(row)}".strip()
             table.append([name, sizes, time_cell(1e3 * ours), ", ".join(rates), ", ".join(ratios)])
