@@ -1,8 +1,7 @@
 // The launches before a product in int8 on a GPU. Only the last is always there. One that needs nothing from
 // the launch before it runs beside that, but no more than two run at once.
 //
-//   choose outliers -> gather their weights, measure rows that keep no scales -> expand the weights, quantize
-//   x
+//   choose outliers -> gather their weights, measure rows with no scales -> expand the weights, quantize x
 #pragma once
 
 #include <kernels/format/kernels.hpp>
