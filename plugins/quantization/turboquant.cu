@@ -1,4 +1,5 @@
 #include <kernels/blockwise/cuda.cuh>
+#include <kernels/common/hadamard.cuh>
 #include <kernels/rowwise/whole_chunks.cuh>
 
 #include "turboquant.hpp"
@@ -59,13 +60,7 @@ struct LaneGroups {
   template <class Read>
   QC_DEVICE static void transform_between(int count, int group, Read read, Group& values) {
     read(group, values);
-    const uint32_t lanes = ((1U << count) - 1) << (lane_index() & -count);
-    QC_ROLLED
-    for (int distance = 1; distance < count; distance *= 2) {
-      const float sign = (group & distance) != 0 ? -1 : 1;
-      QC_UNROLL
-      for (float& value : values) value = fmaf(sign, value, __shfl_xor_sync(lanes, value, distance));
-    }
+    hadamard_across_lanes(values, 1, count, ((1U << count) - 1) << (lane_index() & -count));
   }
 
  private:

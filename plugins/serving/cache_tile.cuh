@@ -60,7 +60,7 @@ struct CacheTile {
   }
 
  private:
-  QC_DEVICE static int swizzle(int row) { return is_swizzled ? row % 8 * 16 : 0; }
+  QC_DEVICE static int swizzle(int row) { return is_swizzled ? swizzle_of(row) * 16 : 0; }
 
   // Neighbouring lanes take a row's pieces, so that no sector is asked for twice.
   QC_DEVICE void copy_packed(const char* own, int length) {

@@ -16,6 +16,7 @@
 #include "coded_rows.cuh"
 #include "decode_schedule.cuh"
 #include "grouped_stages.cuh"
+#include "query_scale.cuh"
 
 namespace qc::serving {
 
@@ -35,13 +36,13 @@ struct GroupedShape {
   static constexpr int shared_bytes = GroupStages<Rows>::shared_bytes;
 };
 
-// A lane's part of the query of head g, times a power of two that brings it well within f16.
+// A lane's part of the query of head g, in f16.
 template <class Rows>
 struct GroupedQueries {
   static constexpr int count = Rows::width / 4;
 
   uint32_t pairs[count / 2];
-  float factor;                      // undoes that power
+  float factor;                      // QueryScale's
   float starts[count / 16][4] = {};  // of the sums, which so take away the keys' zero
 
   QC_DEVICE GroupedQueries(const AttentionProblem& problem, const QueryRows& rows, Rows& cache) {
@@ -54,14 +55,11 @@ struct GroupedQueries {
       values[i] = problem.dtype == QC_F16 ? f16_to_float(bits) : bf16_to_float(bits);
     }
     cache.prepare(values);
-    float largest = 0x1p-100F;
-    QC_UNROLL
-    for (const float value : values) largest = fmaxf(largest, fabsf(value));
-    factor = float_from_bits(float_bits(row_reduce(largest, Largest{})) & 0x7F800000U) * 0x1p-14F;
-    const float inverse = float_from_bits(0x7F000000U - float_bits(factor));
+    const QueryScale scale(values);
+    factor = scale.factor;
     QC_UNROLL
     for (int i = 0; i < count / 2; ++i)
-      pairs[i] = F16::pack(values[2 * i] * inverse, values[2 * i + 1] * inverse);
+      pairs[i] = F16::pack(values[2 * i] * scale.inverse, values[2 * i + 1] * scale.inverse);
     if constexpr (requires { Rows::negated_key_zeros(); }) {
       QC_UNROLL
       for (int i = 0; i < count / 16; ++i) add_products(starts[i], 2 * i, Rows::negated_key_zeros());

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "latent_decode_sm80.cuh"
+#include "query_scale.cuh"
 
 namespace qc::serving {
 
@@ -119,18 +120,15 @@ class Fp8Quarter {
 
   // Turns a row into f16, divided by the power of two that this returns.
   QC_DEVICE float narrow_query(int half) {
-    float largest = 0x1p-112F;
+    float values[4 * steps];
     QC_UNROLL
-    for (int i = 0; i < 4 * steps; ++i)
-      largest = fmaxf(largest, fabsf(half_of<BF16>(q_[i / 4][(i & 2) + half], i % 2)));
-    const uint32_t exponent = smaller(float_bits(row_reduce(largest, Largest{})) >> 23, 254U) - 14;
-    const float inverse = float_from_bits((254 - exponent) << 23);
+    for (int i = 0; i < 4 * steps; ++i) values[i] = half_of<BF16>(q_[i / 4][(i & 2) + half], i % 2);
+    const QueryScale scale(values);
     QC_UNROLL
-    for (int i = 0; i < 2 * steps; ++i) {
-      uint32_t& pair = q_[i / 2][i % 2 * 2 + half];
-      pair = F16::pack(half_of<BF16>(pair, 0) * inverse, half_of<BF16>(pair, 1) * inverse);
-    }
-    return float_from_bits(exponent << 23);
+    for (int i = 0; i < 2 * steps; ++i)
+      q_[i / 2][i % 2 * 2 + half] =
+          F16::pack(values[2 * i] * scale.inverse, values[2 * i + 1] * scale.inverse);
+    return scale.factor;
   }
 
   QC_DEVICE void score(Pieces own_row) const {

@@ -122,10 +122,10 @@ class ShortKeys {
       const int token = __shfl_sync(~0U, key.tokens[side], row);
       uint8_t* const to = tile(side).bytes + row * Tile::stride;
       if (token == block_.batch) [[likely]] {
-        copy_own_row(side, to, row % 8);
+        copy_own_row(side, to, swizzle_of(row));
       } else {
         make_new_row<T, Width>(tokens_, side, token, block_.kv_head, new_tokens.position_of(token), to,
-                               row % 8);
+                               swizzle_of(row));
       }
       __syncwarp();
     }

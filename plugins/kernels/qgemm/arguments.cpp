@@ -245,7 +245,7 @@ void GemmKernel::run(const Call& call) const {
   if (x.shape[0] == 0) return;
   Problem problem = fixed_;
   problem.x = rows_of(&x);
-  problem.tokens = static_cast<int32_t>(x.shape[0] * (request_.gated ? choices_ : 1));
+  problem.tokens = static_cast<int32_t>(x.shape[0] * (request_.gated && is_by_choices() ? choices_ : 1));
   problem.status = call.launch().status;
   problem.constant_weights = (call.launch().flags & QC_RUN_CONSTANT_WEIGHTS) != 0;
   if (block_expert_) {

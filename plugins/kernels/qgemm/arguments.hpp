@@ -38,13 +38,9 @@ class GemmKernel : public Kernel {
   [[nodiscard]] bool rounds_to_bf16() const { return rounds_to_bf16_; }  // x, which is in another dtype
   [[nodiscard]] int32_t top_k() const { return top_k_; }                 // 0 unless the operation selects
   [[nodiscard]] Selected selected(const Call& call) const;
-  // See int8_outliers.hpp. They make a token's rounding depend on the others, and are not worth their time
-  // beside the error of weights of under 4 bits.
+  [[nodiscard]] bool is_by_choices() const { return choices_ > 0; }
   [[nodiscard]] bool has_outliers(const Problem& problem) const {
-    const Geometry& format = request_.geometry;
-    return request_.is_int8 && !request_.batch_invariant && !block_expert_ &&
-           problem.tokens >= sampled_tokens &&
-           2 * format.block_bytes >= format.block_rows * format.block_length;
+    return request_.may_have_outliers() && problem.tokens >= sampled_tokens;
   }
 
   // Sets aside part of the workspace, and returns its offset.
@@ -91,7 +87,7 @@ class GemmKernel : public Kernel {
   std::optional<Slot> perm_, residual_, block_expert_;
   std::optional<PrologueStep> prologue_;
   uint64_t normed_bytes_ = 0;
-  int32_t choices_ = 1;
+  int32_t choices_ = 0;  // of each token, if the experts are given by ids
   qc_dtype sum_dtype_ = QC_F32;
   ChoiceSlots sum_;
   std::vector<MatrixSlots> matrices_;

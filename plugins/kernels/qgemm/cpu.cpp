@@ -111,9 +111,7 @@ struct RowProducts {
 
 class CpuGemm : public GemmKernel {
  public:
-  explicit CpuGemm(const Planning& planning)
-      : GemmKernel(planning),
-        is_by_choices_(std::string_view(planning.raw().operation).starts_with("moe_choices")) {
+  explicit CpuGemm(const Planning& planning) : GemmKernel(planning) {
     const auto tokens = static_cast<uint64_t>(request().tokens);
     x_offset_ = reserve(tokens * request().cols * sizeof(float));
     if (request().is_int8) outliers_offset_ = reserve(tokens * sizeof(OutlierValues));
@@ -220,14 +218,13 @@ class CpuGemm : public GemmKernel {
          problem.block_expert != nullptr && block < ceil_div(problem.tokens, problem.block_tokens); ++block) {
       if (problem.expert_of(block) < experts) continue;
       fail_on_data(call, QC_FAULT_INDEX,
-                   (is_by_choices_ ? "choice " + std::to_string(block) + " of ids is "
-                                   : "block_expert[" + std::to_string(block) + "] is ") +
+                   (is_by_choices() ? "choice " + std::to_string(block) + " of ids is "
+                                    : "block_expert[" + std::to_string(block) + "] is ") +
                        std::to_string(problem.expert_of(block)) + ", but the weights have " +
                        std::to_string(experts) + " experts");
     }
   }
 
-  bool is_by_choices_;
   uint64_t x_offset_ = 0;
   uint64_t outliers_offset_ = 0;
   uint64_t keys_offset_ = 0;

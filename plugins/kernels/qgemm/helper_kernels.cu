@@ -163,16 +163,13 @@ __global__ void __launch_bounds__(helper_threads) rank_keys(const Ranking job) {
 
 GemmHelpers gemm_helpers() { return {stage_tokens, reduce_split_k, apply_gate, add_choices, rank_keys}; }
 
-KernelAddress<Quantizing> quantizing_kernel(qc_dtype dtype, bool has_prologue) {
-  if (dtype == QC_F32) return has_prologue ? quantize_tokens<QC_F32, true> : quantize_tokens<QC_F32, false>;
-  if (dtype == QC_F16) return has_prologue ? quantize_tokens<QC_F16, true> : quantize_tokens<QC_F16, false>;
-  return has_prologue ? quantize_tokens<QC_BF16, true> : quantize_tokens<QC_BF16, false>;
-}
-
-KernelAddress<Quantizing, int, Outlier*> choosing_kernel(qc_dtype dtype, bool has_prologue) {
-  if (dtype == QC_F32) return has_prologue ? choose_outliers<QC_F32, true> : choose_outliers<QC_F32, false>;
-  if (dtype == QC_F16) return has_prologue ? choose_outliers<QC_F16, true> : choose_outliers<QC_F16, false>;
-  return has_prologue ? choose_outliers<QC_BF16, true> : choose_outliers<QC_BF16, false>;
+Int8Helpers int8_helpers(qc_dtype dtype, bool has_prologue) {
+  const auto of = [&]<qc_dtype Dtype>() -> Int8Helpers {
+    if (has_prologue) return {quantize_tokens<Dtype, true>, choose_outliers<Dtype, true>};
+    return {quantize_tokens<Dtype, false>, choose_outliers<Dtype, false>};
+  };
+  if (dtype == QC_F32) return of.operator()<QC_F32>();
+  return dtype == QC_F16 ? of.operator()<QC_F16>() : of.operator()<QC_BF16>();
 }
 
 }  // namespace qc::kernels

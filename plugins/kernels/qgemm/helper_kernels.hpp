@@ -68,7 +68,13 @@ struct GemmHelpers {
 };
 
 GemmHelpers gemm_helpers();
-KernelAddress<Quantizing> quantizing_kernel(qc_dtype dtype, bool has_prologue);
-KernelAddress<Quantizing, int, Outlier*> choosing_kernel(qc_dtype dtype, bool has_prologue);
+
+// What reads x for a product in int8.
+struct Int8Helpers {
+  KernelAddress<Quantizing> quantize;
+  KernelAddress<Quantizing, int, Outlier*> choose_outliers;
+};
+
+Int8Helpers int8_helpers(qc_dtype dtype, bool has_prologue);
 
 }  // namespace qc::kernels

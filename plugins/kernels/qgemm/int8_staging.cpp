@@ -9,15 +9,16 @@ namespace qc::kernels {
 constexpr int longest_tile_side = 256;
 
 Int8Staging::Int8Staging(const Planning& planning, const GemmRequest& request, bool may_expand)
-    : quantize_(planning, quantizing_kernel(planning.dtype("dtype"), false)),
-      quantize_after_prologue_(planning, quantizing_kernel(planning.dtype("dtype"), true)),
-      measure_(planning, codec_kernels().measure_rows),
+    : measure_(planning, codec_kernels().measure_rows),
       expand_(planning, codec_kernels().expand_weights, true),
-      choose_(planning, choosing_kernel(planning.dtype("dtype"), false)),
-      choose_after_prologue_(planning, choosing_kernel(planning.dtype("dtype"), true)),
-      gather_(planning, codec_kernels().gather_outliers),
       geometry_(request.geometry),
       multiprocessors_(planning.raw().gpu->multiprocessors) {
+  for (const bool has_prologue : {false, true}) {
+    const Int8Helpers helpers = int8_helpers(planning.dtype("dtype"), has_prologue);
+    quantize_[has_prologue] = {planning, helpers.quantize};
+    if (request.may_have_outliers()) choose_[has_prologue] = {planning, helpers.choose_outliers};
+  }
+  if (request.may_have_outliers()) gather_ = {planning, codec_kernels().gather_outliers};
   const auto reserve = [&](uint64_t bytes) {
     return std::exchange(bytes_, bytes_ + round_up<uint64_t>(bytes, QC_WORKSPACE_ALIGNMENT));
   };
@@ -29,7 +30,7 @@ Int8Staging::Int8Staging(const Planning& planning, const GemmRequest& request, b
   shifts_offset_ = reserve(scale_bytes);
   row_scales_offset_ = reserve(geometry_.int8_scale_bytes == 0 ? blocks * rows * sizeof(float) : 0);
   const auto reserve_outliers = [&](uint64_t count) {
-    return reserve(request.block_tokens > 0 ? 0 : (count + longest_tile_side) * sizeof(OutlierValues));
+    return reserve(request.may_have_outliers() ? (count + longest_tile_side) * sizeof(OutlierValues) : 0);
   };
   outliers_offset_ = reserve(outlier_slots * sizeof(Outlier));
   token_outliers_offset_ = reserve_outliers(tokens);
@@ -57,9 +58,9 @@ Int8Scales Int8Staging::run(const Call& call, char* workspace, Problem& problem,
                        reinterpret_cast<OutlierValues*>(workspace + token_outliers_offset_),
                        expands || measures || has_outliers};
   if (has_outliers) {
-    (has_prologue ? choose_after_prologue_ : choose_)
-        .launch(call, {.blocks = dim3(outlier_slots), .threads = choosing_threads, .dependent = true}, job,
-                problem.tokens, outliers);
+    choose_[has_prologue].launch(
+        call, {.blocks = dim3(outlier_slots), .threads = choosing_threads, .dependent = true}, job,
+        problem.tokens, outliers);
     gather(call, {problem, outliers, row_outliers});
   }
   if (measures) measure(call, problem, of_rows);
@@ -69,8 +70,8 @@ Int8Scales Int8Staging::run(const Call& call, char* workspace, Problem& problem,
   }
   const int warps = ceil_div(problem.cols, 32 * rotations_per_thread * rotated_cols);
   const int threads = 32 * even_tile_length(warps, most_quantizing_threads / 32);
-  (has_prologue ? quantize_after_prologue_ : quantize_)
-      .launch(call, {.blocks = dim3(problem.tokens), .threads = threads, .dependent = true}, job);
+  quantize_[has_prologue].launch(
+      call, {.blocks = dim3(problem.tokens), .threads = threads, .dependent = true}, job);
   problem.x = {workspace, problem.cols};
   problem.x_dtype = QC_I8;
   return {job.scales, job.shifts, of_rows, job.outlier_values, has_outliers ? row_outliers : nullptr};

@@ -26,10 +26,11 @@ class Int8Staging {
               bool follows_gathering) const;
   void gather(const Call& call, OutlierGathering job) const;
 
-  GpuKernel<Quantizing> quantize_, quantize_after_prologue_;
+  // Without a prologue, and with one.
+  GpuKernel<Quantizing> quantize_[2];
+  GpuKernel<Quantizing, int, Outlier*> choose_[2];
   GpuKernel<RowMeasuring> measure_;
   GpuKernel<Expanding> expand_;
-  GpuKernel<Quantizing, int, Outlier*> choose_, choose_after_prologue_;
   GpuKernel<OutlierGathering> gather_;
   Geometry geometry_;
   int multiprocessors_;

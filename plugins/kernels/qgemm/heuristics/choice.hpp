@@ -30,6 +30,11 @@ struct GemmRequest {
   int32_t summed_choices = 0;  // If it is not 0, that many tokens at a time are weighted and added up.
 
   [[nodiscard]] int32_t n_tiles() const { return ceil_div(rows, n_tile_rows); }
+  // See int8_outliers.hpp. They make a token's rounding depend on the others, and are not worth their time
+  // beside the error of weights of under 4 bits.
+  [[nodiscard]] bool may_have_outliers() const {
+    return is_int8 && !batch_invariant && block_tokens == 0 && geometry.bits_per_weight() >= 4;
+  }
   // The most tokens that can go in one tile.
   [[nodiscard]] int32_t tile_tokens() const {
     return block_tokens > 0 ? smaller(block_tokens, tokens) : tokens;

@@ -84,8 +84,8 @@ double estimate(const GemmRequest& request, const Target& target, const StreamCo
                           : resident == 2                        ? cost.stream_start_paired
                                                                  : cost.stream_start_late;
   // Wider formats wait for memory instead.
-  const bool waits_for_table = config.tokens == 1 && geometry.decoder.table > 0 &&
-                               8 * geometry.block_bytes < 3 * geometry.block_length;
+  const bool waits_for_table =
+      config.tokens == 1 && geometry.decoder.table > 0 && geometry.bits_per_weight() < 3;
   const double splitting = cost.stream_split_k + (waits_for_table ? resident * cost.stream_split_table : 0);
   const double cycles = passes * per_pass + cost.stream_launch + splitting * config.split_k_bits + starting +
                         (request.has_norm && config.normed_cols == 0 ? cost.stream_norm_launch : 0);

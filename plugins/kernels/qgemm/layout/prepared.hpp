@@ -39,6 +39,9 @@ struct Geometry {
   int int8_scale_bytes;  // of an n-tile
   int group_length;      // 0 for a format that decodes whole blocks
 
+  [[nodiscard]] constexpr double bits_per_weight() const {
+    return 8.0 * block_bytes / (block_rows * block_length);
+  }
   [[nodiscard]] QC_HD constexpr int k_tiles_per_k_block() const { return k_block_cols / k_tile_cols; }
   [[nodiscard]] QC_HD int64_t k_blocks(int64_t cols) const { return ceil_div<int64_t>(cols, k_block_cols); }
   [[nodiscard]] QC_HD int64_t blocks(int64_t rows, int64_t cols) const {

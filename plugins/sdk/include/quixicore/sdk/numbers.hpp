@@ -91,6 +91,15 @@ QC_HD float field_as_float(uint32_t word) {
   return float_from_bits(mask_or(word, ((1U << Count) - 1) << First, float_bits(anchor))) - anchor;
 }
 
+// The same for the low `Count` bits, of which the lowest `Low` are in one word and the rest in another.
+template <int Low, int Count>
+QC_HD float split_field_as_float(uint32_t low, uint32_t high) {
+  static_assert(Low < Count && Count <= 23);
+  const float anchor = power_of_two(23);
+  const uint32_t top = mask_or(high, (1U << Count) - (1U << Low), float_bits(anchor));
+  return float_from_bits(mask_or(low, (1U << Low) - 1, top)) - anchor;
+}
+
 QC_HD bool is_finite(float value) { return (float_bits(value) & 0x7F800000U) != 0x7F800000U; }
 // NaN in every float type, packed caches included, and -1 as an integer.
 inline constexpr uint8_t invalid_byte = 0xFF;

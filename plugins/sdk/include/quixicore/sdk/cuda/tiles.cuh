@@ -34,9 +34,12 @@ struct SharedTile {
   }
 };
 
-// The same without padding, from an address that is a multiple of 128. Each row trades its pieces of 16 bytes
-// about instead. cp.async reads a sector twice if it lands across two of shared memory's, as in every other
-// padded row.
+// Piece i of a SwizzledTile's row lies at i ^ this.
+QC_DEVICE int swizzle_of(int row) { return row % 8; }
+
+// A SharedTile without padding, from an address that is a multiple of 128. Each row trades its pieces of 16
+// bytes about instead. cp.async reads a sector twice if it lands across two of shared memory's, as in every
+// other padded row.
 template <int Width>
 struct SwizzledTile {
   static_assert(Width % 64 == 0);
@@ -45,7 +48,7 @@ struct SwizzledTile {
   uint8_t* bytes;
 
   [[nodiscard]] QC_DEVICE uint8_t* at(int row, int column) const {
-    return bytes + row * stride + (2 * column ^ row % 8 * 16);
+    return bytes + row * stride + (2 * column ^ swizzle_of(row) * 16);
   }
   QC_DEVICE static uint32_t moved(uint32_t address, int rows, int columns) {
     return (address ^ columns % 64 * 2) + rows * stride + columns / 64 * 128;

@@ -14,8 +14,7 @@ QC_HD ScaleOffset six_bit_group(const Block& block, int index) {
   const int shift = (index & 3) * 8;
   const auto multiple = [&](uint32_t word, int nibble) {
     if (index < 4) return field_as_float<0, 6>(word >> shift);
-    const uint32_t top = mask_or(word >> (shift + 2), 0x30, float_bits(0x1p23F));
-    return float_from_bits(mask_or(low >> (shift + nibble), 0x0F, top)) - 0x1p23F;
+    return split_field_as_float<4, 6>(low >> (shift + nibble), word >> (shift + 2));
   };
   const uint32_t halves = block.u32(0);
   return {f16_to_float(halves) * multiple(block.u32(4), 0),
