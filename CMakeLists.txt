@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(QuixiCore VERSION 0.1.0 LANGUAGES C CXX)
+project(QuixiCore VERSION 0.2.0 LANGUAGES C CXX)
 
 option(QUIXICORE_TESTS "Build the tests" ON)
 option(QUIXICORE_WERROR "Treat warnings as errors" OFF)

@@ -1,6 +1,6 @@
 schema_version: 1
 name: activations
-version: 0.1.0
+version: 0.2.0
 description: Softmax, GELU and the gated linear units, with their gradients.
 family: activations
 library: libqc_activations.so

@@ -1,6 +1,6 @@
 schema_version: 1
 name: attention
-version: 0.1.0
+version: 0.2.0
 description: Attention over dense or ragged batches, its gradients, and rotary embeddings.
 family: attention
 library: libqc_attention.so

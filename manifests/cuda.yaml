@@ -1,6 +1,6 @@
 schema_version: 1
 name: cuda
-version: 0.1.0
+version: 0.2.0
 description: GPU memory, streams, events and graphs for hosts that link no CUDA.
 family: runtime
 library: libqc_cuda.so

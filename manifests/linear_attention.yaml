@@ -1,6 +1,6 @@
 schema_version: 1
 name: linear_attention
-version: 0.1.0
+version: 0.2.0
 description: Linear attention with and without decay, Based, Hedgehog and gated DeltaNet.
 family: linear_attention
 library: libqc_linear_attention.so

@@ -1,6 +1,6 @@
 schema_version: 1
 name: matmul
-version: 0.1.0
+version: 0.2.0
 description: Dense matrix products of 16-bit floats, f32, int8 and fp8.
 family: matmul
 library: libqc_matmul.so

@@ -1,6 +1,6 @@
 schema_version: 1
 name: moe
-version: 0.1.0
+version: 0.2.0
 description: Routing tokens to experts, grouped products and the whole layer.
 family: moe
 library: libqc_moe.so

@@ -1,6 +1,6 @@
 schema_version: 1
 name: norms
-version: 0.1.0
+version: 0.2.0
 description: RMS and layer norms, their epilogues and their gradients.
 family: norms
 library: libqc_norms.so

@@ -1,6 +1,6 @@
 schema_version: 1
 name: optimizers
-version: 0.1.0
+version: 0.2.0
 description: AdamW.
 family: optimizers
 library: libqc_optimizers.so

@@ -1,6 +1,6 @@
 schema_version: 1
 name: quantization
-version: 0.1.0
+version: 0.2.0
 description: Activations in 8 bits, their product with integer weights, and TurboQuant's KV codec.
 family: quantization
 library: libqc_quantization.so

@@ -1,6 +1,6 @@
 schema_version: 1
 name: sampling
-version: 0.1.0
+version: 0.2.0
 description: Draws, masks and penalties, beam search and speculative decoding.
 family: sampling
 library: libqc_sampling.so

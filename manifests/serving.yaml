@@ -1,6 +1,6 @@
 schema_version: 1
 name: serving
-version: 0.1.0
+version: 0.2.0
 description: The paged KV cache, attention over it, and embedding tables.
 family: serving
 library: libqc_serving.so

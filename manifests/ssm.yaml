@@ -1,6 +1,6 @@
 schema_version: 1
 name: ssm
-version: 0.1.0
+version: 0.2.0
 description: The state-space layers of Mamba and Mamba-2, and FFT convolution.
 family: ssm
 library: libqc_ssm.so

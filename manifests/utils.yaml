@@ -1,6 +1,6 @@
 schema_version: 1
 name: utils
-version: 0.1.0
+version: 0.2.0
 description: Cross-entropy with its gradient, dropout, the L2 norm and the Hadamard transform.
 family: utils
 library: libqc_utils.so

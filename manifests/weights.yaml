@@ -1,6 +1,6 @@
 schema_version: 1
 name: weights
-version: 0.1.0
+version: 0.2.0
 description: Declares the operations that every weight format implements.
 family: quantization
 operations:

@@ -1,6 +1,6 @@
 schema_version: 2
 name: affine3
-version: 0.1.0
+version: 0.2.0
 description: 3-bit integers with a scale and offset for every 64.
 family: quantization
 library: libqc_affine3.so

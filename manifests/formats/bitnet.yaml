@@ -1,6 +1,6 @@
 schema_version: 2
 name: bitnet
-version: 0.1.0
+version: 0.2.0
 description: Ternary weights with one scale for every 32.
 family: quantization
 library: libqc_bitnet.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: bnb_fp4
-version: 0.1.0
+version: 0.2.0
 description: 4-bit codes of bitsandbytes' FP4 table, with an f32 scale for every 64.
 family: quantization
 library: libqc_bnb_fp4.so

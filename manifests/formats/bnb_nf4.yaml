@@ -1,6 +1,6 @@
 schema_version: 2
 name: bnb_nf4
-version: 0.1.0
+version: 0.2.0
 description: 4-bit codes of bitsandbytes' NF4 table, with an f32 scale for every 64.
 family: quantization
 library: libqc_bnb_nf4.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: e5m2
-version: 0.1.0
+version: 0.2.0
 description: 8-bit E5M2 floats with a scale for every 32.
 family: quantization
 library: libqc_e5m2.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: fp4_e2m1
-version: 0.1.0
+version: 0.2.0
 description: 4-bit floats with a scale for every 32.
 family: quantization
 library: libqc_fp4_e2m1.so

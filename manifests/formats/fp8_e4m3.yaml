@@ -1,6 +1,6 @@
 schema_version: 2
 name: fp8_e4m3
-version: 0.1.0
+version: 0.2.0
 description: 8-bit E4M3 floats with a scale for every 32.
 family: quantization
 library: libqc_fp8_e4m3.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: fp8_gguf
-version: 0.1.0
+version: 0.2.0
 description: ggml's F8_E4M3, bare 8-bit floats with at most one scale for the whole matrix.
 family: quantization
 library: libqc_fp8_gguf.so

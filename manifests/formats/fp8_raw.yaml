@@ -1,6 +1,6 @@
 schema_version: 2
 name: fp8_raw
-version: 0.1.0
+version: 0.2.0
 description: 8-bit floats with one scale for each tile of 128 x 128.
 family: quantization
 library: libqc_fp8_raw.so

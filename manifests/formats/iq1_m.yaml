@@ -1,6 +1,6 @@
 schema_version: 2
 name: iq1_m
-version: 0.1.0
+version: 0.2.0
 description: A lattice of 2048 rows of 8 ternary weights, with a shift for every 8 and a 3-bit scale for every 16.
 family: quantization
 library: libqc_iq1_m.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: iq1_s
-version: 0.1.0
+version: 0.2.0
 description: A lattice of 2048 rows of 8 ternary weights, with a 3-bit scale and a shift for every 32.
 family: quantization
 library: libqc_iq1_s.so

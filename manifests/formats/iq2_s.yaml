@@ -1,6 +1,6 @@
 schema_version: 2
 name: iq2_s
-version: 0.1.0
+version: 0.2.0
 description: A lattice of 1024 rows of 8 weights, with signs and a 4-bit scale for every 16.
 family: quantization
 library: libqc_iq2_s.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: iq3_s
-version: 0.1.0
+version: 0.2.0
 description: A lattice of 512 rows of 4 weights, with signs and a 4-bit scale for every 32.
 family: quantization
 library: libqc_iq3_s.so

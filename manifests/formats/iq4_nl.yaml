@@ -1,6 +1,6 @@
 schema_version: 2
 name: iq4_nl
-version: 0.1.0
+version: 0.2.0
 description: 4-bit codes of a non-linear table, with a scale for every 32.
 family: quantization
 library: libqc_iq4_nl.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: kU4B8
-version: 0.1.0
+version: 0.2.0
 description: 4-bit integers with one scale for every 128.
 family: quantization
 library: libqc_kU4B8.so

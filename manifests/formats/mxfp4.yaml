@@ -1,6 +1,6 @@
 schema_version: 2
 name: mxfp4
-version: 0.1.0
+version: 0.2.0
 description: 4-bit E2M1 floats with a power of two for every 32.
 family: quantization
 library: libqc_mxfp4.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: mxfp6_e2m3
-version: 0.1.0
+version: 0.2.0
 description: 6-bit E2M3 floats with a power of two for every 32.
 family: quantization
 library: libqc_mxfp6_e2m3.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: nvfp4
-version: 0.1.0
+version: 0.2.0
 description: 4-bit floats with an 8-bit float scale for every 16.
 family: quantization
 library: libqc_nvfp4.so

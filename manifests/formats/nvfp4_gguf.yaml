@@ -1,6 +1,6 @@
 schema_version: 2
 name: nvfp4_gguf
-version: 0.1.0
+version: 0.2.0
 description: 4-bit floats with an 8-bit float scale for every 16, in ggml's blocks of 64.
 family: quantization
 library: libqc_nvfp4_gguf.so

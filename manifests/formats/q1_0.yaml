@@ -1,6 +1,6 @@
 schema_version: 2
 name: q1_0
-version: 0.1.0
+version: 0.2.0
 description: 1-bit signs with a scale for every 128.
 family: quantization
 library: libqc_q1_0.so

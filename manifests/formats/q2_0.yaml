@@ -1,6 +1,6 @@
 schema_version: 2
 name: q2_0
-version: 0.1.0
+version: 0.2.0
 description: 2-bit integers with a scale for every 64.
 family: quantization
 library: libqc_q2_0.so

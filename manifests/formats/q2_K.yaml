@@ -1,6 +1,6 @@
 schema_version: 2
 name: q2_K
-version: 0.1.0
+version: 0.2.0
 description: 2-bit integers with a 4-bit scale and minimum for every 16.
 family: quantization
 library: libqc_q2_K.so

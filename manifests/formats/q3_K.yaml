@@ -1,6 +1,6 @@
 schema_version: 2
 name: q3_K
-version: 0.1.0
+version: 0.2.0
 description: 3-bit integers with a 6-bit scale for every 16.
 family: quantization
 library: libqc_q3_K.so

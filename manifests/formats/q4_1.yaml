@@ -1,6 +1,6 @@
 schema_version: 2
 name: q4_1
-version: 0.1.0
+version: 0.2.0
 description: 4-bit integers with a scale and an offset for every 32.
 family: quantization
 library: libqc_q4_1.so

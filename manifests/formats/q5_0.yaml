@@ -1,6 +1,6 @@
 schema_version: 2
 name: q5_0
-version: 0.1.0
+version: 0.2.0
 description: 5-bit integers with a scale for every 32.
 family: quantization
 library: libqc_q5_0.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: q6_K
-version: 0.1.0
+version: 0.2.0
 description: 6-bit integers with an 8-bit scale for every 16.
 family: quantization
 library: libqc_q6_K.so

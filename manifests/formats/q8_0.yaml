@@ -1,6 +1,6 @@
 schema_version: 2
 name: q8_0
-version: 0.1.0
+version: 0.2.0
 description: 8-bit integers with one scale for every 32.
 family: quantization
 library: libqc_q8_0.so

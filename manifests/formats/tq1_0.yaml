@@ -1,6 +1,6 @@
 schema_version: 2
 name: tq1_0
-version: 0.1.0
+version: 0.2.0
 description: Ternary weights, five in a byte, with a scale for every 256.
 family: quantization
 library: libqc_tq1_0.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: tq2_0
-version: 0.1.0
+version: 0.2.0
 description: Ternary weights in 2 bits, with a scale for every 256.
 family: quantization
 library: libqc_tq2_0.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: u3_g128
-version: 0.1.0
+version: 0.2.0
 description: 3-bit integers with a scale and zero point for every 128.
 family: quantization
 library: libqc_u3_g128.so

@@ -1,6 +1,6 @@
 schema_version: 2
 name: u4_g32
-version: 0.1.0
+version: 0.2.0
 description: 4-bit integers with a scale and a zero point for every 32.
 family: quantization
 library: libqc_u4_g32.so
