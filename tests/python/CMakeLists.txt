@@ -16,6 +16,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS on_both_devices.t
 add_python_test(cpu cpu ${on_both_devices} test_imports test_safe_output test_parallel)
 add_python_test(files cpu test_folders test_accounting test_choosing test_version1)
 add_python_test(calibration cpu test_rounding test_calibration)
+add_python_test(tokenizer cpu test_gguf_tokenizer)
 add_python_test(every_model cpu test_every_model.sample)
 add_python_test(peft cpu test_peft)
 add_python_test(offloading cpu test_offloading)

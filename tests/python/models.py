@@ -133,6 +133,7 @@ def add_smollm_tokenizer(writer, folder, config):
     writer.add_bos_token_id(config.bos_token_id)
     writer.add_eos_token_id(config.eos_token_id)
     writer.add_add_bos_token(False)
+    writer.add_chat_template(json.loads((folder / "tokenizer_config.json").read_text())["chat_template"])
 
 
 def write_gguf(model, path, edit=None, **options):

@@ -14,9 +14,11 @@ import quixicore as qc
 import quixicore.torch as qt
 import schemes
 import torch
+from quixicore.torch._text import open_tokenizer
 from safetensors.torch import save_file
 from schemes import Integers
 from support import DEVICE
+from test_gguf_tokenizer import add_tokenizer, byte_level, seeded_text
 from test_loading import LLAMA3, YARN
 from vllm.lora.request import LoRARequest
 from vllm_engine import DTYPE, WIDE_DTYPE, EngineCase, engine, imported
@@ -57,6 +59,15 @@ class Models(EngineCase):
         model = qt.quantize_model(models.seeded("mixtral"), "q8_0")
         model.save_pretrained(self.folder / "saved")
         self.check(self.folder / "saved", model)
+
+    def test_a_file_keeps_its_tokenizer_whatever_its_model_usually_has(self):
+        settings, text = byte_level("llama-bpe"), seeded_text(1, 30)
+        dense = models.seeded("qwen2", num_hidden_layers=1, vocab_size=len(settings["tokens"]) + 4)
+        models.write_gguf(dense, self.folder / "f16.gguf", lambda writer: add_tokenizer(writer, settings))
+        self.quixi("quantize", "f16.gguf", path := self.folder / "out.gguf", "--format", "q8_0")
+        with engine(path, skip_tokenizer_init=False) as llm:
+            (result,) = llm.generate(text, use_tqdm=False)
+        self.assertEqual(result.prompt_token_ids, open_tokenizer(os.fspath(path))(text).input_ids)
 
     def test_transposed_layers_and_fused_qkv(self):
         dense = models.seeded("gpt2", max_position_embeddings=128)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._checkpoint import Checkpoint
 from .._errors import Error
 
 # Tokens of one sequence are alike, so a spread needs several sequences.
@@ -18,13 +19,16 @@ def open_tokenizer(*places: str) -> Any:
     """The first that a folder, file or Hub name has."""
     from transformers import AutoTokenizer
 
+    from ._gguf_tokenizer import gguf_tokenizer
+
     causes = []
     for place in filter(None, places):
         path = Path(place)
-        named = {"gguf_file": path.name} if path.suffix.lower() == ".gguf" else {}
         try:
-            tokenizer = AutoTokenizer.from_pretrained(path.parent if path.is_file() else place, **named)
-        except (OSError, ValueError, KeyError, TypeError, ImportError) as error:
+            if path.suffix.lower() == ".gguf":
+                return gguf_tokenizer(Checkpoint(path).metadata)
+            tokenizer = AutoTokenizer.from_pretrained(path.parent if path.is_file() else place)
+        except (Error, OSError, ValueError, KeyError, TypeError, ImportError) as error:
             causes.append(f"{place}: {str(error).strip().splitlines()[0]}")
             continue
         # From a config alone, transformers makes one that knows only the special tokens.

@@ -13,12 +13,15 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from vllm import ModelRegistry, envs
 from vllm.utils.torch_utils import is_quantized_kv_cache
 
+from .. import __version__
 from .._checkpoint import Checkpoint
 from .._errors import Error
 from ..torch._text import open_tokenizer
 from . import METHOD
 from ._tensors import find_files, gguf_model, open_checkpoint
 
+# A folder of its own, since beside a config transformers may swap in that model type's usual tokenizer.
+_TOKENIZER = "tokenizer"
 _CACHE_SCALES = (".k_scale", ".v_scale", ".kv_scale")
 _BIASES = {
     "attention_bias": re.compile(r"blk\.\d+\.attn_(q|k|v|output)\.bias"),
@@ -65,20 +68,23 @@ def _write_folder(checkpoint: Checkpoint, path: Path, with_tokenizer: bool) -> P
         "config.json": _settings(checkpoint, path),
         "generation_config.json": checkpoint.generation_config,
     }
-    key = repr((path, path.stat().st_mtime_ns, files, with_tokenizer))
+    key = repr((__version__, path, path.stat().st_mtime_ns, files, with_tokenizer))
     folder = Path(envs.VLLM_CACHE_ROOT, METHOD, hashlib.sha256(key.encode()).hexdigest()[:16])
-    if (folder / "config.json").exists():
+    if folder.exists():
         return folder
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        (whole := Path(scratch, folder.name)).mkdir()
         if with_tokenizer:
-            open_tokenizer(os.fspath(path)).save_pretrained(scratch)
+            open_tokenizer(os.fspath(path)).save_pretrained(whole / _TOKENIZER)
         for name, settings in files.items():
             if settings is not None:
-                Path(scratch, name).write_text(json.dumps(settings))
-        # The config comes last, so that another process takes no half-written folder for a whole one.
-        for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == "config.json"):
-            file.replace(folder / file.name)
+                (whole / name).write_text(json.dumps(settings))
+        try:
+            whole.rename(folder)
+        except OSError:
+            if not folder.exists():  # Otherwise another process was quicker.
+                raise
     return folder
 
 
@@ -89,7 +95,10 @@ def describe_lone_file(arguments: Any) -> None:
         return
     path = find_files(name, arguments.revision, arguments.download_dir)
     with_tokenizer = arguments.tokenizer is None and not arguments.skip_tokenizer_init
-    arguments.model = os.fspath(_write_folder(open_checkpoint(path), path, with_tokenizer))
+    folder = _write_folder(open_checkpoint(path), path, with_tokenizer)
+    arguments.model = os.fspath(folder)
+    if with_tokenizer:
+        arguments.tokenizer = os.fspath(folder / _TOKENIZER)
     arguments.model_weights = os.fspath(path)
     arguments.served_model_name = arguments.served_model_name or name
 
