@@ -14,6 +14,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 KEPT = HERE / "surface.txt"
+C_INCLUDES = [ROOT / "core/include", ROOT / "hosttools/checkpoint_api/include"]
 
 
 def output(*words):
@@ -24,28 +25,33 @@ def without_comments(path):
     return re.sub(r"/\*.*?\*/|//[^\n]*", "", path.read_text(), flags=re.S)
 
 
-def c_layout(compiler, include):
-    """What a program that is built with those headers makes of version 1's fields and constants."""
-    text = "".join(without_comments(header) for header in sorted((HERE / "include/quixicore").iterdir()))
-    values = [
-        *re.findall(r"\b(QC_\w+) = ", text),
-        *re.findall(r"#define (QC_(?!PLUGIN_ABI)\w+) \d", text),
-        "sizeof(qc_arg)",
-    ]
+def c_text(folders):
+    return "".join(without_comments(header) for folder in folders for header in folder.glob("quixicore/*.h"))
+
+
+def c_layout(compiler):
+    """What a program makes of the C headers' fields and constants."""
+    text = c_text(C_INCLUDES)
+    constants = re.findall(r"\b(QC_\w+) = ", text) + re.findall(r"#define (QC_(?!PLUGIN_ABI)\w+) \d", text)
+    values = {f"C has {name}": name for name in (*constants, "sizeof(qc_arg)")}
     for struct, body in re.findall(r"typedef struct (\w+) \{(.*?)\} \1;", text, re.S):
         for member in re.sub(r"union \{.*?\}", "", body, flags=re.S).split(";")[:-1]:
             field = re.search(r"\(\*(\w+)\)|(\w+)(?:\[\w+\])?$", member)
             name = field[1] or field[2]
-            values += [f"offsetof({struct}, {name})", f"sizeof((({struct}*)0)->{name})"]
-    lines = "".join(f'printf("{value} is %ld\\n", (long){value});\n' for value in values)
+            values[f"struct {struct} has {name}.offset"] = f"offsetof({struct}, {name})"
+            values[f"struct {struct} has {name}.size"] = f"sizeof((({struct}*)0)->{name})"
+    lines = "".join(f'printf("{fact}=%ld\\n", (long){value});\n' for fact, value in values.items())
     # A function whose type has changed conflicts with its old declaration.
-    declarations = "\n".join(re.findall(r"^QC_API [^;]*;", text, re.M))
+    declarations = "\n".join(re.findall(r"^QC_API [^;]*;", c_text([HERE / "include"]), re.M))
+    includes = "".join(
+        f"#include <{name}.h>\n" for name in ("quixicore/plugin", "quixicore/checkpoint", "stdio")
+    )
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "layout.c")
-        source.write_text(
-            f"#include <quixicore/plugin.h>\n#include <stdio.h>\n{declarations}\nint main() {{{lines}}}"
+        source.write_text(f"{includes}{declarations}\nint main() {{{lines}}}")
+        subprocess.run(
+            [compiler, *(f"-I{each}" for each in C_INCLUDES), source, "-o", f"{folder}/layout"], check=True
         )
-        subprocess.run([compiler, f"-I{include}", source, "-o", f"{folder}/layout"], check=True)
         return set(output(f"{folder}/layout").splitlines())
 
 
@@ -157,15 +163,12 @@ def needs_no_more(fact, present):
 
 
 def main(quixi, compiler, *options):
-    present = {
-        line.strip() for line in (*operations(quixi), *formats(quixi), *commands(quixi), *sdk(), *python())
-    }
+    facts = (*c_layout(compiler), *operations(quixi), *formats(quixi), *commands(quixi), *sdk(), *python())
+    present = {line.strip() for line in facts}
     kept = set(read_kept())
     if options == ("--add",):
         write_kept(kept := kept | (present - undocumented_names()))
-    broken = {fact for fact in kept - present if not needs_no_more(fact, present)} | (
-        c_layout(compiler, HERE / "include") - c_layout(compiler, ROOT / "core/include")
-    )
+    broken = {fact for fact in kept - present if not needs_no_more(fact, present)}
     print(*(f"no longer true: {line}" for line in sorted(broken)), f"{len(kept)} facts are kept", sep="\n")
     return 1 if broken or not kept else 0
 
