@@ -11,6 +11,7 @@ from bench.reports.figures import FOUR_SHAPES, RATES, TOKENS, Baseline, Series, 
 
 # Our format with the peers' bits: 4, and a scale for every 128.
 LIKE_THE_PEERS = "kU4B8"
+INT8 = "activations=int8"
 SEQUENCE_LAYERS = {
     *("linear_attention", "based_attention", "hedgehog_attention", "gdn_recurrence"),
     *("ssd_prefill", "selective_scan", "fft_convolution"),
@@ -41,7 +42,7 @@ def headings(tokens: Iterable[int], ratio: str = "") -> list[str]:
 
 
 def formats_table(data: Baseline) -> Table:
-    table = [["Format", "Bits", "Error", *headings(TOKENS), "bf16", "Dequantize"]]
+    table = [["Format", "Bits", "Error", *headings(TOKENS), "int8: 512", "2048", "bf16", "Dequantize"]]
     for name in data.formats():
         f16, bf16 = data.curve(Series(name)), data.curve(Series(name, "bf16"))
         decoding: dict[str, list[Record]] = defaultdict(list)
@@ -56,6 +57,7 @@ def formats_table(data: Baseline) -> Table:
                 "-" if error is None else f"{error:.3f}",
                 *cells(data, Series(name), "read_floor", TOKENS[:2]),
                 *cells(data, Series(name), "cublas_f16", TOKENS[2:]),
+                *cells(data, Series(name, settings=INT8), "cublas_f16", TOKENS[-2:]),
                 min((ratio_cell(f16.get(m), bf16[m]) for m in bf16), default="-"),
                 min(
                     (ratio_cell(mean_us(rows, "copy"), mean_us(rows)) for rows in decoding.values()),
@@ -67,7 +69,9 @@ def formats_table(data: Baseline) -> Table:
 
 
 def forced_table(data: Baseline) -> Table:
-    forced = sorted((series for series in data.series if series.settings), key=lambda series: series.settings)
+    forced = sorted(
+        (each for each in data.series if each.settings not in ("", INT8)), key=lambda each: each.settings
+    )
     return [["Setting", "Format", "dtype", *headings(TOKENS, " (cuBLAS/ours)")]] + [
         [f"`{series.settings}`", series.format, series.dtype, *cells(data, series, "cublas_f16", TOKENS)]
         for series in forced
