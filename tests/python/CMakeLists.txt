@@ -18,6 +18,7 @@ add_python_test(files cpu test_folders test_accounting test_choosing test_versio
 add_python_test(calibration cpu test_rounding test_calibration)
 add_python_test(tokenizer cpu test_gguf_tokenizer)
 add_python_test(every_model cpu test_every_model.sample)
+add_python_test(newest_transformers cpu test_newest_transformers)
 add_python_test(peft cpu test_peft)
 add_python_test(offloading cpu test_offloading)
 add_python_test(diffusers cpu test_diffusers)

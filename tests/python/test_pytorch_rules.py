@@ -16,6 +16,8 @@ TRACERS = {
     "make_fx": lambda function, x: make_fx(function)(x),
     "make_fx before dispatch": lambda function, x: make_fx(function, pre_dispatch=True)(x),
 }
+if not hasattr(torch.jit, "trace"):  # PyTorch 2.16 has none.
+    del TRACERS["jit.trace"]
 
 
 def permuted(*shape):
@@ -101,8 +103,9 @@ class Tracing(Case):
                     x = normal(3, 64)
                     self.assert_same(trace(function, normal(3, 64))(x), function(x))
         self.assert_same(torch.export.export(layer, (normal(3, 64),)).module()(x), layer(x))
-        with self.refused("would drop the writes of softmax"):
-            TRACERS["jit.trace"](called, x)
+        if "jit.trace" in TRACERS:
+            with self.refused("would drop the writes of softmax"):
+                TRACERS["jit.trace"](called, x)
 
     def test_a_direct_call_refuses_to_be_traced(self):
         for name, trace in TRACERS.items():

@@ -131,17 +131,25 @@ torch.save((qt.format_shares(model), tiny_models.logits_of(model)), {str(self.fo
         with self.refused(r"is \[256, 352\], but the model wants \[256, 320\]"):
             Causal.from_pretrained(folder, quantization_config=qt.QuixiConfig("q4_0"), intermediate_size=320)
 
+    def test_transformers_own_sharding_is_refused(self):
+        dense, folder = self.saved("llama")
+        dense.config.distributed_config = transformers.distributed.DistributedConfig(tp_size=2)
+        with self.refused("cannot shard packed weights"):
+            Causal.from_pretrained(folder, config=dense.config, quantization_config=qt.QuixiConfig("q4_0"))
+
     def test_what_must_be_f32_stays_so(self):
         tiny_models.tiny_model("deepseek_v3", Causal).save_pretrained(self.folder / "moe")
         tiny_models.tiny_model("t5", transformers.AutoModelForSeq2SeqLM).save_pretrained(self.folder / "t5")
         self.quixi("quantize", "moe", "moe.safetensors", "--format", "q8_0")
+        dense = Causal.from_pretrained(self.folder / "moe", dtype=torch.bfloat16)
         for model in (
             self.load(self.folder / "moe", "q8_0", dtype=torch.bfloat16),
             qt.load_model(self.folder / "moe.safetensors", dtype=torch.bfloat16),
         ):
             gate = model.model.layers[1].mlp.gate
             self.assertEqual(
-                (gate.e_score_correction_bias.dtype, gate.weight.dtype), (torch.float32, torch.bfloat16)
+                (gate.e_score_correction_bias.dtype, gate.weight.dtype, model.model.norm.weight.dtype),
+                (torch.float32, dense.model.layers[1].mlp.gate.weight.dtype, torch.bfloat16),
             )
         t5 = self.load(
             self.folder / "t5", "q8_0", model_class=transformers.AutoModelForSeq2SeqLM, dtype=torch.float16

@@ -141,9 +141,11 @@ def shrunk(config):
 
 def tiny_config(model_type):
     config_class = transformers.CONFIG_MAPPING[PARTS.get(model_type, model_type)]
-    if config_class.has_no_defaults_at_init:
+    try:
+        usual = config_class()
+    except (TypeError, ValueError):  # It is made of other models, and names none.
         return config_class(**copy.deepcopy(CHANGES[model_type]))
-    return config_class(**shrunk(config_class()))
+    return config_class(**shrunk(usual))
 
 
 def _build(model_type, model_class):

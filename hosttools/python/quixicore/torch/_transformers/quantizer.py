@@ -119,7 +119,7 @@ class QuixiQuantizer(HfQuantizer):
         if self.loader is not None:
             self.loader.placement = Placement(self.device_map)
 
-    def update_tp_plan(self, config: Any) -> Any:
+    def update_attn_implementation(self, config: Any) -> Any:
         """This is the one hook that sees the config before the model is made."""
         if getattr(config, "distributed_config", None) is not None:
             raise Error(
@@ -127,6 +127,8 @@ class QuixiQuantizer(HfQuantizer):
             )
         set_guard(config, present=False)
         return config
+
+    update_tp_plan = update_attn_implementation  # Its place in older releases, such as 5.17.
 
     def _process_model_before_weight_loading(
         self, model: Any, checkpoint_files: list[str] | None, **_: Any
@@ -144,7 +146,7 @@ class QuixiQuantizer(HfQuantizer):
             given.loader = self.loader
         model._keys_to_ignore_on_load_unexpected = {*(model._keys_to_ignore_on_load_unexpected or ()), _SPARE}
 
-    def update_weight_conversions(self, weight_conversions: list[Any]) -> list[Any]:
+    def update_weight_conversions(self, weight_conversions: list[Any], model: Any = None) -> list[Any]:
         if self.loader is None:  # An adapter is being loaded.
             return weight_conversions
         claim = _Claim(self.loader)
