@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored, in tests/version1/stored, with the outputs that it computed."""
+"""What releases stored, in tests/version1/stored, with the outputs that 0.1.0 computed."""
 
 import quixicore as qc
 import quixicore.torch as qt
@@ -30,6 +30,13 @@ class Stored(Case):
                     self.assertEqual(
                         each.lm_head.weight is each.get_input_embeddings().weight, kind in ("llama", "gpt2")
                     )
+
+    def test_the_same_models_as_0_2_0_saved_them(self):
+        for kind in ("llama", "mixtral"):
+            with self.subTest(kind):
+                model = transformers.AutoModelForCausalLM.from_pretrained(STORED / "0.2.0" / kind)
+                self.assertGreater(1 - qt.format_shares(model)["dense"], 0.85)
+                self.assert_close(model(IDS).logits, load_file(STORED / "outputs.safetensors")[kind])
 
     def test_from_pretrained_does_not_take_them_for_dense(self):
         with self.refused("load_model opens"):
