@@ -33,8 +33,8 @@ def _add_entry_points(folder):
         for group, points in groups.items()
         for line in (f"[{group}]", *(f"{name} = {target}" for name, target in points.items()))
     ]
-    (record := folder / "quixicore-0.dist-info").mkdir()
-    (record / "METADATA").write_text("Name: quixicore\nVersion: 0\n")
+    (record := folder / "quixicore_tests-0.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: quixicore-tests\nVersion: 0\n")
     (record / "entry_points.txt").write_text("\n".join(lines))
     sys.path.append(str(folder))
 
