@@ -327,11 +327,12 @@ operations:
     notes: The gradient of cross_entropy with the same attributes. A row that is ignored gives zeros.
   decode_attention:
     family: serving
-    status: partial
+    status: implemented
     path: plugins/serving
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: attention for one query a sequence, over a cache whose used part a mask shows. The sequences' keys lie side by side, or are the rows of one cache that block_table lists. A negative row is hidden.
   dense_gemm:
     family: matmul
@@ -690,11 +691,12 @@ operations:
     notes: Encodes keys and values, and writes them to their slots. A negative slot writes nothing.
   l2_normalize:
     family: utils
-    status: partial
+    status: implemented
     path: plugins/utils
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: y = x / sqrt(sum(x^2) + eps), over the last axis.
   layer_norm:
     family: norms
@@ -1278,11 +1280,12 @@ operations:
     notes: Mamba on a ragged batch. For each token, S = exp(step * A) * S + step * u * b, and y = (S . c + skip * u) * silu(z), where step is delta + delta_bias. A sequence that is empty or has slot -1 is left alone.
   sigmoid_mul:
     family: activations
-    status: partial
+    status: implemented
     path: plugins/activations
     bindings:
       c: core/include/quixicore/quixicore.h
     tests: tests/operations
+    benchmark: bench
     notes: y = sigmoid(a) * b.
   softmax:
     family: activations
