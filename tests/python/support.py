@@ -19,6 +19,11 @@ LIMITS = {torch.float16: 2e-3, torch.bfloat16: 1e-2, torch.float32: 1e-5 if DEVI
 logging.getLogger("quixicore").setLevel(logging.ERROR)  # Much of a tiny model stays dense.
 
 
+def llama_cpp_program(name):
+    """Its path, or None. QUIXICORE_LLAMA_CPP names the folder."""
+    return shutil.which(name, path=os.environ.get("QUIXICORE_LLAMA_CPP"))
+
+
 def normal(*shape, dtype=torch.float32):
     return torch.randn(shape).to(DEVICE, dtype)
 

@@ -19,7 +19,7 @@ import tokenizers
 import torch
 import transformers
 from every_model import quietly
-from support import DEVICE, QUIXI, Case, divergence
+from support import DEVICE, QUIXI, Case, divergence, llama_cpp_program
 from tiny_models import tiny_model
 
 setUpModule = quietly
@@ -172,7 +172,7 @@ class Command(CalibrationCase):
                 "quantize", source, "o", "--format", "q4_0", "--importance", words[3], "--dry-run"
             )
             self.assertEqual(sum(each["importance"] for each in again["tensors"]), 2 * 4 + 1 + stacks)
-        if program := shutil.which("llama-quantize", path=os.environ.get("QUIXICORE_LLAMA_CPP")):
+        if program := llama_cpp_program("llama-quantize"):
             theirs = [program, "--imatrix", words[3], path, "theirs.gguf", "IQ2_XS"]
             subprocess.run(theirs, cwd=self.folder, check=True, capture_output=True)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import gguf
+import models
 import quixicore as qc
 import quixicore.torch as qt
 import torch
@@ -46,10 +47,7 @@ def write_flux(folder):
             data = qc.quantize(tensor.numpy(), formats[kind], prepare=False).data
         writer.add_tensor(name, data, raw_dtype=kind)
         tensor.copy_(torch.from_numpy(gguf.dequantize(data, kind)))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    models.finish(writer)
     return dense
 
 

@@ -3,18 +3,18 @@
 import json
 import os
 import random
-import shutil
 import subprocess
 from pathlib import Path
 
 import gguf
+import models
 import tokenizers
 import transformers
 from quixicore.torch._gguf_tokenizer import PRE_TOKENIZERS
 from quixicore.torch._text import open_tokenizer
-from support import ROOT, Case
+from support import ROOT, Case, llama_cpp_program
 
-LLAMA_TOKENIZE = shutil.which("llama-tokenize", path=os.environ.get("QUIXICORE_LLAMA_CPP"))
+LLAMA_TOKENIZE = llama_cpp_program("llama-tokenize")
 CONTROL, USER_DEFINED = ["<s>", "</s>", "<|turn|>"], ["<think>"]
 WORDS = ["the", "The", "CAPS", "naïve", "日本語", "🙂", "1", "23", "4567", "'s", "'LL"]
 PIECES = [*WORDS, *".,(-  \t\n", "//", "   ", "\n\n", "\r\n"]
@@ -67,10 +67,7 @@ class TokenizerCase(Case):
     def write(self, settings, **more):
         writer = gguf.GGUFWriter(path := self.folder / "vocabulary.gguf", "llama")
         add_tokenizer(writer, settings, **more)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        models.finish(writer)
         return os.fspath(path)
 
 

@@ -1,7 +1,6 @@
 """SmolLM2-135M-Instruct, beside llama.cpp. QUIXICORE_LLAMA_CPP names the folder of its programs."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,7 +12,7 @@ import models
 import quixicore.torch as qt
 import torch
 import transformers
-from support import DEVICE, QUIXI, ROOT, divergence
+from support import DEVICE, QUIXI, ROOT, divergence, llama_cpp_program
 from test_generate import GenerateCase
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -21,7 +20,7 @@ QUESTION = "The capital of France is"
 
 
 def llama_cpp(program, *words):
-    path = shutil.which(program, path=os.environ.get("QUIXICORE_LLAMA_CPP"))
+    path = llama_cpp_program(program)
     return subprocess.run([path, *map(str, words)], capture_output=True, text=True, check=True).stdout
 
 
@@ -47,7 +46,7 @@ def write_smollm(path):
 class SmolLm(GenerateCase):
     @classmethod
     def setUpClass(cls):
-        if not shutil.which("llama-quantize", path=os.environ.get("QUIXICORE_LLAMA_CPP")):
+        if not llama_cpp_program("llama-quantize"):
             raise unittest.SkipTest("llama.cpp is not installed")
         shared = tempfile.TemporaryDirectory()
         cls.addClassCleanup(shared.cleanup)
