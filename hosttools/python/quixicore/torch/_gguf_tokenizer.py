@@ -90,6 +90,18 @@ def _sentencepiece(settings: _Settings, vocabulary: dict[str, int]) -> Tokenizer
     return tokenizer
 
 
+def _add_end_tokens(settings: _Settings) -> processors.TemplateProcessing:
+    before, after = ([end] if settings.get(f"add_{end}_token") else [] for end in ("bos", "eos"))
+    ids = {end: settings[f"{end}_token_id"] for end in before + after}
+    return processors.TemplateProcessing(
+        single=[*before, "$A", *after],
+        pair=[*before, "$A", *after, *before, "$B", *after],
+        special_tokens=[
+            {"id": end, "ids": [at], "tokens": [settings["tokens"][at]]} for end, at in ids.items()
+        ],
+    )
+
+
 def _chat_templates(metadata: dict[str, Any]) -> str | dict[str, str] | None:
     named = {
         key.removeprefix(_NAMED_TEMPLATE): value
@@ -97,7 +109,9 @@ def _chat_templates(metadata: dict[str, Any]) -> str | dict[str, str] | None:
         if key.startswith(_NAMED_TEMPLATE)
     }
     default: str | None = metadata.get("tokenizer.chat_template")
-    return named | ({"default": default} if default else {}) if named else default
+    if named and default:
+        named["default"] = default
+    return named or default
 
 
 def gguf_tokenizer(metadata: dict[str, Any]) -> Any:
@@ -120,13 +134,7 @@ def gguf_tokenizer(metadata: dict[str, Any]) -> Any:
             if kind in (_UNKNOWN, _CONTROL, _USER_DEFINED)
         ]
     )
-    added = {end: settings[f"{end}_token_id"] for end in ("bos", "eos") if settings.get(f"add_{end}_token")}
-    text = [each for each in ("bos", "$A", "eos") if each in ("$A", *added)]
-    tokenizer.post_processor = processors.TemplateProcessing(
-        single=text,
-        pair=[*text, *(each.replace("$A", "$B") for each in text)],
-        special_tokens=[{"id": end, "ids": [at], "tokens": [tokens[at]]} for end, at in added.items()],
-    )
+    tokenizer.post_processor = _add_end_tokens(settings)
     return PreTrainedTokenizerFast(
         tokenizer_object=tokenizer,
         chat_template=_chat_templates(metadata),
