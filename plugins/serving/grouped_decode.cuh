@@ -58,8 +58,7 @@ struct GroupedQueries {
     const QueryScale scale(values);
     factor = scale.factor;
     QC_UNROLL
-    for (int i = 0; i < count / 2; ++i)
-      pairs[i] = F16::pack(values[2 * i] * scale.inverse, values[2 * i + 1] * scale.inverse);
+    for (int i = 0; i < count / 2; ++i) pairs[i] = scale.pair(values + 2 * i);
     if constexpr (requires { Rows::negated_key_zeros(); }) {
       QC_UNROLL
       for (int i = 0; i < count / 16; ++i) add_products(starts[i], 2 * i, Rows::negated_key_zeros());

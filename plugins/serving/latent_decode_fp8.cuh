@@ -125,9 +125,7 @@ class Fp8Quarter {
     for (int i = 0; i < 4 * steps; ++i) values[i] = half_of<BF16>(q_[i / 4][(i & 2) + half], i % 2);
     const QueryScale scale(values);
     QC_UNROLL
-    for (int i = 0; i < 2 * steps; ++i)
-      q_[i / 2][i % 2 * 2 + half] =
-          F16::pack(values[2 * i] * scale.inverse, values[2 * i + 1] * scale.inverse);
+    for (int i = 0; i < 2 * steps; ++i) q_[i / 2][i % 2 * 2 + half] = scale.pair(values + 2 * i);
     return scale.factor;
   }
 

@@ -19,6 +19,11 @@ struct QueryScale {
     factor = float_from_bits(float_bits(row_reduce(largest, Largest{})) & 0x7F800000U) * 0x1p-14F;
     inverse = float_from_bits(0x7F000000U - float_bits(factor));
   }
+
+  // The two values from `first` on, scaled, in f16.
+  [[nodiscard]] QC_DEVICE uint32_t pair(const float* first) const {
+    return F16::pack(first[0] * inverse, first[1] * inverse);
+  }
 };
 
 }  // namespace qc::serving

@@ -4,6 +4,7 @@
 #include <kernels/attention/stored_rows.hpp>
 #include <quixicore/sdk/cuda/pipeline.cuh>
 #include <quixicore/sdk/cuda/wgmma_sm90.cuh>
+#include <quixicore/sdk/swizzle.hpp>
 
 namespace qc::kernels {
 
@@ -29,7 +30,7 @@ struct BoxedTile {
   // These two serve a RowLoader. A part starts at a multiple of 8 rows.
   [[nodiscard]] QC_DEVICE BoxedTile from(int row) const { return {data + row * box_row_bytes}; }
   [[nodiscard]] QC_DEVICE uint8_t* at(int row, int column) const {
-    return data + column / 64 * box_bytes + row * box_row_bytes + (column % 64 * 2 ^ row % 8 * 16);
+    return data + column / 64 * box_bytes + row * box_row_bytes + (column % 64 * 2 ^ swizzle_of(row) * 16);
   }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL

@@ -18,7 +18,7 @@ QC_DEVICE void expand_k_tile(const Tile& tile, uint8_t* staging, uint8_t* to) {
     tile.decode(step, a);
     QC_UNROLL
     for (int i = 0; i < 4; ++i) {
-      const int offset = swizzled_offset(pair_row(lane_index(), i), 2 * step + i / 2);
+      const int offset = swizzled_offset<k_tile_cols>(pair_row(lane_index(), i), 2 * step + i / 2);
       reinterpret_cast<uint32_t*>(staging + offset)[lane_index() % 4] = a[i];
     }
   }

@@ -18,7 +18,7 @@ class Int8Dequantizer<Expanded, Decoder> {
   }
 
   QC_DEVICE void decode(int step, uint32_t (&a)[4]) const {
-    load_matrices(a, codes_ + swizzled_offset(lane_index() % 16, 2 * step + lane_index() / 16));
+    load_matrices(a, codes_ + swizzled_offset<k_tile_cols>(lane_index() % 16, 2 * step + lane_index() / 16));
   }
 
  private:

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <kernels/qgemm/layout/prepared.hpp>
+#include <quixicore/sdk/swizzle.hpp>
 
 namespace qc::kernels {
 
@@ -19,8 +20,5 @@ struct Expanded {
 
   QC_HD static Scale group(const Block& /*block*/, int /*index*/) { return {1}; }
 };
-
-// Of a row's 16 bytes of that number.
-QC_HD constexpr int swizzled_offset(int row, int chunk) { return row * k_tile_cols + (chunk ^ row % 8) * 16; }
 
 }  // namespace qc::kernels

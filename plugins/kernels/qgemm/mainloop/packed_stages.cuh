@@ -6,6 +6,7 @@
 #include <kernels/qgemm/mainloop/multistage.cuh>
 #include <kernels/qgemm/mma/mma_sync_int8.cuh>
 #include <kernels/qgemm/params.hpp>
+#include <quixicore/sdk/swizzle.hpp>
 
 namespace qc::kernels {
 
@@ -76,7 +77,8 @@ class PackedStages {
                         {codes + L::k_tile_bytes, place, static_cast<int>(k_tile % L::k_tiles_per_k_block)});
     }
     const auto x_address = [&](int token_tile, int step) {
-      return shared_address(stage) + x_offset(lane_index() % 8, 2 * step + lane_index() / 8) +
+      return shared_address(stage) +
+             swizzled_offset<row_bytes>(lane_index() % 8, 2 * step + lane_index() / 8) +
              token_tile * 8 * row_bytes;
     };
     if constexpr (IsInt8) {
@@ -98,9 +100,6 @@ class PackedStages {
   static constexpr int x_bytes = shape.x_bytes();
   static constexpr int scales_offset = Tokens * row_bytes;
   static constexpr int tile_bytes = (bytes - x_bytes) / (2 * AmpereConfig::n_tiles);
-
-  // Rows of x are chunks of 16 bytes, swizzled so that ldmatrix meets no bank conflict.
-  QC_DEVICE static int x_offset(int token, int chunk) { return token * row_bytes + (chunk ^ token % 8) * 16; }
 
   QC_DEVICE void copy_weights(uint32_t k_tile, uint32_t stage) const {
     const int own = lane_index() * 16;
@@ -127,7 +126,7 @@ class PackedStages {
     const bool valid = column < params_.problem.cols;
     const Element* from = static_cast<const Element*>(params_.problem.x.data) +
                           (tile_.tokens.first + token) * params_.problem.x.stride + (valid ? column : 0);
-    const uint32_t to = stage + x_offset(token, threadIdx.x % chunks);
+    const uint32_t to = stage + swizzled_offset<row_bytes>(token, threadIdx.x % chunks);
     QC_UNROLL
     for (int row = 0; row < Tokens; row += rows_at_once, from += rows_at_once * params_.problem.x.stride) {
       if (row < tile_.tokens.count - token) copy_async(to + row * row_bytes, from, valid);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <quixicore/sdk/cuda/shared.cuh>
+#include <quixicore/sdk/swizzle.hpp>
 
 namespace qc::sdk {
 
@@ -34,12 +35,8 @@ struct SharedTile {
   }
 };
 
-// Piece i of a SwizzledTile's row lies at i ^ this.
-QC_DEVICE int swizzle_of(int row) { return row % 8; }
-
-// A SharedTile without padding, from an address that is a multiple of 128. Each row trades its pieces of 16
-// bytes about instead. cp.async reads a sector twice if it lands across two of shared memory's, as in every
-// other padded row.
+// A SharedTile without padding, from an address that is a multiple of 128. It is swizzled instead, since
+// cp.async reads a sector twice if it lands across two of shared memory's, as in every other padded row.
 template <int Width>
 struct SwizzledTile {
   static_assert(Width % 64 == 0);
