@@ -12,6 +12,7 @@ HARNESS_CASE = "every kernel agrees with the reference*"
 BAD_DATA_CASE = "every kernel shows bad data*"
 # For checks that are too slow to take all formats. These have each kind of decoder, and planes.
 SAMPLE_FORMATS = ["q4_K", "q8_0", "iq2_s", "nvfp4", "fp8_raw", "bitnet"]
+PACKED_PRODUCTS = "qgemm(?!_int)|moe_(grouped_q|choices_q|qgemm|layer|experts$)|quantized_lm"
 
 
 @dataclass
@@ -32,9 +33,7 @@ def jobs_by_operation(suite, command, operations, formats, parts):
     """The products of packed weights are the slowest, so their formats are cut into parts."""
     jobs = []
     for name in operations:
-        count = (
-            parts if re.match("qgemm(?!_int)|moe_(grouped_q|qgemm|layer|experts$)|quantized_lm", name) else 1
-        )
+        count = parts if re.match(PACKED_PRODUCTS, name) else 1
         for part in range(count):
             setting = "QUIXICORE_TEST_FORMATS=" + " ".join(formats[part::count])
             title = f"{suite}.{name}" + (f".{part}" if count > 1 else "")
