@@ -13,12 +13,15 @@ BAD_DATA_CASE = "every kernel shows bad data*"
 # For checks that are too slow to take all formats. These have each kind of decoder, and planes.
 SAMPLE_FORMATS = ["q4_K", "q8_0", "iq2_s", "nvfp4", "fp8_raw", "bitnet"]
 PACKED_PRODUCTS = "qgemm(?!_int)|moe_(grouped_q|choices_q|qgemm|layer|experts$)|quantized_lm"
+# Other jobs would slow these down.
+TIMED_CASES = {"test_operations.Calls.test_an_eager_call_takes_under_ten_microseconds"}
 
 
 @dataclass
 class Job:
     name: str
     command: list
+    runs_alone: bool = False
 
 
 def output_of(*command):
@@ -85,7 +88,7 @@ def python_jobs():
             Job(f"oracle.{file.stem}", [*oracle, file.stem])
             for file in sorted(TESTS.glob("oracle/test_*.py"))
         ),
-        *(Job(f"python.{name}", [*package, name]) for name in on_gpu),
+        *(Job(f"python.{name}", [*package, name], name in TIMED_CASES) for name in on_gpu),
     ]
 
 

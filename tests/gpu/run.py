@@ -40,8 +40,13 @@ def run_all(jobs, environment, workers, limit, seconds, log):
     """Gives the exit status."""
     deadline, outcomes = time.monotonic() + seconds, Counter()
     pool = ThreadPoolExecutor(workers)
-    running = {pool.submit(run_job, job, environment, limit, deadline): job for job in jobs}
+    running = {}
     try:
+        for job in sorted(jobs, key=lambda job: not job.runs_alone):
+            future = pool.submit(run_job, job, environment, limit, deadline)
+            running[future] = job
+            if job.runs_alone:
+                future.result()
         for future in as_completed(running):
             outcome, took, output = future.result()
             outcomes[outcome] += 1

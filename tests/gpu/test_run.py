@@ -3,6 +3,7 @@
 import contextlib
 import io
 import sys
+import tempfile
 import unittest
 from pathlib import Path
 
@@ -37,6 +38,13 @@ class Runner(unittest.TestCase):
     def test_what_the_time_leaves_out_is_no_pass(self):
         status, lines = run("sleep 600", "true", seconds=2)
         self.assertEqual((status, lines[-1]), (1, "1 not run, 1 timed out"))
+
+    def test_a_timed_test_has_the_machine_to_itself(self):
+        with tempfile.TemporaryDirectory() as folder:
+            mark = f"{folder}/started"
+            timed = Job("timed", ["sh", "-c", f"sleep 0.3; test ! -e {mark}"], runs_alone=True)
+            self.assertEqual(run_all([Job("other", ["touch", mark]), timed], None, 2, 60, 60, io.StringIO()), 0)
+        self.assertTrue(any(job.runs_alone for job in all_jobs(BUILD)))
 
     def test_every_suite_has_jobs_with_distinct_names(self):
         names = [job.name for job in all_jobs(BUILD)]
