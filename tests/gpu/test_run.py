@@ -43,7 +43,8 @@ class Runner(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             mark = f"{folder}/started"
             timed = Job("timed", ["sh", "-c", f"sleep 0.3; test ! -e {mark}"], runs_alone=True)
-            self.assertEqual(run_all([Job("other", ["touch", mark]), timed], None, 2, 60, 60, io.StringIO()), 0)
+            jobs = [Job("other", ["touch", mark]), timed]
+            self.assertEqual(run_all(jobs, None, 2, 60, 60, io.StringIO()), 0)
         self.assertTrue(any(job.runs_alone for job in all_jobs(BUILD)))
 
     def test_every_suite_has_jobs_with_distinct_names(self):
