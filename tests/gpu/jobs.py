@@ -28,8 +28,17 @@ def output_of(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def list_names(build, subject):
-    return [each["name"] for each in json.loads(output_of(build / "bin/quixi", "list", subject, "--json"))]
+def listed(build, subject):
+    return json.loads(output_of(build / "bin/quixi", "list", subject, "--json"))
+
+
+def all_formats(build):
+    return [each["name"] for each in listed(build, "formats")]
+
+
+def gpu_operations(build):
+    """A job for any other would check nothing, and pass."""
+    return [each["name"] for each in listed(build, "ops") if "cuda" in each["devices"]]
 
 
 def jobs_by_operation(suite, command, operations, formats, parts):
@@ -48,7 +57,7 @@ def harness_jobs(build, operations):
     jobs = []
     for suite, case in (("harness", HARNESS_CASE), ("bad_data", BAD_DATA_CASE)):
         command = [build / "bin/test_operations", "--test-suite=gpu", f"--test-case={case}"]
-        jobs += jobs_by_operation(suite, command, operations, list_names(build, "formats"), 4)
+        jobs += jobs_by_operation(suite, command, operations, all_formats(build), 4)
     return jobs
 
 
@@ -97,7 +106,7 @@ def sanitizer_jobs(build, operations):
     jobs = []
     # Only our own kernels are checked. Those of cuBLASLt fault when racecheck 2025.3 passes over them.
     for suite, tool, case, formats, skipped in (
-        ("memcheck", "memcheck", "every kernel runs*", list_names(build, "formats"), ""),
+        ("memcheck", "memcheck", "every kernel runs*", all_formats(build), ""),
         ("bad_data_memcheck", "memcheck", "bad data leads*", SAMPLE_FORMATS, ""),
         ("racecheck", "racecheck", "every kernel runs*", SAMPLE_FORMATS, "cublaslt"),
     ):
@@ -108,7 +117,7 @@ def sanitizer_jobs(build, operations):
 
 
 def all_jobs(build):
-    operations = list_names(build, "ops")
+    operations = gpu_operations(build)
     return [
         *harness_jobs(build, operations),
         *doctest_jobs(build),

@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from jobs import Job, all_jobs
+from jobs import Job, all_jobs, gpu_operations
 from run import SKIPPED, run_all
 
 BUILD = Path(sys.argv.pop(1))
@@ -47,9 +47,11 @@ class Runner(unittest.TestCase):
             self.assertEqual(run_all(jobs, None, 2, 60, 60, io.StringIO()), 0)
         self.assertTrue(any(job.runs_alone for job in all_jobs(BUILD)))
 
+    @unittest.skipUnless(gpu_operations(BUILD), "the build has no CUDA kernels")
     def test_every_suite_has_jobs_with_distinct_names(self):
         names = [job.name for job in all_jobs(BUILD)]
         self.assertEqual(len(names), len(set(names)))
+        self.assertNotIn("harness.recode", names)  # It has only a CPU kernel.
         suites = {"harness", "operations", "quantization", "oracle", "python", "memcheck", "racecheck"}
         suites |= {"bad_data", "bad_data_memcheck", "checkpoint_api"}
         self.assertEqual({name.split(".")[0] for name in names}, suites)
